@@ -13,7 +13,8 @@ from modeling_cgps_aux.experiments.sweep import Run
 from modeling_cgps_aux.hub.card import without_code
 from modeling_cgps_aux.hub.repositories import copy_model
 from modeling_cgps_aux.models.errors import unknown
-from modeling_cgps_aux.storage import read_text, write_text
+from modeling_cgps_aux.storage.reading import read_text
+from modeling_cgps_aux.storage.writing import write_text
 
 SPLITS = {"paper": ["addprim_jump", "length", "mcd1", "mcd2", "mcd3"], "fast": ["length", "mcd2"]}
 MODELS = {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .models.errors import unknown
 from .plugins import require
-from .storage import replacing
+from .storage.writing import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

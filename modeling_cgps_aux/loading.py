@@ -14,6 +14,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
+from .library_bars import delayed_library_bars
 from .models.errors import InputError
 from .training.record import RECORD_NAME, RunRecord
 
@@ -44,6 +45,7 @@ def locate(name: str | Path) -> Path:
     return path
 
 
+@delayed_library_bars()
 def load_checkpoint(
     name: str | Path, device: str | None = None
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:

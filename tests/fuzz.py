@@ -21,11 +21,11 @@ from test_gscan_data import as_file
 from test_readers import FORMS
 
 from modeling_cgps_aux import InputError
-from modeling_cgps_aux.cli.grounded import _json_lines
+from modeling_cgps_aux.cli.grounded import _json_command
 from modeling_cgps_aux.experiments.sweep import Sweep
 from modeling_cgps_aux.loading import load_checkpoint
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.storage import read_text
+from modeling_cgps_aux.storage.reading import read_json_lines, read_text
 from modeling_cgps_aux.tasks import cogs
 from modeling_cgps_aux.tasks.babyai.splits import read_held_out
 from modeling_cgps_aux.tasks.files import read_commands, read_pairs
@@ -64,7 +64,11 @@ def targets():
     """Each is a file's name, its good content, and the parser that takes its path."""
     (row,) = splits.load(None, 1, 1, 0)["test"]
     walker = Predictor(*load_checkpoint(SHIPPED / "gscan"))
-    line = json.dumps({"command": " ".join(row.source), "grid": row.grid[:2, :2].tolist()})
+    line = json.dumps({"command": " ".join(row.source), "grid": [[[0, 0, 0, 1], [1, 1, 2, 0]]]})
+
+    def grounded_rows(path):
+        return [walker.read(_json_command(each)) for each in read_json_lines(path).values()]
+
     texts = [
         *(
             (name, text, read)
@@ -72,7 +76,7 @@ def targets():
             for read in (read_pairs, read_commands)
         ),
         ("dataset.txt", json.dumps(json.loads(as_file({"test": [row]}))), splits.read),
-        ("rows.jsonl", line, lambda path: list(map(walker.read, _json_lines(path)))),
+        ("rows.jsonl", line, grounded_rows),
         ("cogs.tsv", "A cat ran .\trun ( x _ 1 )\tcase\n", cogs._read),
         (
             "scan.txt",

@@ -3,8 +3,10 @@ import shlex
 import shutil
 
 import pytest
-from support import SHIPPED, TINY_FLAGS, TINY_TASK
+from huggingface_hub.utils import are_progress_bars_disabled
+from support import SHIPPED, TINY, TINY_FLAGS, TINY_TASK
 
+from modeling_cgps_aux import train
 from modeling_cgps_aux.cli.main import COMMANDS
 
 MODEL = SHIPPED / "fast-length"
@@ -23,6 +25,13 @@ def test_help(command, cgps, capsys):
     with pytest.raises(SystemExit, match="0"):
         cgps(command, "--help")
     assert f"usage: cgps {command}" in capsys.readouterr().out
+
+
+def test_quick_saves_and_loads_draw_no_bar_and_the_hubs_stay_on(cgps, capsys, tmp_path):
+    train(task=TINY_TASK, max_steps=2, save_steps=1, output_dir=tmp_path, **TINY)
+    assert "shards" not in capsys.readouterr().err
+    assert "Loading weights" not in cgps("predict", tmp_path, "jump")[2]
+    assert not are_progress_bars_disabled()
 
 
 def test_the_summary_gives_scores_the_folder_and_a_command_that_works(cgps, tmp_path):

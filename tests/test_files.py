@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from modeling_cgps_aux import Example, InputError, storage
-from modeling_cgps_aux.storage import replacing, write_text
+from modeling_cgps_aux import Example, InputError
+from modeling_cgps_aux.storage.reading import read_json, read_json_lines, read_yaml
+from modeling_cgps_aux.storage.writing import replacing, write_text
 from modeling_cgps_aux.tasks.files import read_commands, read_scan_lines
 from modeling_cgps_aux.tasks.gscan import dataset_file as gscan_file
 from modeling_cgps_aux.tasks.official_files import OfficialFile, cache_dir
@@ -151,10 +152,10 @@ def test_a_bad_download_leaves_nothing(name, message, server):
     assert cached_files() == []
 
 
-@pytest.mark.parametrize("read", [storage.read_json, storage.read_yaml, gscan_file.read])
+@pytest.mark.parametrize("read", [read_json, read_yaml, gscan_file.read])
 @pytest.mark.parametrize("value", ["9" * 5000, "[" * 3000], ids=["long", "deep"])
 def test_what_is_past_a_parsers_limits_is_refused(read, value, tmp_path):
     (path := tmp_path / "file").write_text(f'{{"a": {value}}}')
     with pytest.raises(InputError, match="too long, or brackets"):
         read(path)
-    assert storage.read_json_lines(path) == {1: None}
+    assert read_json_lines(path) == {1: None}

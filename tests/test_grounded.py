@@ -163,8 +163,12 @@ def test_predict_reads_what_label_writes(cgps, tmp_path):
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     out = cgps("predict", MODEL, "--input_file", path)[1]
     assert out.splitlines() == [", ".join(row["target"]) for row in rows] and len(rows) == 4
-    path.write_text('\n{"command": "pull a circle"}')
-    assert "line 2" in cgps("predict", MODEL, "--input_file", path)[2]
+
+    path.write_text('{"command": "pull a circle"}\n{"command\n[]\n' + path.read_text())
+    status, out, _ = cgps("predict", MODEL, "--input_file", path, "--format", "jsonl")
+    records = list(map(json.loads, out.splitlines()))
+    assert status == 1 and all("needs a grid" in record["error"] for record in records[:3])
+    assert [record["prediction"] for record in records[3:]] == [row["target"] for row in rows]
 
 
 def test_a_typed_command_gets_a_scene(cgps, tmp_path):

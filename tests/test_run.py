@@ -2,6 +2,7 @@ import json
 import os
 import random
 import shlex
+import shutil
 import signal
 from dataclasses import replace
 
@@ -9,19 +10,19 @@ import pytest
 import support
 import torch
 from safetensors.torch import load_file
-from support import TINY, TINY_TASK
+from support import TINY, TINY_FLAGS, TINY_TASK
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForConditionalGeneration
 
 from modeling_cgps_aux import CGPSTrainer, Example, InputError, Task, train
 from modeling_cgps_aux.tasks.scan.labels import counters
 from modeling_cgps_aux.tasks.scan.splits import load_split
+from modeling_cgps_aux.training.flags import SettingsParser
 from modeling_cgps_aux.training.plan import Attempt
 from modeling_cgps_aux.training.planning import make_plan
 from modeling_cgps_aux.training.presets import load_preset
 from modeling_cgps_aux.training.record import RunRecord
 from modeling_cgps_aux.training.run_folder import RunFolder
 from modeling_cgps_aux.training.sequence_planning import plan_sequences
-from modeling_cgps_aux.training.settings import SettingsParser
 
 
 def plan(**settings):
@@ -139,6 +140,30 @@ def test_a_run_stopped_while_scoring_takes_no_further_step(tmp_path):
         load_file(folder / "model.safetensors") for folder in (tmp_path, tmp_path / "checkpoint-4")
     )
     torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("writer", ["model.safetensors", "optimizer.pt"])
+def test_a_full_disk_gets_one_line_and_the_run_resumes(writer, cgps, tiny_runs, tmp_path):
+    resource = pytest.importorskip("resource")
+    whole = tiny_runs("fast")
+    flags = ["--task", TINY_TASK, *TINY_FLAGS, "--max_steps", 60, "--save_steps", 30]
+    shutil.copytree(whole / "checkpoint-30", tmp_path / "checkpoint-30")
+    replace(RunRecord.load(whole / "run.json"), scores={}).save(tmp_path / "run.json")
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    room = (whole / "checkpoint-60" / writer).stat().st_size - 100
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        status, _, err = cgps("train", *flags, "--output_dir", tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1 and err.splitlines()[-1].startswith(f"error: Could not save in {tmp_path};")
+    assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == {"checkpoint-30"}
+
+    assert cgps("train", *flags, "--output_dir", tmp_path)[0] == 0
+    assert (tmp_path / "model.safetensors").read_bytes() == (
+        whole / "model.safetensors"
+    ).read_bytes()
 
 
 def test_only_a_checkpoint_of_the_same_run_can_be_resumed(tmp_path):

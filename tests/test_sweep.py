@@ -8,6 +8,7 @@ import yaml
 from support import ROOT, TINY, TINY_TASK
 
 from modeling_cgps_aux import InputError
+from modeling_cgps_aux.experiments.formats import to_markdown
 from modeling_cgps_aux.experiments.runner import Runner
 from modeling_cgps_aux.experiments.sweep import Sweep
 from modeling_cgps_aux.experiments.table import Measure, Table
@@ -107,7 +108,7 @@ def test_the_docs_show_what_the_committed_records_say(path):
     table = Table(Sweep.load(path), path.parent / "records")
     for page in table.sweep.pages:
         assert table.records
-        assert table.to_markdown() in (path.parent / page).read_text()
+        assert to_markdown(table) in (path.parent / page).read_text()
 
 
 @pytest.mark.slow

@@ -22,8 +22,8 @@ from modeling_cgps_aux import (
     StreamCollator,
     encode_examples,
 )
-from modeling_cgps_aux.training.batching import EpochSampler, rarity_weights, sample_steps
 from modeling_cgps_aux.training.interruption import TrainingInterrupted
+from modeling_cgps_aux.training.sampling import EpochSampler, rarity_weights, sample_steps
 
 QUIET = {"embedding_noise": 0.0, "state_noise": 0.0}
 

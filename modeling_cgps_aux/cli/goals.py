@@ -11,7 +11,7 @@ from ..evaluation.saved_model import HeldOut
 from ..examples import score_prefix
 from ..models.errors import InputError, unknown
 from ..models.goal_finding import GoalFinder, best_cells
-from ..storage import read_json_lines
+from ..storage.reading import read_json_lines
 from .parsing import decoding_options, held_out
 from .printing import drawn, score_line, write_predictions
 

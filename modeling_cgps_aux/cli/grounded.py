@@ -2,23 +2,24 @@
 
 import argparse
 import logging
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
 from ..evaluation.saved_model import HeldOut
 from ..evaluation.walks import view_walk
-from ..models.errors import InputError, unknown
-from ..models.prediction import Grounded, Predictor
-from ..storage import read_json_lines
+from ..models.errors import unknown
+from ..models.prediction import Command, Grounded, Predictor
+from ..storage.reading import read_json_lines
 from ..tasks.own_data import world_splits
 from .printing import drawn
 
 logger = logging.getLogger(__name__)
 
 
-def commands(predictor: Predictor, args: argparse.Namespace) -> list[Grounded]:
+def commands(predictor: Predictor, args: argparse.Namespace) -> Sequence[Command]:
     """A typed command gets a scene from the task. A file brings its own grids."""
     if args.input_file and ".jsonl" in args.input_file.suffixes:
-        return _json_lines(args.input_file)
+        return list(map(_json_command, read_json_lines(args.input_file).values()))
     world = HeldOut(args.model, args.task).sequence_task.world
     if args.input_file:
         splits = world_splits(world, args.input_file, None)
@@ -33,16 +34,11 @@ def commands(predictor: Predictor, args: argparse.Namespace) -> list[Grounded]:
     return staged
 
 
-def _json_lines(path: Path) -> list[Grounded]:
-    rows = []
-    for number, row in read_json_lines(path).items():
-        match row:
-            case {"command": str(words), "grid": grid} | {"source": str(words), "grid": grid}:
-                rows.append(Grounded(words, grid))
-            case {"source": list(words), "grid": grid}:
-                rows.append(Grounded(list(map(str, words)), grid))
-            case _:
-                raise InputError(
-                    f'{path}, line {number}: expected {{"command": ..., "grid": ...}}.'
-                )
-    return rows
+def _json_command(row: Any) -> Command:
+    """A row of another form is passed on without a grid, and so gets an error of its own."""
+    match row:
+        case {"command": str(text)} | {"source": str(text)}:
+            return Grounded(text, row["grid"]) if "grid" in row else text
+        case {"source": list(words), "grid": grid}:
+            return Grounded(list(map(str, words)), grid)
+    return ""

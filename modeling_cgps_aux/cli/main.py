@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-import transformers
-
 from ..models.errors import InputError, unknown
 
 # Each is a module of this package with a `run(argv) -> int`.
@@ -49,7 +47,6 @@ def guarded(command: Callable[[], int]) -> int:
     logger.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a word's script
         sys.stdout.reconfigure(errors="backslashreplace")
-    transformers.logging.disable_progress_bar()  # those for loading and saving a few kilobytes
     try:
         return command()
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted

@@ -14,7 +14,7 @@ from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder
 from ..models.modeling_goal import GoalModel
 from ..models.prediction import Predictor
-from ..storage import read_json
+from ..storage.reading import read_json
 from .parsing import Parser, held_out, positive
 
 if TYPE_CHECKING:

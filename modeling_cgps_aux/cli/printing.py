@@ -8,7 +8,7 @@ from typing import Any
 
 from ..evaluation.goal_inspection import GoalView
 from ..examples import AUX_PREFIX, score_prefix
-from ..storage import write_text
+from ..storage.writing import write_text
 
 SHARES = {"soft_f1": "soft F1", "success": "success", "random_success": "by a random policy"}
 LOST_ROWS = {

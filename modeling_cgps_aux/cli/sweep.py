@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from ..experiments.formats import to_markdown, write_table
 from ..experiments.runner import Runner
 from ..experiments.sweep import Sweep
 from ..experiments.table import Table
@@ -76,8 +77,8 @@ def _train(sweep: Sweep, runner: Runner, index: int, count: int) -> int:
 
 
 def _report(table: Table, tables_dir: Path) -> None:
-    table.write(tables_dir)
-    print(table.to_markdown())
+    write_table(table, tables_dir)
+    print(to_markdown(table))
     if axis := table.sweep.axis:
         try:
             save_figure(lambda: _draw(table, axis), tables_dir / f"{table.sweep.path.stem}.png")

@@ -2,9 +2,9 @@
 
 import shlex
 
+from ..training.flags import SettingsParser
 from ..training.interruption import TrainingInterrupted
 from ..training.run import RunResult, train
-from ..training.settings import SettingsParser
 from .printing import score_line
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..models.errors import InputError, unknown
-from ..storage import read_yaml
+from ..storage.reading import read_yaml
+from ..training.flags import checked
 from ..training.presets import resolve_settings
 from ..training.record import essential
-from ..training.settings import checked, merge, without_defaults
+from ..training.settings import merge, without_defaults
 
 T = TypeVar("T")
 

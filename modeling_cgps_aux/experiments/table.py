@@ -1,15 +1,10 @@
-"""A sweep's table, from its records: as Markdown, CSV and LaTeX."""
+"""A sweep's table, from its records."""
 
-import csv
-import io
-import re
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..markup import latex, markdown_table, spreadsheet
 from ..models.errors import InputError
-from ..storage import read_text, write_text
 from ..training.record import RunRecord
 from .sweep import Line, Sweep
 
@@ -101,60 +96,3 @@ class Table:
                 [row.name, *cells, runs, f"{statistics.median(seconds):.0f}" if seconds else ""]
             )
         return lines
-
-    def to_markdown(self) -> str:
-        return markdown_table(self.grid())
-
-    def to_latex(self) -> str:
-        header, *body = (" & ".join(map(latex, line)) + r" \\" for line in self.grid())
-        alignment = "l" + "r" * (len(self.sweep.columns) + 2)
-        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-
-    def to_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(
-            ["row", "column", "score", "mean", "deviation", "worst", "runs", "published"]
-        )
-        for row in self.sweep.rows:
-            for name, figure in (row.published or {}).items():
-                writer.writerow(
-                    [*map(spreadsheet, (row.name, str(name))), *[""] * 5, spreadsheet(str(figure))]
-                )
-            for column in self.sweep.columns if row.published is None else ():
-                for m in self.measures(row, column):
-                    figures = (round(value, 4) for value in (m.mean, m.deviation, min(m.values)))
-                    writer.writerow(
-                        [
-                            *map(spreadsheet, (row.name, column.name, m.score)),
-                            *figures,
-                            len(m.values),
-                            "",
-                        ]
-                    )
-        return text.getvalue()
-
-    def write(self, tables_dir: Path) -> None:
-        """Write the three formats, and refresh the table on each page that the sweep names."""
-        name = self.sweep.path.stem
-        for suffix, text in {
-            "md": self.to_markdown(),
-            "csv": self.to_csv(),
-            "tex": self.to_latex(),
-        }.items():
-            write_text(tables_dir / f"{name}.{suffix}", text)
-        for page in self.sweep.pages:
-            fill_page(self.sweep.path.parent / page, name, self.to_markdown())
-
-
-def fill_page(path: Path, name: str, table: str) -> None:
-    """Put `table` between the page's `<!-- table: NAME -->` and `<!-- /table -->`."""
-    opening, closing = f"<!-- table: {name} -->", "<!-- /table -->"
-    pattern = re.compile(f"{re.escape(opening)}.*?{closing}", re.DOTALL)
-    text, found = pattern.subn(lambda _: f"{opening}\n\n{table}\n{closing}", read_text(path))
-    if not found:
-        raise InputError(
-            f"{path} has no place for the table. Add the lines {opening} and {closing}."
-        )
-    write_text(path, text)

@@ -8,7 +8,8 @@ from huggingface_hub import SpaceCardData
 
 from ..loading import MODEL_FILES, require_checkpoint
 from ..plugins import require
-from ..storage import read_text, write_text
+from ..storage.reading import read_text
+from ..storage.writing import write_text
 from .card import MODEL_ID_LINE, PACKAGE_LINE
 from .remote_code import add_code
 

@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import initialization
 
 from .configuration_cgps import CGPSConfig
 
@@ -43,6 +44,22 @@ class Trace:
 def module_list(modules: Iterable[M]) -> Sequence[M]:
     """An `nn.ModuleList` whose items keep their type for a type checker."""
     return cast(Sequence[M], nn.ModuleList(modules))
+
+
+def initialize_as_torch(module: nn.Module) -> bool:
+    """PyTorch's own default, for the layers that have one by width. Returns whether this is one.
+
+    Transformers' deviation of 0.02 is too small at these widths.
+    """
+    if isinstance(module, (nn.RNNBase, nn.RNNCellBase)):
+        width = module.hidden_size
+    elif isinstance(module, (nn.Linear, nn.Conv2d)):
+        width = module.weight[0].numel()
+    else:
+        return False
+    for parameter in module.parameters():
+        initialization.uniform_(parameter, -1 / math.sqrt(width), 1 / math.sqrt(width))
+    return True
 
 
 def make_norm(config: CGPSConfig, affine: bool = True) -> nn.Module:

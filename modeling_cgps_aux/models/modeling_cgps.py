@@ -1,6 +1,5 @@
 """The CGPS model: an encoder, a decoder of several streams, and their loss."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,7 @@ from .decoder_walker import WalkerDecoder  # noqa: F401
 from .encoder import Encoded
 from .errors import InputError
 from .generation_cgps import CGPSGenerationMixin
-from .layers import PositionBias, Trace
+from .layers import PositionBias, Trace, initialize_as_torch
 from .teacher_forcing import IGNORE, Forced, force
 
 if TYPE_CHECKING:
@@ -73,19 +72,11 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        # PyTorch's defaults: Transformers' deviation of 0.02 is too small at these widths.
-        if isinstance(module, (nn.Linear, nn.Conv2d, nn.LSTM, nn.LSTMCell)):
-            is_recurrent = isinstance(module, (nn.LSTM, nn.LSTMCell))
-            bound = 1 / math.sqrt(
-                self.config.hidden_size if is_recurrent else next(module.parameters())[0].numel()
-            )
-            for parameter in module.parameters():
-                initialization.uniform_(parameter, -bound, bound)
-        elif isinstance(module, nn.Embedding):
+        if isinstance(module, nn.Embedding):
             initialization.normal_(module.weight, std=self.config.embedding_std)
         elif isinstance(module, PositionBias):
             initialization.copy_(module.bias, module.initial_bias())
-        else:
+        elif not initialize_as_torch(module):
             super()._init_weights(module)
 
     def get_input_embeddings(self) -> nn.Embedding:

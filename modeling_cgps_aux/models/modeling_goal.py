@@ -1,6 +1,5 @@
 """The goal model: which cells of a grid a mission names."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ from .configuration_goal import GoalConfig
 from .errors import InputError
 from .goal_mask import LearnedMask, faced_mask, likeness
 from .grids import read_cells
+from .layers import initialize_as_torch
 from .scorers import SCORER_CLASSES, CosineScorer, score_cells
 
 if TYPE_CHECKING:
@@ -51,11 +51,7 @@ class GoalModel(PreTrainedModel):
             initialization.orthogonal_(module.weight)
         elif isinstance(module, nn.Embedding):
             initialization.normal_(module.weight)
-        elif isinstance(module, (nn.Linear, nn.Conv2d)):  # PyTorch's defaults
-            bound = 1 / math.sqrt(module.weight[0].numel())
-            for parameter in module.parameters():
-                initialization.uniform_(parameter, -bound, bound)
-        else:
+        elif not initialize_as_torch(module):
             super()._init_weights(module)
 
     def get_input_embeddings(self) -> nn.Embedding:

@@ -65,7 +65,7 @@ class Predictor:
         """The ids of a command's words, and of its grid's cells."""
         if not isinstance(command, Grounded):
             if self.reads_grid:
-                raise InputError("This model needs a grid with each command.")
+                raise InputError('This model needs a grid: {"command": a text, "grid": its cells}.')
             return self.reader.encode(command), None
         if not self.reads_grid:
             raise InputError("This model reads no grid.")

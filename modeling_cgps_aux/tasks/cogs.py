@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..examples import Example, Splits
 from ..models.errors import InputError
-from ..storage import read_text
+from ..storage.reading import read_text
 from .official_files import OfficialFile
 from .task import Task
 

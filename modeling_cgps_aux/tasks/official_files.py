@@ -13,7 +13,7 @@ from huggingface_hub import constants as hub
 from tqdm.auto import tqdm
 
 from ..models.errors import InputError
-from ..storage import replacing
+from ..storage.writing import replacing
 
 TIMEOUT_SECONDS = 30
 

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from transformers import PrinterCallback, ProgressCallback, TrainerControl
 from transformers.trainer_utils import TrainOutput
 
+from ..library_bars import delayed_library_bars
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError
 from .arguments import CGPSTrainingArguments
-from .batching import EpochSampler
 from .checkpoints import AtomicCheckpointTrainer
 from .interruption import SaveOnSignal
 from .progress import ProgressBar
+from .sampling import EpochSampler
 
 
 class LossNotFinite(FloatingPointError):
@@ -45,7 +46,7 @@ class BaseTrainer(AtomicCheckpointTrainer):
     def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
         """As `Trainer.train`. Ctrl-C or SIGTERM saves, then raises `TrainingInterrupted`."""
         try:
-            with self._signals.watching():
+            with self._signals.watching(), delayed_library_bars():
                 return super().train(*args, **kwargs)
         finally:
             self._progress.close()

@@ -1,12 +1,14 @@
 """A Trainer whose checkpoints appear whole or not at all."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 from transformers import Trainer, TrainerState
@@ -17,9 +19,11 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..hub.remote_code import add_code
 from ..models.errors import InputError
-from ..storage import sync
+from ..storage.writing import sync
 
 STAGING = ".saving"
+# What the writers of weights, of optimiser states and of tokenizers raise on a full disk.
+WRITERS_ERRORS = (SafetensorError, RuntimeError, Exception)
 
 
 def require_whole(checkpoint: Path) -> None:
@@ -43,6 +47,22 @@ def require_whole(checkpoint: Path) -> None:
             ) from error
 
 
+@contextmanager
+def saving_in(folder: Path) -> Iterator[None]:
+    """Turn any library's failed write into one clear error, and free the space that it took."""
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, OSError) or type(error) in WRITERS_ERRORS):
+            raise
+        shutil.rmtree(folder / STAGING, ignore_errors=True)
+        reason = str(error).strip().partition("\n")[0]
+        raise OSError(
+            f"Could not save in {folder}; is the disk full? Earlier checkpoints are whole, and the "
+            f"same command resumes from them. The cause: {reason}"
+        ) from error
+
+
 class AtomicCheckpointTrainer(Trainer):
     """Writes each checkpoint in a staging folder, and renames it once all processes are done."""
 
@@ -60,7 +80,8 @@ class AtomicCheckpointTrainer(Trainer):
         self._staging, pushing = staging, self.args.push_to_hub
         self.args.push_to_hub = False  # an upload must not read from a folder that is about to move
         try:
-            super()._save_checkpoint(model, trial)
+            with saving_in(run_dir):
+                super()._save_checkpoint(model, trial)
         finally:
             self._staging, self.args.push_to_hub = None, pushing
         self.accelerator.wait_for_everyone()
@@ -68,7 +89,8 @@ class AtomicCheckpointTrainer(Trainer):
         if self.state.best_global_step == self.state.global_step:
             self.state.best_model_checkpoint = str(run_dir / self._checkpoint_name)
         if self.args.should_save:
-            self._commit(staging, run_dir)
+            with saving_in(run_dir):
+                self._commit(staging, run_dir)
         self.accelerator.wait_for_everyone()
         if pushing:
             self._push_from_checkpoint(str(run_dir / self._checkpoint_name))

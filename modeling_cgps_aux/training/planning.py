@@ -8,6 +8,7 @@ from ..tasks.goal_task import GoalTask
 from ..tasks.registry import find_any_task
 from .data import DATASETS
 from .data_arguments import OWN_DATA
+from .flags import checked
 from .goal_plan import plan_goals
 from .plan import Plan
 from .presets import load_preset, resolve_settings
@@ -18,7 +19,6 @@ from .settings import (
     SCENE_FIELDS,
     SEQUENCE_FIELDS,
     RunArguments,
-    checked,
     pick,
 )
 

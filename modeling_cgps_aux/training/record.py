@@ -1,26 +1,20 @@
 """A run's record, `run.json`: what was trained, on what, where, and how it scored."""
 
 import json
-import os
-import platform
 import shlex
-import subprocess
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from ..examples import score_prefix
 from ..models.errors import InputError
-from ..storage import read_json, write_json
+from ..storage.reading import read_json
+from ..storage.writing import write_json
 from .data_arguments import OWN_DATA
 
 RECORD_NAME = "run.json"
 RECORD_VERSION = 1
-PACKAGES = ("modeling-cgps-aux", "torch", "transformers", "accelerate")
 
 # Settings that say where and how a run proceeds, not what it computes. They may differ when a run
 # is resumed, and they stay out of the record, which is shared: some are local paths or secrets.
@@ -126,47 +120,3 @@ class RunRecord:
             values = value if isinstance(value, list) else [value]
             words += [f"--{name}", *(v if isinstance(v, str) else json.dumps(v) for v in values)]
         return shlex.join(words)
-
-
-def describe_environment(device: torch.device, processes: int) -> dict[str, Any]:
-    return {
-        "versions": {"python": platform.python_version()}
-        | {name: _version(name) for name in PACKAGES},
-        "commit": _commit(),
-        "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
-        "processes": processes,
-        "threads": torch.get_num_threads(),
-    }
-
-
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.is_file() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return f"{next(names, platform.processor() or platform.machine())}, {os.cpu_count()} cores"
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
-
-
-def _commit() -> str | None:
-    """The commit of the checkout that this package runs from, marked if the package has edits."""
-    package = Path(__file__).parents[1]
-    if not (package.parent / ".git").exists():
-        return None
-
-    def git(*arguments: str) -> str:
-        return subprocess.check_output(
-            ["git", *arguments], cwd=package, text=True, stderr=subprocess.DEVNULL
-        ).strip()
-
-    try:
-        return git("rev-parse", "--short=10", "HEAD") + (
-            "+edits" if git("status", "--porcelain", ".") else ""
-        )
-    except (OSError, subprocess.CalledProcessError):
-        return None

@@ -9,14 +9,16 @@ from typing import Any
 from transformers.trainer import TRAINER_STATE_NAME
 
 from ..hub.remote_code import add_code
-from ..storage import write_json, write_text
+from ..library_bars import delayed_library_bars
+from ..storage.writing import write_json, write_text
 from .base_trainer import BaseTrainer
-from .checkpoints import require_whole
+from .checkpoints import require_whole, saving_in
 from .data_arguments import OWN_DATA
+from .environment import describe_environment
 from .fitting import fit, try_arguments
 from .plan import Plan
 from .planning import make_plan
-from .record import RECORD_NAME, RunRecord, describe_environment, shareable
+from .record import RECORD_NAME, RunRecord, shareable
 from .run_folder import RunFolder
 from .uploads import Uploads
 
@@ -35,6 +37,7 @@ class RunResult:
         return self.record.scores
 
 
+@delayed_library_bars()
 def train(**settings: Any) -> RunResult:
     """Train, score and save a model. The keywords are the flags of `cgps train`.
 
@@ -89,11 +92,12 @@ def _default_folder(plan: Plan) -> Path:
 
 
 def _save(trainer: BaseTrainer, plan: Plan, folder: RunFolder, record: RunRecord) -> None:
-    with folder.finishing() as staging:
+    card = plan.write_card(record, trainer.model)
+    with saving_in(folder.path), folder.finishing() as staging:
         trainer.model.save_pretrained(staging)
         plan.tokenizer.save_pretrained(staging)
         trainer.state.save_to_json(str(staging / TRAINER_STATE_NAME))
         write_json(staging / "all_results.json", record.scores)
         add_code(staging)
-        write_text(staging / "README.md", plan.write_card(record, trainer.model))
+        write_text(staging / "README.md", card)
         record.save(staging / RECORD_NAME)

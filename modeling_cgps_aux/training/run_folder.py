@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
 from ..models.errors import InputError
-from ..storage import read_json, sync, write_text
+from ..storage.reading import read_json
+from ..storage.writing import sync, write_text
 from .checkpoints import STAGING
 from .record import RECORD_NAME, RunRecord
 

@@ -8,10 +8,7 @@ from typing import Any
 import torch
 from accelerate.utils import gather_object
 from torch import Tensor, nn
-from transformers import (
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.trainer_utils import PredictionOutput
 
 from ..evaluation import predict, score
@@ -22,13 +19,8 @@ from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Predictor
 from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
-from .batching import (
-    StreamCollator,
-    encode_examples,
-    rare_word_weights,
-    rarity_weights,
-    sample_steps,
-)
+from .batching import StreamCollator, encode_examples
+from .sampling import rare_word_weights, rarity_weights, sample_steps
 
 
 class CGPSTrainer(BaseTrainer):

@@ -10,7 +10,8 @@ from tqdm.auto import tqdm
 
 from ...models.errors import InputError
 from ...scenes import Scenes
-from ...storage import DAMAGED_ARRAYS, replacing
+from ...storage.reading import DAMAGED_ARRAYS
+from ...storage.writing import replacing
 from ..goal_task import SceneArguments
 from ..official_files import cache_dir
 from . import generator, minigrid_episodes

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from ...models.errors import InputError
-from ...storage import TOO_MUCH, UNREADABLE
+from ...storage.reading import TOO_MUCH, UNREADABLE
 
 CHUNK = 1 << 20  # characters; no value that is read whole may be longer
 NOT_SPACE = re.compile(r"\S")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ...examples import Example
 from ...models.errors import InputError
-from ...storage import decode_text, read_bytes, read_text
+from ...storage.reading import decode_text, read_bytes, read_text
 from .cells import cell_tokens, cell_values
 from .columns import Columns, note_unused
 from .delimited import read_delimited

@@ -10,7 +10,7 @@ from ...examples import Example
 from ...markup import spreadsheet
 from ...models.configuration_cgps import Value
 from ...models.errors import InputError
-from ...storage import write_text
+from ...storage.writing import write_text
 from .cells import cell_tokens
 from .reading import TABLE_SUFFIXES
 

@@ -12,7 +12,8 @@ from tqdm.auto import tqdm
 
 from ...examples import Example, Splits
 from ...models.errors import InputError, unknown
-from ...storage import DAMAGED_ARRAYS, open_text, replacing
+from ...storage.reading import DAMAGED_ARRAYS, open_text
+from ...storage.writing import replacing
 from ..files.json_stream import JsonStream
 from ..official_files import cache_dir
 from .language import COLOURS, SHAPES

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...examples import Example, Splits
 from ...models.errors import InputError
-from ...storage import read_json
+from ...storage.reading import read_json
 from ..files import read_scan_lines
 from . import grammar
 from .sources import ALL_PAIRS, INDEX_FILES, PAIR_FILES

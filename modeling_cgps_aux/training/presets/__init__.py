@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ...models.errors import InputError, unknown
-from ...storage import read_yaml
+from ...storage.reading import read_yaml
 from ...tasks.registry import DEFAULT_TASK, find_any_task
 from ..data_arguments import OWN_DATA
-from ..settings import checked, merge
+from ..flags import checked
+from ..settings import merge
 
 FOLDER = Path(__file__).parent
 DEFAULT_PRESET = "fast"

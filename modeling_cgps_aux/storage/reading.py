@@ -1,11 +1,9 @@
-"""Reading text as people save it, and writing files so that a crash leaves no half of one."""
+"""Reading text, JSON and YAML as people save them."""
 
 import codecs
 import gzip
 import io
 import json
-import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,7 +13,7 @@ from typing import Any, TextIO
 
 import yaml
 
-from .models.errors import InputError
+from ..models.errors import InputError
 
 GZIP_MAGIC = b"\x1f\x8b"
 # What reading an .npz file that is missing or damaged can raise.
@@ -134,37 +132,3 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold 'name: value' lines.")
     return content
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if the block succeeds."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder, not a file.")
-    if path.exists() and not path.is_file():  # a pipe or a device can only be written to
-        yield path
-        return
-    path = path.resolve()  # keep a link, and replace what it points to
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        sync(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def sync(path: Path) -> None:
-    """Wait until the file is on the disk, so that a rename cannot overtake its content."""
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="\n")
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")

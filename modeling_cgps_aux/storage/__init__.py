@@ -1,0 +1,1 @@
+"""Files of any kind. Those of pairs are in `tasks/files`."""
