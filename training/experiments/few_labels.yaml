@@ -11,7 +11,7 @@ rows:
   - {name: "paper, 2%", settings: {preset: paper, max_steps: 1500, label_fraction: 0.02}}
   - {name: "Published, 2%", published: {MCD1: 1.8, MCD2: 1.4, length: 7.1}}
   - {name: "fast, 2%", settings: {preset: fast, label_fraction: 0.02}, seeds: [0, 1, 2]}
-  - {name: "paper, 5%", settings: {preset: paper, max_steps: 1500, label_fraction: 0.05}}
+  - {name: "paper, 5%", settings: {preset: paper, max_steps: 1500, label_fraction: 0.05}, seeds: [0, 1, 2]}
   - {name: "Published, 5%", published: {MCD1: 72.7, MCD2: 29.5, length: 60.5}}
   - {name: "fast, 5%", settings: {preset: fast, label_fraction: 0.05}, seeds: [0, 1, 2]}
   - {name: "paper, 10%", settings: {preset: paper, max_steps: 1500, label_fraction: 0.1}}

@@ -9,7 +9,7 @@ rows:
   - {name: "paper, 2%", settings: {preset: paper, max_steps: 1500, train_fraction: 0.02}}
   - {name: "Published, 2%", published: {MCD1: 76.5, MCD2: 28.3, length: 80.9}}
   - {name: "fast, 2%", settings: {preset: fast, train_fraction: 0.02}, seeds: [0, 1, 2]}
-  - {name: "paper, 5%", settings: {preset: paper, max_steps: 1500, train_fraction: 0.05}}
+  - {name: "paper, 5%", settings: {preset: paper, max_steps: 1500, train_fraction: 0.05}, seeds: [0, 1, 2]}
   - {name: "Published, 5%", published: {MCD1: 97.8, MCD2: 89.6, length: 99.7}}
   - {name: "fast, 5%", settings: {preset: fast, train_fraction: 0.05}, seeds: [0, 1, 2]}
   - {name: "paper, 10%", settings: {preset: paper, max_steps: 1500, train_fraction: 0.1}}
