@@ -25,7 +25,7 @@ from modeling_cgps_aux.cli.grounded import _json_command
 from modeling_cgps_aux.experiments.sweep import Sweep
 from modeling_cgps_aux.loading import load_checkpoint
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.storage.reading import read_json_lines, read_text
+from modeling_cgps_aux.storage.reading import read_json_rows, read_text
 from modeling_cgps_aux.tasks import cogs
 from modeling_cgps_aux.tasks.babyai.splits import read_held_out
 from modeling_cgps_aux.tasks.files import read_commands, read_pairs
@@ -67,7 +67,7 @@ def targets():
     line = json.dumps({"command": " ".join(row.source), "grid": [[[0, 0, 0, 1], [1, 1, 2, 0]]]})
 
     def grounded_rows(path):
-        return [walker.read(_json_command(each)) for each in read_json_lines(path).values()]
+        return [walker.read(_json_command(each)) for each in read_json_rows(path).values()]
 
     texts = [
         *(

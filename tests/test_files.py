@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.storage.reading import read_json, read_json_lines, read_yaml
+from modeling_cgps_aux.storage.reading import read_json, read_json_rows, read_yaml
 from modeling_cgps_aux.storage.writing import replacing, write_text
 from modeling_cgps_aux.tasks.files import read_commands, read_scan_lines
 from modeling_cgps_aux.tasks.gscan import dataset_file as gscan_file
@@ -158,4 +158,4 @@ def test_what_is_past_a_parsers_limits_is_refused(read, value, tmp_path):
     (path := tmp_path / "file").write_text(f'{{"a": {value}}}')
     with pytest.raises(InputError, match="too long, or brackets"):
         read(path)
-    assert read_json_lines(path) == {1: None}
+    assert read_json_rows(path) == {"line 1": None}

@@ -163,6 +163,8 @@ def test_predict_reads_what_label_writes(cgps, tmp_path):
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     out = cgps("predict", MODEL, "--input_file", path)[1]
     assert out.splitlines() == [", ".join(row["target"]) for row in rows] and len(rows) == 4
+    (as_list := tmp_path / "LIST.JSONL").write_text(json.dumps(rows, indent=2))
+    assert cgps("predict", MODEL, "--input_file", as_list)[1] == out
 
     path.write_text('{"command": "pull a circle"}\n{"command\n[]\n' + path.read_text())
     status, out, _ = cgps("predict", MODEL, "--input_file", path, "--format", "jsonl")

@@ -11,7 +11,7 @@ from ..evaluation.saved_model import HeldOut
 from ..examples import score_prefix
 from ..models.errors import InputError, unknown
 from ..models.goal_finding import GoalFinder, best_cells
-from ..storage.reading import read_json_lines
+from ..storage.reading import read_json_rows
 from .parsing import decoding_options, held_out
 from .printing import drawn, score_line, write_predictions
 
@@ -32,12 +32,12 @@ def predict(finder: GoalFinder, args: argparse.Namespace) -> int:
 
 def _predict_file(finder: GoalFinder, path: Path) -> int:
     failed = 0
-    for number, row in read_json_lines(path).items():
+    for place, row in read_json_rows(path).items():
         try:
             record = finder.record(row)
         except InputError as error:
             failed, record = failed + 1, {"error": str(error)}
-            logger.error("%s, line %d: %s", path, number, error)
+            logger.error("%s, %s: %s", path, place, error)
         print(json.dumps(record, ensure_ascii=False))
     return int(failed > 0)
 

@@ -9,7 +9,7 @@ from ..evaluation.saved_model import HeldOut
 from ..evaluation.walks import view_walk
 from ..models.errors import unknown
 from ..models.prediction import Command, Grounded, Predictor
-from ..storage.reading import read_json_lines
+from ..storage.reading import read_json_rows
 from ..tasks.own_data import world_splits
 from .printing import drawn
 
@@ -18,8 +18,8 @@ logger = logging.getLogger(__name__)
 
 def commands(predictor: Predictor, args: argparse.Namespace) -> Sequence[Command]:
     """A typed command gets a scene from the task. A file brings its own grids."""
-    if args.input_file and ".jsonl" in args.input_file.suffixes:
-        return list(map(_json_command, read_json_lines(args.input_file).values()))
+    if args.input_file and ".jsonl" in map(str.lower, args.input_file.suffixes):
+        return list(map(_json_command, read_json_rows(args.input_file).values()))
     world = HeldOut(args.model, args.task).sequence_task.world
     if args.input_file:
         splits = world_splits(world, args.input_file, None)

@@ -102,18 +102,24 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} has {TOO_MUCH}.") from error
 
 
-def read_json_lines(path: Path) -> dict[int, Any]:
-    """The number of each line that is not blank -> its value, or None if it is not JSON."""
-    values = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if line.strip():
-            try:
-                values[number] = json.loads(line)
-            except UNREADABLE:
-                values[number] = None
-    if not values:
+def read_json_rows(path: Path) -> dict[str, Any]:
+    """JSON Lines, or one JSON list. Each row's place -> its value, or None if it is not JSON."""
+    text = read_text(path)
+    if isinstance(whole := _json_or_none(text), list):
+        rows = {f"item {number}": row for number, row in enumerate(whole, start=1)}
+    else:
+        lines = enumerate(text.split("\n"), start=1)
+        rows = {f"line {number}": _json_or_none(line) for number, line in lines if line.strip()}
+    if not rows:
         raise InputError(f"{path} is empty.")
-    return values
+    return rows
+
+
+def _json_or_none(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except UNREADABLE:
+        return None
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:
