@@ -11,3 +11,4 @@ rows:
   - {name: "LSTM with auxiliary sequences, reduced"}
   - {name: "Published: with auxiliary sequences", published: {"G, k = 10": 4.87, H: 28.03}}
   - {name: "LSTM with the target's cell marked, reduced", settings: {task: gscan/marked, aux: none}}
+  - {name: "LSTM with the cell marked and auxiliary sequences, reduced", settings: {task: gscan/marked}}
