@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import length_hint
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from .models.commands import MAX_COMMAND_WORDS
 from .models.configuration_cgps import Value
@@ -15,6 +17,7 @@ from .models.prediction import Command, Grounded
 
 AUX_PREFIX = "aux_"
 MAX_TARGET_TOKENS = 2048
+LARGE_SPLIT = 30_000
 
 Pair = tuple[tuple[str, ...], tuple[str, ...]]
 
@@ -106,6 +109,12 @@ def as_examples(rows: Rows) -> list[Example]:
     return [row if isinstance(row, Example) else Example.from_row(row) for row in rows]
 
 
+def with_progress(examples: Iterable[Example], title: str) -> Iterable[Example]:
+    """A bar for a pass over a split, if it is so large that the pass takes many seconds."""
+    is_large = length_hint(examples) >= LARGE_SPLIT
+    return tqdm(examples, title, leave=False, mininterval=1) if is_large else examples
+
+
 def distinct(examples: Iterable[Example]) -> list[Example]:
     """Each pair's copy with the most streams, in the order in which the pairs first occur."""
     kept: dict[tuple, Example] = {}
@@ -118,6 +127,6 @@ def distinct(examples: Iterable[Example]) -> list[Example]:
 def fingerprint(examples: Iterable[Example]) -> str:
     """A SHA-256 of the examples, their streams and their order."""
     digest = hashlib.sha256()
-    for example in examples:
+    for example in with_progress(examples, "Hashing"):
         digest.update(json.dumps(example.to_row()).encode())
     return digest.hexdigest()

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import shlex
 import shutil
 import signal
@@ -187,6 +188,13 @@ def test_a_run_that_saved_nothing_gives_up_its_folder_and_users_files_stay(tmp_p
     (tmp_path / "checkpoint-best").mkdir()
     assert train(**settings).scores["train_steps"] == 5
     assert (tmp_path / "checkpoint-best").is_dir()
+
+
+def test_each_pass_over_a_large_split_shows_progress(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("modeling_cgps_aux.examples.LARGE_SPLIT", 100)
+    train(task=TINY_TASK, max_steps=1, output_dir=tmp_path, **TINY)
+    shown = set(re.findall(r"(Labelling|Hashing|Encoding):.*?/(\d+)", capsys.readouterr().err))
+    assert shown == {(title, "160") for title in ("Labelling", "Hashing", "Encoding")}
 
 
 def test_a_folder_that_is_in_use_is_refused(tmp_path):

@@ -23,19 +23,20 @@ def axis_figure(table: Table, axis: str) -> Figure:
                 label = ", ".join(
                     v if isinstance(v, str) else f"{k} {json.dumps(v)}" for k, v in others.items()
                 )
-                lines[label].append(
-                    (float(row.settings[axis]), measures[0].mean, measures[0].deviation)
-                )
+                mean, values = measures[0].mean, measures[0].values
+                below, above = max(mean - min(values), 0), max(max(values) - mean, 0)
+                lines[label].append((float(row.settings[axis]), mean, below, above))
                 axes.set_ylabel(measures[0].score)
         for label, points in lines.items():
-            x, means, deviations = zip(*sorted(points), strict=True)
-            axes.errorbar(x, means, deviations, marker="o", capsize=3, label=label)
+            x, means, *bars = zip(*sorted(points), strict=True)
+            axes.errorbar(x, means, bars, marker="o", capsize=3, label=label)
         ticks = sorted({x for points in lines.values() for x, *_ in points})
         if ticks and 0 < LOG_SPAN * ticks[0] <= ticks[-1]:
             axes.set_xscale("log")
             axes.set_xticks(ticks, [f"{x:g}" for x in ticks])
             axes.minorticks_off()
         axes.set(title=column.name, xlabel=axis)
-    if panels[0].get_legend_handles_labels()[0]:
-        panels[0].legend(frameon=False)
+    handles, labels = panels[0].get_legend_handles_labels()
+    if labels:
+        figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
     return figure

@@ -5,7 +5,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from ..examples import Example
+from ..examples import Example, with_progress
 from ..models.configuration_cgps import Value
 from ..models.errors import InputError
 
@@ -14,7 +14,8 @@ Labeller = Callable[[Example], Mapping[str, Sequence[Value]] | None]
 
 
 def label(examples: Iterable[Example], labeller: Labeller) -> list[Example]:
-    return [replace(example, aux=_streams(labeller(example), example)) for example in examples]
+    rows = with_progress(examples, "Labelling")
+    return [replace(example, aux=_streams(labeller(example), example)) for example in rows]
 
 
 def _streams(given: Any, example: Example) -> dict[str, list[Value]]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..examples import Rows, as_examples
+from ..examples import Rows, as_examples, with_progress
 from ..models.errors import InputError
 from ..models.teacher_forcing import IGNORE
 
@@ -48,7 +48,7 @@ def encode_examples(
             "aux_labels": {name: aux_ids(name, values) for name, values in example.aux.items()},
             **({} if example.grid is None else {"grid": example.grid}),
         }
-        for example in as_examples(rows)
+        for example in with_progress(as_examples(rows), "Encoding")
     ]
 
 

@@ -14,7 +14,7 @@ rows:
       # The steps take the place of AuxSeq2.
       heads: {steps: {query: L2-Out, key: c, value: p}}
       loss_weights: {steps: 0.5}
-  - {name: paper, settings: {preset: paper, max_steps: 1500}}
+  - {name: paper, settings: {preset: paper, max_steps: 1500}, seeds: [0, 1, 2]}
   - name: paper, with plain position as its stream
     settings: {preset: paper, max_steps: 1500, stream_set: position}
-  - {name: baseline, settings: {preset: baseline, max_steps: 1500}}
+  - {name: baseline, settings: {preset: baseline, max_steps: 1500}, seeds: [0, 1, 2]}
