@@ -59,7 +59,7 @@ def measure(task: str) -> list[str]:
 def scaling_rows(data_dir: str | None) -> list[list[str]]:
     return [
         [
-            "cgps train, all cores",
+            "cgps train",
             "Whole command",
             "Of which training",
             "Peak memory",

@@ -3,6 +3,7 @@ import shlex
 import shutil
 
 import pytest
+import torch
 from huggingface_hub.utils import are_progress_bars_disabled
 from support import SHIPPED, TINY, TINY_FLAGS, TINY_TASK
 
@@ -32,6 +33,19 @@ def test_quick_saves_and_loads_draw_no_bar_and_the_hubs_stay_on(cgps, capsys, tm
     assert "shards" not in capsys.readouterr().err
     assert "Loading weights" not in cgps("predict", tmp_path, "jump")[2]
     assert not are_progress_bars_disabled()
+
+
+@pytest.mark.parametrize(("variable", "threads"), [("UNRELATED", 1), ("OMP_NUM_THREADS", 2)])
+def test_a_command_takes_one_thread_unless_told(variable, threads, cgps, monkeypatch):
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(variable, "2")
+    torch.set_num_threads(2)
+    try:
+        assert cgps("predict", MODEL, "jump")[0] == 0
+        assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(1)
 
 
 def test_the_summary_gives_scores_the_folder_and_a_command_that_works(cgps, tmp_path):

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import support
@@ -134,7 +135,7 @@ def test_a_run_stopped_while_scoring_takes_no_further_step(tmp_path):
         "output_dir": tmp_path,
     }
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(CGPSTrainer, "predict", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        patch.setattr(CGPSTrainer, "predict", Mock(side_effect=KeyboardInterrupt))
         train(**settings)
     assert train(**settings).scores["train_steps"] == 4
     weights = (

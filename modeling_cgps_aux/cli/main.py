@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
+import torch
+
 from ..models.errors import InputError, unknown
 
 # Each is a module of this package with a `run(argv) -> int`.
@@ -47,6 +49,9 @@ def guarded(command: Callable[[], int]) -> int:
     logger.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a word's script
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A second thread gains little at our widths, and stalls every step while its core is busy.
+    if not os.environ.keys() & {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}:
+        torch.set_num_threads(1)
     try:
         return command()
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted
