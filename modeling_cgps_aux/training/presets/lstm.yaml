@@ -1,11 +1,11 @@
-# The model of lstm-full, on a schedule for a CPU: 1% as many examples.
+# The model of lstm-full, on a schedule for a CPU: 3% as many examples.
 stream_set: paper
 
 decoder_type: lstm
 hidden_size: 100
 dropout: 0.3
 
-max_steps: 6250
+max_steps: 18750
 per_device_train_batch_size: 64
 batch_by_length: true
 learning_rate: 3.0e-3
