@@ -7,9 +7,13 @@ columns:
   - {name: H, score: adverb_2_exact_match}
   - {name: H with a pull, score: adverb_2_case_pull_exact_match}
 rows:
-  - {name: "LSTM, reduced", settings: {aux: none}}
+  # As many training examples as the official file has.
+  - {name: "LSTM, reduced", settings: {aux: none, train_size: 368000}}
   - {name: "Published: LSTM", published: {"G, k = 10": 2.04, H: 13.99}}
-  - {name: "LSTM with auxiliary sequences, reduced"}
+  - {name: "LSTM with auxiliary sequences, reduced", settings: {train_size: 368000}}
   - {name: "Published: with auxiliary sequences", published: {"G, k = 10": 4.87, H: 28.03}}
-  - {name: "LSTM with the target's cell marked, reduced", settings: {task: gscan/marked, aux: none}}
-  - {name: "LSTM with the cell marked and auxiliary sequences, reduced", settings: {task: gscan/marked}}
+  # As many as the walker has.
+  - {name: "40,000 examples: LSTM, reduced", settings: {aux: none}}
+  - {name: "40,000 examples: with auxiliary sequences"}
+  - {name: "40,000 examples: the target's cell marked", settings: {task: gscan/marked, aux: none}}
+  - {name: "40,000 examples: the cell marked, with auxiliary sequences", settings: {task: gscan/marked}}
