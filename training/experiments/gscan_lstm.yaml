@@ -7,13 +7,9 @@ columns:
   - {name: H, score: adverb_2_exact_match}
   - {name: H with a pull, score: adverb_2_case_pull_exact_match}
 rows:
-  # As many training examples as the official file has.
-  - {name: "LSTM, reduced", settings: {aux: none, train_size: 368000}}
+  - {name: "LSTM, reduced", settings: {aux: none}}
   - {name: "Published: LSTM", published: {"G, k = 10": 2.04, H: 13.99}}
-  - {name: "LSTM with auxiliary sequences, reduced", settings: {train_size: 368000}}
+  - {name: "LSTM with auxiliary sequences, reduced"}
   - {name: "Published: with auxiliary sequences", published: {"G, k = 10": 4.87, H: 28.03}}
-  # As many as the walker has.
-  - {name: "40,000 examples: LSTM, reduced", settings: {aux: none}}
-  - {name: "40,000 examples: with auxiliary sequences"}
-  - {name: "40,000 examples: the target's cell marked", settings: {task: gscan/marked, aux: none}}
-  - {name: "40,000 examples: the cell marked, with auxiliary sequences", settings: {task: gscan/marked}}
+  - {name: "Target's cell marked: LSTM, reduced", settings: {task: gscan/marked, aux: none}}
+  - {name: "Target's cell marked: with auxiliary sequences, reduced", settings: {task: gscan/marked}}
