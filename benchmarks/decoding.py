@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from modeling_cgps_aux.examples import Example
-from modeling_cgps_aux.loading import load_checkpoint
-from modeling_cgps_aux.training.sequence_planning import plan_sequences
+from modeling_cgps_aux.checkpoints.loading import load_checkpoint
+from modeling_cgps_aux.data.examples import Example
+from modeling_cgps_aux.families.sequence.planning import plan_sequences
 
 SHIPPED = Path(__file__).parents[1] / "model_cards"
 UNSHARED = "fast without shared tables"

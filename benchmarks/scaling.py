@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from modeling_cgps_aux.examples import Example, Splits
+from modeling_cgps_aux.data.examples import Example, Splits
 from modeling_cgps_aux.tasks import DEFAULT_TASK, find_task
 
 COPIES = 10

@@ -16,9 +16,9 @@ from transformers import (
 )
 
 from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, encode_examples
-from modeling_cgps_aux.training.sequence_plan import SequencePlan
-from modeling_cgps_aux.training.sequence_planning import plan_sequences
-from modeling_cgps_aux.training.settings import TRAINER_FIELDS, pick
+from modeling_cgps_aux.families.sequence.plan import SequencePlan
+from modeling_cgps_aux.families.sequence.planning import plan_sequences
+from modeling_cgps_aux.runs.settings import TRAINER_FIELDS, pick
 
 TARGET = 0.98
 SEEDS = (0, 1, 2)

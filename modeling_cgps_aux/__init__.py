@@ -6,25 +6,26 @@ Importing the package registers its models with the Auto classes. Its public sur
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .examples import Example
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
+
+from .data.examples import Example
+from .data.scenes import Scenes
+from .data.tokenization import build_tokenizer
 from .models.configuration_cgps import CGPSConfig
 from .models.configuration_goal import GoalConfig
 from .models.decoder import Decoder, State
 from .models.errors import InputError
 from .models.modeling_cgps import CGPSModel
 from .models.modeling_goal import GoalModel
-from .registration import register
-from .scenes import Scenes
 from .tasks import Task, load_dataset
 from .tasks.goal_task import GoalTask
-from .tokenization import build_tokenizer
 
 if TYPE_CHECKING:
     from .evaluation import METRIC_PATH
     from .models.pipeline_cgps import CGPSPipeline
+    from .runs.run import train
     from .training.arguments import CGPSTrainingArguments
     from .training.batching import StreamCollator, encode_examples
-    from .training.run import train
     from .training.trainer import CGPSTrainer
 
 __all__ = [
@@ -58,7 +59,7 @@ _ON_FIRST_USE = {
     "CGPSTrainingArguments": ".training.arguments",
     "StreamCollator": ".training.batching",
     "encode_examples": ".training.batching",
-    "train": ".training.run",
+    "train": ".runs.run",
 }
 
 
@@ -68,4 +69,7 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
 
 
-register()
+for _model in (CGPSModel, GoalModel):
+    AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
+    AutoModel.register(_model.config_class, _model, exist_ok=True)
+AutoModelForSeq2SeqLM.register(CGPSConfig, CGPSModel, exist_ok=True)

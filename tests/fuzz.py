@@ -21,18 +21,18 @@ from test_gscan_data import as_file
 from test_readers import FORMS
 
 from modeling_cgps_aux import InputError
+from modeling_cgps_aux.checkpoints.loading import load_checkpoint
+from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.cli.grounded import _json_command
-from modeling_cgps_aux.experiments.sweep import Sweep
-from modeling_cgps_aux.loading import load_checkpoint
+from modeling_cgps_aux.data.files import read_commands, read_pairs
+from modeling_cgps_aux.data.text import read_json_rows, read_text
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.storage.reading import read_json_rows, read_text
+from modeling_cgps_aux.runs.presets import FOLDER, load_preset
+from modeling_cgps_aux.sweeps.sweep import Sweep
 from modeling_cgps_aux.tasks import cogs
 from modeling_cgps_aux.tasks.babyai.splits import read_held_out
-from modeling_cgps_aux.tasks.files import read_commands, read_pairs
 from modeling_cgps_aux.tasks.gscan import splits
 from modeling_cgps_aux.tasks.scan.grammar import parse
-from modeling_cgps_aux.training.presets import FOLDER, load_preset
-from modeling_cgps_aux.training.record import RunRecord
 
 PIECES = [
     *(mark.encode() for mark in "\"',;:|\t\r\n[]{}\\ -*&!#0\0é"),

@@ -22,11 +22,11 @@ from modeling_cgps_aux import (
     build_tokenizer,
     encode_examples,
 )
+from modeling_cgps_aux.data.tokenization import id_ranges
 from modeling_cgps_aux.streams import describe_streams, label
 from modeling_cgps_aux.tasks.scan import TASKS
 from modeling_cgps_aux.tasks.scan.labels import counters, paper_sequences
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
-from modeling_cgps_aux.tokenization import id_ranges
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = ROOT / "model_cards"

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from support import ROOT, SHIPPED, TINY_TASK
 
-from modeling_cgps_aux.experiments.sweep import Sweep
 from modeling_cgps_aux.hub.repositories import assemble_model
-from modeling_cgps_aux.training.presets import load_preset
+from modeling_cgps_aux.runs.presets import load_preset
+from modeling_cgps_aux.sweeps.sweep import Sweep
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)

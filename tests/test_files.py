@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.storage.reading import read_json, read_json_rows, read_yaml
-from modeling_cgps_aux.storage.writing import replacing, write_text
-from modeling_cgps_aux.tasks.files import read_commands, read_scan_lines
+from modeling_cgps_aux.data.files import read_commands, read_scan_lines
+from modeling_cgps_aux.data.text import read_json, read_json_rows, read_yaml
+from modeling_cgps_aux.data.writing import replacing, write_text
 from modeling_cgps_aux.tasks.gscan import dataset_file as gscan_file
 from modeling_cgps_aux.tasks.official_files import OfficialFile, cache_dir
 from modeling_cgps_aux.tasks.scan.splits import load_split

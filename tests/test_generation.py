@@ -6,7 +6,7 @@ from support import DECODERS, batch_of, labelled, tiny_model, tiny_splits, tiny_
 from transformers import AutoModel, GenerationConfig
 
 from modeling_cgps_aux import CGPSConfig, CGPSModel, InputError
-from modeling_cgps_aux.models import generation_cgps, search
+from modeling_cgps_aux.models import generation_cgps, generation_search
 
 COMMANDS = [" ".join(example.source) for example in tiny_splits()["test"][:10]] + ["jump"]
 END = 2
@@ -138,7 +138,7 @@ def test_the_transition_table_equals_the_loop(seed, tiny_runs, monkeypatch):
 
 def test_checking_for_the_end_seldom_changes_nothing(model, monkeypatch):
     expected = generate(model, num_beams=2)
-    monkeypatch.setattr(search, "check_interval", lambda device: 8)
+    monkeypatch.setattr(generation_search, "check_interval", lambda device: 8)
     torch.testing.assert_close(dict(generate(model, num_beams=2)), dict(expected))
 
 

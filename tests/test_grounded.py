@@ -14,14 +14,14 @@ from test_gscan_data import as_file
 from transformers import AutoModel, AutoTokenizer
 
 from modeling_cgps_aux import CGPSPipeline, InputError, StreamCollator, encode_examples, train
-from modeling_cgps_aux.loading import find_record, load_checkpoint
+from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
+from modeling_cgps_aux.families.sequence.planning import plan_sequences
+from modeling_cgps_aux.models.grid_walking import start_poses, track
 from modeling_cgps_aux.models.prediction import Grounded, Predictor
-from modeling_cgps_aux.models.walking import start_poses, track
 from modeling_cgps_aux.tasks.gscan import TASK, generator, planner
 from modeling_cgps_aux.tasks.gscan.held_out import HELD_OUT
 from modeling_cgps_aux.tasks.gscan.language import parse
 from modeling_cgps_aux.tasks.gscan.situation import Situation, Thing
-from modeling_cgps_aux.training.sequence_planning import plan_sequences
 
 MODEL = SHIPPED / "gscan"
 SMALL = {"task": "gscan", "train_size": 300, "test_size": 4}
@@ -212,7 +212,9 @@ def test_the_pipeline_takes_grids_of_any_size_and_reports_bad_ones():
 
 def test_the_published_cards_snippet_prints_what_it_says(cgps, hub, monkeypatch, capsys):
     assert cgps("publish", MODEL, "lab/gscan")[0] == 0
-    assert {"decoder_walker.py", "scorers.py", "walking.py"} < hub.files("lab/gscan").keys()
+    assert {"decoder_walker.py", "goal_scorers.py", "grid_walking.py"} < hub.files(
+        "lab/gscan"
+    ).keys()
     monkeypatch.chdir(MODEL)
     snippet = re.search(r"```python\n(.*?)```", (MODEL / "README.md").read_text(), re.DOTALL)[1]
     exec(snippet, {})

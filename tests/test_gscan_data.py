@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.tasks.files import json_stream
+from modeling_cgps_aux.data.files import json_stream
 from modeling_cgps_aux.tasks.gscan import TASKS, dataset_file, generator, labels, splits
 from modeling_cgps_aux.tasks.gscan.held_out import HELD_OUT, rules_met
 from modeling_cgps_aux.tasks.gscan.language import COLOURS, COMMANDS, SHAPES, parse

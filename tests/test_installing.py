@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 USE = """
 import evaluate, modeling_cgps_aux
 from modeling_cgps_aux.cli import main
-from modeling_cgps_aux.training.presets import preset_names
+from modeling_cgps_aux.runs.presets import preset_names
 print(modeling_cgps_aux.__file__, *preset_names())
 metric = evaluate.load(modeling_cgps_aux.METRIC_PATH)
 assert metric.compute(predictions=[["a"]], references=[["a"]])["exact_match"] == 1
@@ -72,5 +72,5 @@ def test_an_installed_package_trains_and_predicts(route, source, dependencies, t
     done = run(python, "-c", USE)
     location, *presets = done.stdout.split()
     assert location.startswith(str(packages))
-    assert presets == sorted(path.stem for path in source.glob("*/training/presets/*.yaml"))
+    assert presets == sorted(path.stem for path in source.glob("*/runs/presets/*.yaml"))
     assert '".[plot]"' in done.stderr and '".[demo]"' in done.stderr

@@ -76,7 +76,7 @@ def test_private_never_uploads_to_a_public_repository(cgps, hub):
 def test_a_space_carries_the_model_and_the_package(cgps, hub):
     assert cgps("publish", MODEL, "lab/demo", "--space")[0] == 0
     files = hub.files("lab/demo", "space")
-    assert {"app.py", "model/model.safetensors", "modeling_cgps_aux/hub/demo.py"} < files.keys()
+    assert {"app.py", "model/model.safetensors", "modeling_cgps_aux/demo/app.py"} < files.keys()
     assert b"sdk: gradio" in files["README.md"]
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.tasks.files import Columns, read_commands, read_pairs, write_pairs
+from modeling_cgps_aux.data.files import Columns, read_commands, read_pairs, write_pairs
 
 PAIRS = [("jump twice", "J J"), ("NA", "null"), ("läuft 007", "走 007"), ("jump", "J")]
 EXAMPLES = [Example(source.split(), target.split()) for source, target in PAIRS]

@@ -16,15 +16,15 @@ from support import TINY, TINY_FLAGS, TINY_TASK
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForConditionalGeneration
 
 from modeling_cgps_aux import CGPSTrainer, Example, InputError, Task, train
+from modeling_cgps_aux.checkpoints.record import RunRecord
+from modeling_cgps_aux.families.plan import Attempt
+from modeling_cgps_aux.families.sequence.planning import plan_sequences
+from modeling_cgps_aux.runs.flags import SettingsParser
+from modeling_cgps_aux.runs.folder import RunFolder
+from modeling_cgps_aux.runs.planning import make_plan
+from modeling_cgps_aux.runs.presets import load_preset
 from modeling_cgps_aux.tasks.scan.labels import counters
 from modeling_cgps_aux.tasks.scan.splits import load_split
-from modeling_cgps_aux.training.flags import SettingsParser
-from modeling_cgps_aux.training.plan import Attempt
-from modeling_cgps_aux.training.planning import make_plan
-from modeling_cgps_aux.training.presets import load_preset
-from modeling_cgps_aux.training.record import RunRecord
-from modeling_cgps_aux.training.run_folder import RunFolder
-from modeling_cgps_aux.training.sequence_planning import plan_sequences
 
 
 def plan(**settings):
@@ -192,7 +192,7 @@ def test_a_run_that_saved_nothing_gives_up_its_folder_and_users_files_stay(tmp_p
 
 
 def test_each_pass_over_a_large_split_shows_progress(capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr("modeling_cgps_aux.examples.LARGE_SPLIT", 100)
+    monkeypatch.setattr("modeling_cgps_aux.data.examples.LARGE_SPLIT", 100)
     train(task=TINY_TASK, max_steps=1, output_dir=tmp_path, **TINY)
     shown = set(re.findall(r"(Labelling|Hashing|Encoding):.*?/(\d+)", capsys.readouterr().err))
     assert shown == {(title, "160") for title in ("Labelling", "Hashing", "Encoding")}

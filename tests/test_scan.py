@@ -4,7 +4,7 @@ import datasets
 import pytest
 
 from modeling_cgps_aux import Example, InputError, load_dataset
-from modeling_cgps_aux.tasks.files import read_scan_lines
+from modeling_cgps_aux.data.files import read_scan_lines
 from modeling_cgps_aux.tasks.scan import grammar
 from modeling_cgps_aux.tasks.scan.labels import counters, paper_sequences
 from modeling_cgps_aux.tasks.scan.sources import ALL_PAIRS, PAIR_FILES

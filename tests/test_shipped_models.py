@@ -10,13 +10,13 @@ from support import SHIPPED
 from transformers import AutoConfig
 
 from modeling_cgps_aux import CGPSPipeline
-from modeling_cgps_aux.experiments.sweep import Run
+from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
+from modeling_cgps_aux.checkpoints.record import RunRecord
+from modeling_cgps_aux.families.sequence.card import write_sequence_card
 from modeling_cgps_aux.hub.repositories import assemble_model
-from modeling_cgps_aux.hub.sequence_card import write_sequence_card
-from modeling_cgps_aux.loading import find_record, load_checkpoint
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
+from modeling_cgps_aux.sweeps.sweep import Run
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
-from modeling_cgps_aux.training.record import RunRecord
 
 MODELS = runpy.run_path(str(SHIPPED / "rebuild.py"))["MODELS"]
 PINNED = {

@@ -8,12 +8,12 @@ import yaml
 from support import ROOT, TINY, TINY_TASK
 
 from modeling_cgps_aux import InputError
-from modeling_cgps_aux.experiments.formats import to_markdown
-from modeling_cgps_aux.experiments.runner import Runner
-from modeling_cgps_aux.experiments.sweep import Sweep
-from modeling_cgps_aux.experiments.table import Measure, Table
-from modeling_cgps_aux.training.record import RunRecord
-from modeling_cgps_aux.training.run_folder import RunFolder
+from modeling_cgps_aux.checkpoints.record import RunRecord
+from modeling_cgps_aux.runs.folder import RunFolder
+from modeling_cgps_aux.sweeps.formats import to_markdown
+from modeling_cgps_aux.sweeps.runner import Runner
+from modeling_cgps_aux.sweeps.sweep import Sweep
+from modeling_cgps_aux.sweeps.table import Measure, ResultsTable
 
 STUDY = {
     "settings": {"task": TINY_TASK, "max_steps": 2, **TINY},
@@ -105,7 +105,7 @@ def test_only_a_perfect_score_reads_100():
     "path", sorted((ROOT / "training/experiments").glob("*.yaml")), ids=lambda path: path.stem
 )
 def test_the_docs_show_what_the_committed_records_say(path):
-    table = Table(Sweep.load(path), path.parent / "records")
+    table = ResultsTable(Sweep.load(path), path.parent / "records")
     for page in table.sweep.pages:
         assert table.records
         assert to_markdown(table) in (path.parent / page).read_text()

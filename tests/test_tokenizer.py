@@ -5,8 +5,8 @@ from support import ROOT, tiny_model, tiny_tokenizer
 from transformers import AutoTokenizer
 
 from modeling_cgps_aux import CGPSConfig, Example, InputError, build_tokenizer
-from modeling_cgps_aux.models.commands import CommandReader
-from modeling_cgps_aux.tokenization import id_ranges
+from modeling_cgps_aux.data.tokenization import id_ranges
+from modeling_cgps_aux.models.processing_cgps import CommandReader
 
 PAIRS = [Example(["Emma", "emma", "ate", "."], ["eat", "Emma", "turn left"])]
 

@@ -1,8 +1,8 @@
 import pytest
 
 from modeling_cgps_aux import Example
+from modeling_cgps_aux.induction.word_classes import find_word_classes
 from modeling_cgps_aux.tasks.scan.splits import RULES, load_split
-from modeling_cgps_aux.word_classes import find_word_classes
 
 
 def pairs(*lines):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
+from modeling_cgps_aux.data.files import read_pairs
+from modeling_cgps_aux.data.tokenization import SPECIAL_TOKENS, build_tokenizer, id_ranges
 from modeling_cgps_aux.models.errors import InputError
 from modeling_cgps_aux.tasks import DEFAULT_TASK, find_task, load_splits
-from modeling_cgps_aux.tasks.files import read_pairs
-from modeling_cgps_aux.tokenization import SPECIAL_TOKENS, build_tokenizer, id_ranges
 
 
 def run(argv: list[str]) -> int:

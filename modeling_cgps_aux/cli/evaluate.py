@@ -5,10 +5,10 @@ import logging
 from collections import Counter
 from pathlib import Path
 
+from ..checkpoints.loading import load_checkpoint
+from ..data.examples import score_prefix
 from ..evaluation.misses import judged_record, prediction_order
-from ..evaluation.saved_model import evaluate_saved
-from ..examples import score_prefix
-from ..loading import load_checkpoint
+from ..families.saved_model import evaluate_saved
 from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder
 from ..models.modeling_goal import GoalModel

@@ -5,13 +5,13 @@ import json
 import logging
 from pathlib import Path
 
-from ..evaluation.goal_inspection import view_mission
+from ..data.examples import score_prefix
+from ..data.text import read_json_rows
 from ..evaluation.goal_scores import score_goals, top_is_goal
-from ..evaluation.saved_model import HeldOut
-from ..examples import score_prefix
+from ..families.saved_model import HeldOut
+from ..inspection.goal_views import view_mission
 from ..models.errors import InputError, unknown
 from ..models.goal_finding import GoalFinder, best_cells
-from ..storage.reading import read_json_rows
 from .parsing import decoding_options, held_out
 from .printing import drawn, score_line, write_predictions
 

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from ..evaluation.saved_model import HeldOut
-from ..evaluation.walks import view_walk
+from ..data.text import read_json_rows
+from ..families.saved_model import HeldOut
+from ..inspection.walks import view_walk
 from ..models.errors import unknown
 from ..models.prediction import Command, Grounded, Predictor
-from ..storage.reading import read_json_rows
 from ..tasks.own_data import world_splits
 from .printing import drawn
 

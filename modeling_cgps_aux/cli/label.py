@@ -4,13 +4,13 @@ import logging
 from dataclasses import fields
 from pathlib import Path
 
-from ..examples import Example
+from ..data.examples import Example
+from ..data.files import write_pairs
 from ..models.errors import InputError, unknown
 from ..streams import label
-from ..tasks.files import write_pairs
+from ..tasks.arguments import OWN_DATA, TASK_OPTIONS, DataArguments
 from ..tasks.registry import DEFAULT_TASK
-from ..training.data import prepare, read_source
-from ..training.data_arguments import OWN_DATA, TASK_OPTIONS, DataArguments
+from ..tasks.selection import prepare, read_source
 from .parsing import Parser, positive
 from .printing import aligned
 

@@ -3,9 +3,9 @@
 import argparse
 from typing import Any, NoReturn
 
-from ..evaluation.saved_model import HeldOut
+from ..data.files import Columns
+from ..families.saved_model import HeldOut
 from ..models.errors import InputError
-from ..tasks.files import Columns
 
 
 class Parser(argparse.ArgumentParser):

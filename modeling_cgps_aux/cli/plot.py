@@ -4,17 +4,17 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..evaluation.goal_inspection import heatmap, view_mission
-from ..evaluation.inspection import explain, word_embeddings
-from ..evaluation.saved_model import evaluate_saved
-from ..evaluation.walks import view_walk
-from ..figures import save_figure
-from ..loading import load_checkpoint, locate
+from ..checkpoints.loading import load_checkpoint, locate
+from ..data.text import read_json
+from ..families.saved_model import evaluate_saved
+from ..inspection.attention import explain, word_embeddings
+from ..inspection.figures import save_figure
+from ..inspection.goal_views import heatmap, view_mission
+from ..inspection.walks import view_walk
 from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder
 from ..models.modeling_goal import GoalModel
 from ..models.prediction import Predictor
-from ..storage.reading import read_json
 from .parsing import Parser, held_out, positive
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def run(argv: list[str]) -> int:
 
 
 def _draw(args: argparse.Namespace) -> "Figure":
-    from ..evaluation import goal_plots, plots  # once save_figure has found matplotlib
+    from ..inspection import goal_plots, plots  # once save_figure has found matplotlib
 
     if args.kind == "curves":
         return plots.curves_figure(

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from ..loading import load_checkpoint
+from ..checkpoints.loading import load_checkpoint
+from ..data.files import read_commands
 from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder
 from ..models.modeling_goal import GoalModel
 from ..models.prediction import Command, Prediction, Predictor
-from ..tasks.files import read_commands
 from . import goals, grounded
 from .parsing import Parser, decoding_options
 from .printing import aligned

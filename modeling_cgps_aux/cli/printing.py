@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..evaluation.goal_inspection import GoalView
-from ..examples import AUX_PREFIX, score_prefix
-from ..storage.writing import write_text
+from ..data.examples import AUX_PREFIX, score_prefix
+from ..data.writing import write_text
+from ..inspection.goal_views import GoalView
 
 SHARES = {"soft_f1": "soft F1", "success": "success", "random_success": "by a random policy"}
 LOST_ROWS = {

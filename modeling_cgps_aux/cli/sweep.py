@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..experiments.formats import to_markdown, write_table
-from ..experiments.runner import Runner
-from ..experiments.sweep import Sweep
-from ..experiments.table import Table
-from ..figures import save_figure
+from ..inspection.figures import save_figure
 from ..models.errors import InputError
+from ..sweeps.formats import to_markdown, write_table
+from ..sweeps.runner import Runner
+from ..sweeps.sweep import Sweep
+from ..sweeps.table import ResultsTable
 from .parsing import Parser, positive
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def run(argv: list[str]) -> int:
                 Runner(records_dir, args.runs_dir, args.data_dir, args.workers or _cores()),
                 *args.shard,
             )
-        _report(Table(sweep, records_dir), args.tables_dir or sweep.path.parent / "tables")
+        _report(ResultsTable(sweep, records_dir), args.tables_dir or sweep.path.parent / "tables")
     return int(failures > 0)
 
 
@@ -76,7 +76,7 @@ def _train(sweep: Sweep, runner: Runner, index: int, count: int) -> int:
     return len(outcome.failed)
 
 
-def _report(table: Table, tables_dir: Path) -> None:
+def _report(table: ResultsTable, tables_dir: Path) -> None:
     write_table(table, tables_dir)
     print(to_markdown(table))
     if axis := table.sweep.axis:
@@ -90,8 +90,8 @@ def _report(table: Table, tables_dir: Path) -> None:
         logger.warning("These runs come from different commits: %s.", ", ".join(table.commits))
 
 
-def _draw(table: Table, axis: str) -> "Figure":
-    from ..experiments.plot import axis_figure  # once save_figure has found matplotlib
+def _draw(table: ResultsTable, axis: str) -> "Figure":
+    from ..sweeps.plot import axis_figure  # once save_figure has found matplotlib
 
     return axis_figure(table, axis)
 

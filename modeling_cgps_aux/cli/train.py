@@ -2,9 +2,9 @@
 
 import shlex
 
-from ..training.flags import SettingsParser
+from ..runs.flags import SettingsParser
+from ..runs.run import RunResult, train
 from ..training.interruption import TrainingInterrupted
-from ..training.run import RunResult, train
 from .printing import score_line
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..data.scenes import Scenes
 from ..models.goal_finding import chances
-from ..scenes import Scenes
 
 
 def top_is_goal(logits: np.ndarray, goals: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from ..examples import Example
+from ..data.examples import Example
 from ..models.configuration_cgps import ACTION
 from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Prediction

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..examples import Example
+from ..data.examples import Example
 
 WORDS_SHOWN = 5
 

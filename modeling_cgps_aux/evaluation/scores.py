@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..examples import AUX_PREFIX, Example
+from ..data.examples import AUX_PREFIX, Example
 from ..models.errors import InputError
 from ..models.prediction import Command, Prediction, Predictor
 from .misses import is_right

@@ -1,1 +1,1 @@
-"""Passing a model on: its code, its card, publishing, the endpoint handler and the demo."""
+"""Passing a model on: its card, publishing, and the endpoint handler."""

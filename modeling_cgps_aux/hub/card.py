@@ -7,9 +7,9 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from ..examples import score_prefix
+from ..checkpoints.record import RunRecord
+from ..data.examples import score_prefix
 from ..markup import code_block, markdown, markdown_table
-from ..training.record import RunRecord
 
 # Publishing puts the repository's name in the first of these lines, and drops the second.
 MODEL_ID_LINE = 'model_id = "."  # this folder'

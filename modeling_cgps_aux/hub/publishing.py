@@ -11,7 +11,7 @@ from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-from ..loading import load_checkpoint
+from ..checkpoints.loading import load_checkpoint
 from ..models.errors import InputError
 from .repositories import assemble_model, assemble_space
 

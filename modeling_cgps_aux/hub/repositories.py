@@ -6,18 +6,18 @@ from pathlib import Path
 
 from huggingface_hub import SpaceCardData
 
-from ..loading import MODEL_FILES, require_checkpoint
+from ..checkpoints.loading import MODEL_FILES, require_checkpoint
+from ..checkpoints.remote_code import add_code
+from ..data.text import read_text
+from ..data.writing import write_text
 from ..plugins import require
-from ..storage.reading import read_text
-from ..storage.writing import write_text
 from .card import MODEL_ID_LINE, PACKAGE_LINE
-from .remote_code import add_code
 
 PACKAGE = Path(__file__).parents[1]
 MODEL_REQUIREMENTS = ["torch>=2.11", "transformers>=5.17,<6"]
 SPACE_APP = """from pathlib import Path
 
-from modeling_cgps_aux.hub.demo import build_demo
+from modeling_cgps_aux.demo.app import build_demo
 
 build_demo(Path(__file__).with_name("model")).launch()
 """

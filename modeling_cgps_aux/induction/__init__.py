@@ -1,6 +1,6 @@
 """Auxiliary streams with no grammar: rules found in the training pairs alone."""
 
-from .rules import Rules
-from .search import induce_rules
+from .clauses.rules import Rules
+from .clauses.search import induce_rules
 
 __all__ = ["Rules", "induce_rules"]

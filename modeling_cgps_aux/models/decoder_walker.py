@@ -14,10 +14,10 @@ from torch.nn import functional as F
 from .configuration_cgps import ACTION, CGPSConfig
 from .decoder import Decoder, State
 from .encoder import Encoded
-from .encoder_goal import GoalEncoder
+from .encoder_walker import WalkerEncoder
 from .errors import InputError, unknown
+from .grid_walking import places, start_poses, track, view, view_sizes
 from .layers import NEVER, FeedForward, Trace, add_noise, module_list
-from .walking import places, start_poses, track, view, view_sizes
 
 Inputs = Mapping[str, Tensor]  # a name -> features (B, T, size), which broadcast
 
@@ -44,7 +44,7 @@ class WalkerHead(nn.Module):
 
 
 class WalkerDecoder(Decoder, name="walker"):
-    encoder_class = GoalEncoder
+    encoder_class = WalkerEncoder
     needs_streams = True
     holds_segments = True
     quotes: Tensor
@@ -60,7 +60,7 @@ class WalkerDecoder(Decoder, name="walker"):
         self.outer = range(1, len(self.streams) - 1)
         self.counter_ids = [size + 1 for size in self.blank_frame[1:]]
         sizes = {"words": config.vocab_size, **view_sizes(config)}
-        if clash := {*sizes, *GoalEncoder.term_names} & set(self.streams):
+        if clash := {*sizes, *WalkerEncoder.term_names} & set(self.streams):
             raise InputError(
                 f"The walker decoder uses the name {min(clash)!r}. Rename that stream."
             )

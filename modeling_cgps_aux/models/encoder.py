@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .configuration_cgps import CGPSConfig
 from .errors import InputError
-from .grids import read_walker_cells
+from .grid_cells import read_walker_cells
 from .layers import Trace
 
 

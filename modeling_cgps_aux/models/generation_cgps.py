@@ -13,11 +13,11 @@ from .configuration_cgps import CGPSConfig
 from .decoder import Decoder
 from .encoder import Encoder
 from .errors import InputError, unknown
-from .frame_choice import FrameChooser
+from .generation_frames import FrameChooser
 from .generation_options import resolve_options
+from .generation_search import search
+from .generation_table import can_tabulate, search_table
 from .layers import Trace
-from .search import search
-from .search_table import can_tabulate, search_table
 from .teacher_forcing import IGNORE
 
 

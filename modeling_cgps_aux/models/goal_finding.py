@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .commands import CommandReader
 from .errors import InputError
+from .processing_cgps import CommandReader
 
 BATCH_SIZE = 1024
 

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .configuration_goal import GoalConfig
-from .grids import DIRECTIONS
-from .scorers import Attributes
+from .goal_scorers import Attributes
+from .grid_cells import DIRECTIONS
 
 
 def faced_mask(cells: Tensor, poses: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ MAX_DISTANCE = 128  # relative positions beyond this share the last bucket
 NEVER = -1e4  # a logit that rules a choice out, and stays finite where all are ruled out
 
 M = TypeVar("M", bound=nn.Module)
-Record = list[Tensor] | None
+WeightLog = list[Tensor] | None
 
 
 class Trace:
@@ -29,7 +29,7 @@ class Trace:
         self.wants_hidden_states = hidden_states
         self.records: dict[str, list[Tensor]] = {}
 
-    def attentions(self, name: str) -> Record:
+    def attentions(self, name: str) -> WeightLog:
         """The list to which an attention appends its weights, or None if they are not wanted."""
         return self.records.setdefault(name, []) if self.wants_attentions else None
 
@@ -146,7 +146,7 @@ class Attention(nn.Module):
         return keys.contiguous(), values.contiguous()  # decoding reads them at every step
 
     def forward(
-        self, hidden: Tensor, memory: tuple[Tensor, ...], bias: Tensor, record: Record = None
+        self, hidden: Tensor, memory: tuple[Tensor, ...], bias: Tensor, record: WeightLog = None
     ) -> Tensor:
         mixed = self.mix(self.query(hidden), memory, bias, record)
         return self.join(mixed)
@@ -155,7 +155,7 @@ class Attention(nn.Module):
         return self.output(mixed.transpose(1, 2).flatten(2))
 
     def mix(
-        self, query: Tensor, memory: tuple[Tensor, ...], bias: Tensor, record: Record
+        self, query: Tensor, memory: tuple[Tensor, ...], bias: Tensor, record: WeightLog
     ) -> Tensor:
         """Projected queries (B, T, D) -> each head's average of the values, (B, H, T, values)."""
         query, (keys, values) = self._split(query), memory

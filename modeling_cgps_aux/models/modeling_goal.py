@@ -12,9 +12,9 @@ from transformers.utils import ModelOutput
 from .configuration_goal import GoalConfig
 from .errors import InputError
 from .goal_mask import LearnedMask, faced_mask, likeness
-from .grids import read_cells
+from .goal_scorers import SCORER_CLASSES, CosineScorer, score_cells
+from .grid_cells import read_cells
 from .layers import initialize_as_torch
-from .scorers import SCORER_CLASSES, CosineScorer, score_cells
 
 if TYPE_CHECKING:
     # Never run, as pipelines are slow to import; the line makes Transformers save that file too.

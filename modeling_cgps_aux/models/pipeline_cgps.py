@@ -8,7 +8,7 @@ from transformers import Pipeline
 from .errors import InputError
 from .prediction import Command, Grounded, Predictor
 
-Record = dict[str, Any]
+Fields = dict[str, Any]
 
 
 class CGPSPipeline(Pipeline):
@@ -32,21 +32,21 @@ class CGPSPipeline(Pipeline):
             self.predictor.read(_command(inputs))
         return super().__call__(list(inputs) if isinstance(inputs, tuple) else inputs, **kwargs)
 
-    def _sanitize_parameters(self, **options: Any) -> tuple[Record, Record, Record]:
+    def _sanitize_parameters(self, **options: Any) -> tuple[Fields, Fields, Fields]:
         if options.get("num_return_sequences", 1) != 1:
             raise InputError("The pipeline gives one output a command; for more, call generate.")
         return {}, options, {}
 
-    def preprocess(self, command: Any) -> Record:
+    def preprocess(self, command: Any) -> Fields:
         return {"commands": _command(command)}
 
-    def _forward(self, inputs: Record, **options: Any) -> Record:
+    def _forward(self, inputs: Fields, **options: Any) -> Fields:
         is_batch = isinstance(inputs["commands"], list)
         commands = inputs["commands"] if is_batch else [inputs["commands"]]
         predictions = list(self.predictor.stream(commands, len(commands), **options))
         return {"predictions": predictions if is_batch else predictions[0]}
 
-    def postprocess(self, outputs: Record) -> Record:
+    def postprocess(self, outputs: Fields) -> Fields:
         found = outputs["predictions"]
         text = {} if found.error else {"generated_text": " ".join(found.tokens)}
         return text | found.to_record()

@@ -7,7 +7,7 @@ from transformers import Pipeline
 
 from .goal_finding import GoalFinder
 
-Record = dict[str, Any]
+Fields = dict[str, Any]
 
 
 class GoalPipeline(Pipeline):
@@ -24,14 +24,14 @@ class GoalPipeline(Pipeline):
         # Grids may differ in size, so each is a batch of its own.
         return super().__call__(inputs, batch_size=1, **kwargs)
 
-    def _sanitize_parameters(self) -> tuple[Record, Record, Record]:
+    def _sanitize_parameters(self) -> tuple[Fields, Fields, Fields]:
         return {}, {}, {}
 
-    def preprocess(self, row: Any) -> Record:
+    def preprocess(self, row: Any) -> Fields:
         return {"record": self.finder.record(row)}
 
-    def _forward(self, inputs: Record) -> Record:
+    def _forward(self, inputs: Fields) -> Fields:
         return inputs
 
-    def postprocess(self, outputs: Record) -> Record:
+    def postprocess(self, outputs: Fields) -> Fields:
         return outputs["record"]

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .commands import CommandReader
 from .configuration_cgps import ACTION, Value
 from .errors import InputError, unknown
-from .grids import read_walker_cells
+from .grid_cells import read_walker_cells
+from .processing_cgps import CommandReader
 from .teacher_forcing import IGNORE
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from ..examples import Example
+from ..data.examples import Example
 from ..models.configuration_cgps import Value
 from ..models.errors import InputError
 

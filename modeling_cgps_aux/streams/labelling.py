@@ -5,7 +5,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from ..examples import Example, with_progress
+from ..data.examples import Example, with_progress
 from ..models.configuration_cgps import Value
 from ..models.errors import InputError
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..examples import Example, Splits
+from ..data.examples import Example, Splits
+from ..data.text import read_text
 from ..models.errors import InputError
-from ..storage.reading import read_text
 from .official_files import OfficialFile
 from .task import Task
 

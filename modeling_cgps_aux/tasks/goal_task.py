@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.scenes import Scenes
 from ..models.configuration_cgps import setting
 from ..models.errors import require_at_least, unknown
-from ..scenes import Scenes
 from .world import Glyph
 
 ENVIRONMENTS = ("generated", "minigrid")

@@ -12,8 +12,8 @@ from pathlib import Path
 from huggingface_hub import constants as hub
 from tqdm.auto import tqdm
 
+from ..data.writing import replacing
 from ..models.errors import InputError
-from ..storage.writing import replacing
 
 TIMEOUT_SECONDS = 30
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..examples import Example, Rows, Splits
+from ..data.examples import Example, Rows, Splits
+from ..data.files import Columns, read_pairs, table_examples
+from ..data.files.records import numbered_table
 from ..models.errors import InputError
-from .files import Columns, read_pairs, table_examples
-from .files.records import numbered_table
 from .registry import data_folder
 from .world import World
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..examples import Splits, as_examples
+from ..data.examples import Splits, as_examples
 from ..models.errors import InputError, unknown
 from ..plugins import import_object
 from ..streams import Labeller, label, positions

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..examples import Splits
+from ..data.examples import Splits
 from ..streams import Labeller
 from .world import World
 

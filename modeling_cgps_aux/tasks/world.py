@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..examples import Example, Splits
-from ..models.grids import DIRECTIONS
+from ..data.examples import Example, Splits
+from ..models.grid_cells import DIRECTIONS
 
 Glyph = Callable[[Sequence[int]], tuple[str, str]]
 

@@ -1,1 +1,1 @@
-"""Training: arguments and presets, batching, the Trainer subclass, and whole runs."""
+"""The Trainer subclasses, with their arguments, batches and sampling."""

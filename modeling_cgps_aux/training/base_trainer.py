@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import PrinterCallback, ProgressCallback, TrainerControl
 from transformers.trainer_utils import TrainOutput
 
-from ..library_bars import delayed_library_bars
+from ..checkpoints.progress_bars import slow_work_bars_only
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError
 from .arguments import CGPSTrainingArguments
@@ -46,7 +46,7 @@ class BaseTrainer(AtomicCheckpointTrainer):
     def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
         """As `Trainer.train`. Ctrl-C or SIGTERM saves, then raises `TrainingInterrupted`."""
         try:
-            with self._signals.watching(), delayed_library_bars():
+            with self._signals.watching(), slow_work_bars_only():
                 return super().train(*args, **kwargs)
         finally:
             self._progress.close()

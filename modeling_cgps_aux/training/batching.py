@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..examples import Rows, as_examples, with_progress
+from ..data.examples import Rows, as_examples, with_progress
 from ..models.errors import InputError
 from ..models.teacher_forcing import IGNORE
 

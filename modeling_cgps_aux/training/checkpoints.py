@@ -17,9 +17,9 @@ from transformers.trainer_pt_utils import safe_globals
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, rotate_checkpoints
 from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..hub.remote_code import add_code
+from ..checkpoints.remote_code import add_code
+from ..data.writing import sync
 from ..models.errors import InputError
-from ..storage.writing import sync
 
 STAGING = ".saving"
 # What the writers of weights, of optimiser states and of tokenizers raise on a full disk.

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.trainer_utils import PredictionOutput
 
+from ..data.examples import Example, Rows, as_examples
 from ..evaluation import predict, score
-from ..examples import Example, Rows, as_examples
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError, unknown
 from ..models.modeling_cgps import CGPSModel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...scenes import Scenes
+from ...data.scenes import Scenes
 from . import minigrid_episodes
 from .planner import chance_at_random, plan
 from .world import MAX_STEPS, ahead, walk, walkable

@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from ...models.grids import DIRECTIONS
-from ...scenes import Scenes
+from ...data.scenes import Scenes
+from ...models.grid_cells import DIRECTIONS
 from .planner import plan
 from .world import COLOURS, EMPTY, OBJECTS, PLAYER, TYPES, WALL, walk, walkable
 

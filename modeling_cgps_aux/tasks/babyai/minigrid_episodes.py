@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from ...data.scenes import Scenes
 from ...plugins import require
-from ...scenes import Scenes
 
 LEVEL = "BabyAI-GoToLocal-v0"
 

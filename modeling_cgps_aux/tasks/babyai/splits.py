@@ -8,10 +8,10 @@ from functools import lru_cache
 import numpy as np
 from tqdm.auto import tqdm
 
+from ...data.scenes import Scenes
+from ...data.text import DAMAGED_ARRAYS
+from ...data.writing import replacing
 from ...models.errors import InputError
-from ...scenes import Scenes
-from ...storage.reading import DAMAGED_ARRAYS
-from ...storage.writing import replacing
 from ..goal_task import SceneArguments
 from ..official_files import cache_dir
 from . import generator, minigrid_episodes

@@ -10,11 +10,11 @@ from typing import Any, TextIO
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...examples import Example, Splits
+from ...data.examples import Example, Splits
+from ...data.files.json_stream import JsonStream
+from ...data.text import DAMAGED_ARRAYS, open_text
+from ...data.writing import replacing
 from ...models.errors import InputError, unknown
-from ...storage.reading import DAMAGED_ARRAYS, open_text
-from ...storage.writing import replacing
-from ..files.json_stream import JsonStream
 from ..official_files import cache_dir
 from .language import COLOURS, SHAPES
 from .situation import FACTORS, HEADINGS, SIZES, Cell, Situation, Thing

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
 
-from ...examples import Example
+from ...data.examples import Example
 from .held_out import rules_met
 from .language import BIG, COLOURS, COMMANDS, SHAPES, SMALL, Command, parse
 from .planner import EAST, demonstrate

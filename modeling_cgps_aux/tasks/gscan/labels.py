@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...examples import Example
+from ...data.examples import Example
 from ...models.configuration_cgps import Value
 from .language import CAUTIOUSLY, LEFT, RIGHT, SPINNING, STAY, VERBS, WALK, parse
 

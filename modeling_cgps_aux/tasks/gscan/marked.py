@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...examples import Example, Splits
+from ...data.examples import Example, Splits
 from . import generator, splits
 
 *_ATTRIBUTES, _WALKER = splits.WORLD.factors.items()

@@ -2,7 +2,7 @@
 
 from itertools import chain, zip_longest
 
-from ...models.grids import DIRECTIONS
+from ...models.grid_cells import DIRECTIONS
 from .language import (
     BIG,
     CAUTIOUSLY,

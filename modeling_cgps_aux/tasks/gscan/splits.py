@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...examples import Example, Splits
+from ...data.examples import Example, Splits
 from ...models.errors import InputError
 from ..world import World
 from . import dataset_file, generator

@@ -1,6 +1,6 @@
 """Auxiliary streams for SCAN, read off a command's structure."""
 
-from ...examples import Example
+from ...data.examples import Example
 from ...streams import Segment, counter_streams, offset_streams
 from .grammar import parse
 

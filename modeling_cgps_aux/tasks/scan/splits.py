@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ...examples import Example, Splits
+from ...data.examples import Example, Splits
+from ...data.files import read_scan_lines
+from ...data.text import read_json
 from ...models.errors import InputError
-from ...storage.reading import read_json
-from ..files import read_scan_lines
 from . import grammar
 from .sources import ALL_PAIRS, INDEX_FILES, PAIR_FILES
 

@@ -1,0 +1,1 @@
+"""A saved model: its record, its code, and opening it."""

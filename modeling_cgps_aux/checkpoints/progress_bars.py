@@ -1,0 +1,24 @@
+"""Keeping Transformers' progress bars for work that takes a while."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transformers.utils.logging import set_tqdm_hook
+
+DELAY_SECONDS = 2
+
+
+@contextmanager
+def slow_work_bars_only() -> Iterator[None]:
+    """Delay Transformers' progress bars. Its off switch would hide the Hub's bars too."""
+
+    def delayed(factory: Any, args: tuple, options: dict[str, Any]) -> Any:
+        options = {"delay": DELAY_SECONDS, **options}
+        return before(factory, args, options) if before else factory(*args, **options)
+
+    before = set_tqdm_hook(delayed)
+    try:
+        yield
+    finally:
+        set_tqdm_hook(before)

@@ -1,0 +1,1 @@
+"""Examples and scenes, the files that hold them, and their tokenizer."""

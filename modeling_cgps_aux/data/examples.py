@@ -1,0 +1,132 @@
+"""The unit of data: a command, its actions, and any auxiliary streams."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ..models.configuration_cgps import Value
+from ..models.errors import InputError
+from ..models.prediction import Command, Grounded
+from ..models.processing_cgps import MAX_COMMAND_WORDS
+
+AUX_PREFIX = "aux_"
+MAX_TARGET_TOKENS = 2048
+LARGE_SPLIT = 30_000
+
+Pair = tuple[tuple[str, ...], tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Example:
+    """`aux` maps a stream's name to one value per target token, outermost stream first.
+
+    `case` names the kind of example, where a split is also scored by kind. `grid` holds the ids
+    (W, H, factors) of the cells in which a grounded command is carried out.
+    """
+
+    source: Sequence[str]
+    target: Sequence[str]
+    aux: Mapping[str, Sequence[Value]] = field(default_factory=dict)
+    case: str | None = None
+    grid: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, values in self.aux.items():
+            if len(values) != len(self.target):
+                raise InputError(
+                    f"Stream {name!r} has {len(values)} values, but {' '.join(self.source)!r} has "
+                    f"{len(self.target)} target tokens."
+                )
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Example":
+        """Read `source`, `target` (strings or lists of tokens), `aux_NAME`, `case` and `grid`."""
+        if missing := [name for name in ("source", "target") if row.get(name) is None]:
+            raise InputError(f"A row has no {missing[0]!r}; its columns are {', '.join(row)}.")
+        aux = {
+            column.removeprefix(AUX_PREFIX): values
+            for column, values in row.items()
+            if column.startswith(AUX_PREFIX) and values is not None
+        }
+        grid = None if row.get("grid") is None else np.asarray(row["grid"])
+        return cls(tokens(row["source"]), tokens(row["target"]), aux, row.get("case"), grid)
+
+    def checked(self) -> "Example":
+        """This example, if neither side is empty or past its limit."""
+        sides = {
+            "command": (self.source, MAX_COMMAND_WORDS),
+            "target": (self.target, MAX_TARGET_TOKENS),
+        }
+        for side, (words, limit) in sides.items():
+            if not words:
+                raise InputError(f"The {side} is empty.")
+            if len(words) > limit:
+                raise InputError(f"The {side} has {len(words):,} words; the limit is {limit:,}.")
+        return self
+
+    @property
+    def pair(self) -> Pair:
+        return tuple(self.source), tuple(self.target)
+
+    @property
+    def key(self) -> tuple:
+        """Equal for two copies of an example, whatever their streams."""
+        return self.pair, None if self.grid is None else self.grid.astype("<i2").tobytes()
+
+    @property
+    def input(self) -> Command:
+        """All that a model may see."""
+        return self.source if self.grid is None else Grounded(self.source, self.grid)
+
+    def to_row(self) -> dict[str, Any]:
+        aux = {AUX_PREFIX + name: list(values) for name, values in self.aux.items()}
+        case = {} if self.case is None else {"case": self.case}
+        grid = {} if self.grid is None else {"grid": self.grid.tolist()}
+        return {"source": list(self.source), "target": list(self.target), **aux, **case, **grid}
+
+
+Rows = Iterable[Example | Mapping[str, Any]]
+Splits = dict[str, list[Example]]  # "train", and any held-out ones: "validation", "test", ...
+
+
+def score_prefix(split: str) -> str:
+    """What a split's scores start with, as in Transformers."""
+    return "eval" if split == "validation" else split
+
+
+def tokens(text: str | Sequence[str]) -> list[str]:
+    return text.split() if isinstance(text, str) else list(text)
+
+
+def as_examples(rows: Rows) -> list[Example]:
+    """Examples from a `datasets.Dataset`, a list of dicts, or examples."""
+    return [row if isinstance(row, Example) else Example.from_row(row) for row in rows]
+
+
+def with_progress(examples: Iterable[Example], title: str) -> Iterable[Example]:
+    """A bar for a pass over a split, if it is so large that the pass takes many seconds."""
+    is_large = length_hint(examples) >= LARGE_SPLIT
+    return tqdm(examples, title, leave=False, mininterval=1) if is_large else examples
+
+
+def distinct(examples: Iterable[Example]) -> list[Example]:
+    """Each pair's copy with the most streams, in the order in which the pairs first occur."""
+    kept: dict[tuple, Example] = {}
+    for example in examples:
+        if len(example.aux) > len(kept.setdefault(key := example.key, example).aux):
+            kept[key] = example
+    return list(kept.values())
+
+
+def fingerprint(examples: Iterable[Example]) -> str:
+    """A SHA-256 of the examples, their streams and their order."""
+    digest = hashlib.sha256()
+    for example in with_progress(examples, "Hashing"):
+        digest.update(json.dumps(example.to_row()).encode())
+    return digest.hexdigest()

@@ -1,0 +1,124 @@
+"""Telling a file's format from its content, and turning its rows into examples or commands."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...models.errors import InputError
+from ..examples import Example
+from ..text import decode_text, read_bytes, read_text
+from .cells import cell_tokens, cell_values
+from .columns import Columns, note_unused
+from .delimited import read_delimited
+from .records import read_json_table, read_parquet
+from .table import Row, Table
+
+T = TypeVar("T")
+
+WORDS = r"\S(?:(?!\bOUT:).)*?"
+SCAN_LINE = re.compile(rf"IN:\s*(?P<source>{WORDS})(?:\s+OUT:\s*(?P<target>{WORDS}))?")
+JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\["])')
+PARQUET_MAGIC = b"PAR1"
+WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t"}
+
+
+def read_pairs(path: Path, columns: Columns | None = None) -> list[Example]:
+    columns = columns or Columns()
+    return table_examples(_read_table(path, columns, plain_lines=False), columns)
+
+
+def read_scan_lines(path: Path) -> list[Example]:
+    """Pairs written as `IN: jump twice OUT: I_JUMP I_JUMP`."""
+    return table_examples(_scan_table(str(path), read_text(path)), Columns())
+
+
+def read_commands(path: Path, column: str | None = None) -> list[list[str]]:
+    """The commands of a file of pairs, or of a text file that has one a line."""
+    columns = Columns(source=column)
+    table = _read_table(path, columns, plain_lines=column is None)
+    if not table.rows:
+        raise InputError(f"{path} holds no commands.")
+    name = columns.find("source", table)
+    if not table.has_header:
+        note_unused(table, [name])
+    return [_read_cell(table, row, name, "the command", _words) for row in table.rows]
+
+
+def table_examples(table: Table, columns: Columns) -> list[Example]:
+    if not table.rows:
+        raise InputError(f"{table.origin} holds no pairs.")
+    source, target, streams = columns.assign(table)
+    examples = []
+    for row in table.rows:
+        command = _read_cell(table, row, source, "the command", _words)
+        tokens = _read_cell(table, row, target, "the target", cell_tokens)
+        aux = {
+            stream: values
+            for stream, name in streams.items()
+            if (values := _read_cell(table, row, name, name, cell_values))
+        }
+        try:
+            examples.append(Example(command, tokens, aux).checked())
+        except InputError as error:
+            raise InputError(f"{table.origin}, {row.place}: {error}") from None
+    return examples
+
+
+def _words(cell: Any) -> list[str]:
+    """A command is typed as text at prediction time, so its words cannot hold spaces."""
+    return " ".join(cell_tokens(cell)).split()
+
+
+def _read_cell(table: Table, row: Row, name: str, title: str, read: Callable[[Any], T]) -> T:
+    try:
+        return read(row.cells.get(name))
+    except InputError as error:
+        raise InputError(f"{table.origin}, {row.place}: {title} {error}.") from None
+
+
+def _read_table(path: Path, columns: Columns, plain_lines: bool) -> Table:
+    """With `plain_lines`, only tabs, a header or the file's name make a text into columns."""
+    origin, data = str(path), read_bytes(path)
+    if data.startswith(PARQUET_MAGIC) and b"\0" in data:
+        return read_parquet(origin, data)
+    if data.startswith(WORKBOOK_MAGICS):
+        raise InputError(
+            f"{path} is a workbook or an archive. Save the sheet as CSV, or unpack it."
+        )
+
+    text, suffix = decode_text(data, path), Path(path.name.lower().removesuffix(".gz")).suffix
+    start = [line.strip() for line in text[:20_000].split("\n") if line.strip()]
+    if start and 2 * sum(line.startswith("IN:") for line in start) >= len(start):
+        return _scan_table(origin, text)
+    if suffix not in TABLE_SUFFIXES and (JSON_START.match(text) or (start and "json" in suffix)):
+        return read_json_table(origin, text, is_lines=suffix in (".jsonl", ".ndjson"))
+    if plain_lines and suffix not in TABLE_SUFFIXES and not _has_columns(start, columns):
+        rows = [Row(place, {"1": _command_of(line)}) for place, line in _lines(text)]
+        return Table(origin, rows, has_header=False)
+    return read_delimited(origin, text, columns, default=TABLE_SUFFIXES.get(suffix, "\t"))
+
+
+def _has_columns(lines: list[str], columns: Columns) -> bool:
+    cells = re.split("[,;|]", lines[0].replace('"', "")) if lines else []
+    has_header = len(cells) > 1 and columns.is_header(cells)
+    return has_header or 2 * sum("\t" in line for line in lines) > len(lines)
+
+
+def _command_of(line: str) -> str:
+    return match["source"] if (match := SCAN_LINE.fullmatch(line)) else line
+
+
+def _scan_table(origin: str, text: str) -> Table:
+    rows = []
+    for place, line in _lines(text):
+        if not (match := SCAN_LINE.fullmatch(line)):
+            raise InputError(f"{origin}, {place}: expected 'IN: ... OUT: ...', not {line[:60]!r}.")
+        rows.append(Row(place, match.groupdict()))
+    return Table(origin, rows)
+
+
+def _lines(text: str) -> list[tuple[str, str]]:
+    lines = enumerate(text.split("\n"), start=1)
+    return [(f"line {number}", line.strip()) for number, line in lines if line.strip()]

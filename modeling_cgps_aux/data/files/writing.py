@@ -1,0 +1,42 @@
+"""Writing examples with their streams, in a form that reads back the same."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...markup import spreadsheet
+from ...models.configuration_cgps import Value
+from ...models.errors import InputError
+from ..examples import Example
+from ..writing import write_text
+from .cells import cell_tokens
+from .reading import TABLE_SUFFIXES
+
+
+def write_pairs(path: Path, examples: Sequence[Example]) -> None:
+    """CSV or TSV if the name says so, and otherwise JSON Lines."""
+    rows, suffix = [example.to_row() for example in examples], path.suffix.lower()
+    if suffix in (".gz", ".parquet", ".xlsx"):
+        raise InputError(f"Cannot write {suffix} files. Name a .jsonl, .csv or .tsv file.")
+    if suffix not in TABLE_SUFFIXES:
+        write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        return
+    if any("grid" in row for row in rows):
+        raise InputError("A table cannot hold these examples' grids. Name a .jsonl file.")
+    text, names = io.StringIO(), list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text, names, delimiter=TABLE_SUFFIXES[suffix], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _cell(items) for name, items in row.items()} for row in rows)
+    write_text(path, text.getvalue())
+
+
+def _cell(items: Sequence[Value]) -> str:
+    """Plain text, or a list where that would split otherwise or be a spreadsheet's formula."""
+    tokens = [items] if isinstance(items, str) else [str(item) for item in items]
+    text = " ".join(tokens)
+    is_plain = (
+        not text.startswith("[") and cell_tokens(text) == tokens and spreadsheet(text) == text
+    )
+    return text if is_plain else json.dumps(tokens, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""One family for each kind of model."""

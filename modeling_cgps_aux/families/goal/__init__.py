@@ -1,0 +1,1 @@
+"""Models that find the cells that a mission names."""

@@ -1,0 +1,1 @@
+"""Word-level models that turn a command into a sequence."""

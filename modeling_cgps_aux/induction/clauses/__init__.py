@@ -1,0 +1,1 @@
+"""Induction for outputs that are a row of clauses, each a unit repeated."""

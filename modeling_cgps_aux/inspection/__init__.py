@@ -1,0 +1,1 @@
+"""Looking inside a model, as data, figures and HTML."""

@@ -1,0 +1,82 @@
+"""Looking inside a goal model: its word-attribute correlations, and its map of a scene."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..data.scenes import Scenes
+from ..models.errors import InputError
+from ..models.goal_finding import GoalFinder, best_cells, chances
+from ..models.goal_scorers import CosineScorer, PlainScorer
+from ..models.processing_cgps import CommandReader
+from ..tasks.goal_task import GoalTask
+from ..tasks.world import Glyph
+
+
+@dataclass
+class Heatmap:
+    title: str
+    words: list[str]
+    attributes: list[str]
+    cosines: np.ndarray  # (words, attributes)
+
+
+@dataclass
+class GoalView:
+    mission: str
+    chances: np.ndarray  # (W, H)
+    best: list[list[int]]  # the cells that are tied for the highest
+    glyphs: list[list[tuple[str, str]]]  # by x, then y: a cell's text and colour
+    route: np.ndarray | None  # (steps, 3) poses, where the task can act
+
+
+def cosine_scorer(model: PreTrainedModel) -> CosineScorer | None:
+    return next((part for part in model.modules() if isinstance(part, CosineScorer)), None)
+
+
+def heatmap(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Heatmap:
+    """A plain model has a column for each kind of cell; of those, the ones that words spell."""
+    config, ids = model.config, CommandReader(tokenizer, model.config).ids
+    if (scorer := cosine_scorer(model)) is None:
+        raise InputError("This model has no correlations of words with attributes.")
+    cosines = scorer.correlations().detach().float().cpu().numpy()
+    values = [factor["values"] for factor in config.factors[: len(scorer.sizes)]]
+    if is_plain := isinstance(scorer, PlainScorer):
+        kinds = list(product(*values))
+        kept = [index for index, kind in enumerate(kinds) if ids.keys() >= set(kind)]
+        columns = {index: " ".join(kinds[index]) for index in kept or range(len(kinds))}
+    else:
+        columns = dict(enumerate(value for factor in values for value in factor))
+    # Words that are spelled like an attribute come first and in its order, to make a diagonal.
+    order = {value: rank for rank, value in enumerate(v for factor in values for v in factor)}
+    words = sorted(ids, key=lambda word: order.get(word, len(order)))
+    rows = [ids[word] for word in words]
+    title = ("plain" if is_plain else "factored") + (" with L1" if config.sparsity else "")
+    return Heatmap(title, words, list(columns.values()), cosines[np.ix_(rows, list(columns))])
+
+
+def view_mission(
+    finder: GoalFinder, task: GoalTask, scenes: Scenes, mission: str, number: int = 1
+) -> GoalView:
+    """The mission in one of `scenes`, which are numbered from the one whose own is most like it."""
+    ids = finder.reader.ids
+    typed = set(finder.reader.encode(mission))
+    shared = [len(typed.intersection(map(ids.get, own.split()))) for own in scenes.missions]
+    ranked = np.argsort(-np.array(shared), kind="stable")
+    scene = scenes.select([ranked[(number - 1) % len(ranked)]])
+
+    logits = finder.logits([mission], scene.grids)
+    return GoalView(
+        mission,
+        chances(logits[0]),
+        best_cells(logits[0]),
+        glyphs_of(scene.grids[0], task.glyph),
+        task.routes(scene, logits)[0] if task.routes else None,
+    )
+
+
+def glyphs_of(grid: np.ndarray, glyph: Glyph | None) -> list[list[tuple[str, str]]]:
+    glyph = glyph or (lambda cell: (",".join(map(str, cell)), "black"))
+    return [[glyph(cell) for cell in column] for column in grid.tolist()]

@@ -1,0 +1,130 @@
+"""A prediction as HTML. Every word passes through `escape`, whoever typed it or trained on it."""
+
+from collections.abc import Sequence
+from html import escape
+from itertools import groupby, pairwise
+
+from ..models.prediction import Prediction
+from ..tasks.task import Pose, Task
+from .attention import Explanation
+
+MAX_WORDS = 60
+STYLE = """<style>
+.cgps h3 { margin: 1.1em 0 .4em; font-size: 1em }
+.cgps .flow { display: flex; flex-wrap: wrap; gap: .6em; align-items: flex-start }
+.cgps .clause { border: 2px solid #3b82f6; border-radius: 8px; padding: .5em; max-width: 100% }
+.cgps .clause:nth-child(even) { border-color: #f59e0b }
+.cgps .scroll { overflow-x: auto; max-width: 100% }
+.cgps table { border-collapse: collapse; margin: 0; width: auto; font: 12px monospace }
+.cgps table, .cgps tr, .cgps td, .cgps th { border: none !important }
+.cgps td, .cgps th { padding: 2px 6px !important; white-space: nowrap }
+.cgps th { font-weight: normal; text-align: right; opacity: .75 }
+.cgps .repeat { background: rgba(127, 127, 127, .12); border-radius: 6px }
+.cgps .heat td { width: 16px; min-width: 16px; height: 16px; padding: 0 !important }
+.cgps .heat th.step { writing-mode: vertical-rl; padding: 4px 0 !important; font-size: 10px }
+.cgps .path { width: auto; max-width: 100% }
+.cgps .moves { stroke: #3b82f6; stroke-opacity: .55; stroke-width: .14; stroke-linecap: round }
+.cgps .error { color: #dc2626 }
+</style>"""
+
+
+def page(body: str) -> str:
+    return f'{STYLE}<div class="cgps">{body}</div>'
+
+
+def words_html(words: Sequence[str]) -> str:
+    more = f", and {len(words) - MAX_WORDS} more" if len(words) > MAX_WORDS else ""
+    return f"<small>The model knows: {escape(', '.join(words[:MAX_WORDS]))}{more}.</small>"
+
+
+def error_html(message: str) -> str:
+    return page(f'<p class="error" role="alert">{escape(message)}</p>')
+
+
+def actions_html(found: Prediction, task: Task | None = None) -> str:
+    segments = task.segments(found.aux) if task and task.segments else None
+    parts = [f"<h3>{len(found.tokens)} actions for “{escape(found.source)}”</h3>"]
+    if found.truncated:
+        parts.append('<p class="error">The output was cut at the length limit.</p>')
+    return "".join([*parts, _actions(found, segments or [(0, 0)] * len(found.tokens))])
+
+
+def explanation_html(explanation: Explanation, task: Task | None) -> str:
+    found = explanation.prediction
+    parts = [actions_html(found, task)]
+    if task and task.route:
+        parts.append(f"<h3>Path</h3>{_path(task.route(found.tokens))}")
+    if explanation.attention:
+        maps = (
+            heat_table(title, weights.T.tolist(), explanation.words, found.tokens)
+            for title, weights in explanation.attention.items()
+        )
+        parts.append(f'<h3>Attention of each head</h3><div class="flow">{"".join(maps)}</div>')
+    return page("".join(parts))
+
+
+def _row(title: str, cells: str) -> str:
+    return f"<tr><th>{escape(title)}</th>{cells}</tr>"
+
+
+def _actions(found: Prediction, segments: Sequence[tuple[int, int]]) -> str:
+    """A box for each clause, and within it a table for each repetition."""
+    rows: dict[str, Sequence[object]] = {"action": found.tokens, **found.aux}
+
+    def repetition(steps: list[int]) -> str:
+        lines = (
+            _row(name, "".join(f"<td>{escape(str(values[i]))}</td>" for i in steps))
+            for name, values in rows.items()
+        )
+        return f'<div class="repeat scroll"><table>{"".join(lines)}</table></div>'
+
+    clauses = (
+        "".join(repetition(list(steps)) for _, steps in groupby(clause, key=segments.__getitem__))
+        for _, clause in groupby(range(len(segments)), key=lambda step: segments[step][0])
+    )
+    boxes = "".join(f'<div class="clause flow">{clause}</div>' for clause in clauses)
+    return f'<div class="flow">{boxes}</div>'
+
+
+def _path(poses: Sequence[Pose]) -> str:
+    xs, ys, last = [pose.x for pose in poses], [pose.y for pose in poses], poses[-1]
+    left, top, width, height = (
+        min(xs) - 1,
+        min(ys) - 1,
+        max(xs) - min(xs) + 2,
+        max(ys) - min(ys) + 2,
+    )
+    dots = "".join(
+        f'<circle cx="{x}" cy="{y}" r=".04" fill="gray"/>'
+        for x in range(left, left + width + 1)
+        for y in range(top, top + height + 1)
+    )
+    # Each move is see-through, so a stretch that is walked again is darker.
+    moves = "".join(
+        f'<line x1="{a.x}" y1="{a.y}" x2="{b.x}" y2="{b.y}"/>'
+        for a, b in pairwise(poses)
+        if a[:2] != b[:2]
+    )
+    box = f"{left - 0.2} {top - 0.2} {width + 0.4} {height + 0.4}"
+    return (
+        f'<svg class="path" role="img" aria-label="The path" viewBox="{box}" '
+        f'style="height: {min(44 * height, 320)}px">{dots}<g class="moves">{moves}</g>'
+        '<circle r=".3" fill="none" stroke="#16a34a" stroke-width=".07"/>'
+        '<path d="M0 -.26 L.18 .18 L-.18 .18 Z" fill="#dc2626" '
+        f'transform="translate({last.x} {last.y}) rotate({90 * last.heading})"/>'
+        "</svg><small>The ring is the start, facing up. The arrow is the end.</small>"
+    )
+
+
+def heat_table(
+    title: str, weights: list[list[float]], rows: Sequence[str], columns: Sequence[str]
+) -> str:
+    def cells(row: list[float]) -> str:
+        return "".join(
+            f'<td title="{w:.2f}" style="background: rgba(37, 99, 235, {w:.2f})"></td>' for w in row
+        )
+
+    body = "".join(_row(word, cells(row)) for word, row in zip(rows, weights, strict=True))
+    steps = "".join(f'<th class="step">{escape(token)}</th>' for token in columns)
+    table = f"<caption>{escape(title)}</caption>{body}{_row('', steps)}"
+    return f'<div class="scroll"><table class="heat">{table}</table></div>'

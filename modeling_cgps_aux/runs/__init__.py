@@ -1,0 +1,1 @@
+"""One whole run: its settings, presets, restarts and folder."""

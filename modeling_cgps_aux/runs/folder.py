@@ -1,0 +1,134 @@
+"""A run's output folder: claiming it, finding where to resume, and filling it at the end."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+
+from ..checkpoints.record import RECORD_NAME, RunRecord
+from ..data.text import read_json
+from ..data.writing import sync, write_text
+from ..models.errors import InputError
+from ..training.checkpoints import STAGING
+
+LOCK_NAME = ".lock"
+FILLED_NAME = ".filled-streams-{}.json"  # one for each restart
+
+
+class RunInUse(InputError):
+    """Another process holds the folder."""
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return path.is_dir() and re.fullmatch(rf"{PREFIX_CHECKPOINT_DIR}-\d+", path.name) is not None
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record_path = path / RECORD_NAME
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        """Trainer's own, oldest first. A copy that the user has named otherwise is theirs."""
+        found = [path for path in self.path.glob("*") if _is_checkpoint(path)]
+        return sorted(found, key=lambda path: int(path.name.rpartition("-")[2]))
+
+    def earlier_record(self, record: RunRecord) -> RunRecord | None:
+        """The record of this same run, if the folder has one. Any other content is refused."""
+        if self.record_path.is_file():
+            earlier = RunRecord.load(self.record_path)
+            if not earlier.scores and not self.checkpoints:
+                return None  # it failed before it had anything to lose
+            if difference := earlier.difference(record):
+                raise InputError(
+                    f"{self.path} holds another run ({difference}). Choose another --output_dir."
+                )
+            return earlier
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Choose another --output_dir.")
+        if self.path.is_dir() and any(
+            not entry.name.startswith(".") for entry in self.path.iterdir()
+        ):
+            raise InputError(
+                f"{self.path} is not empty, and holds no run. Choose another --output_dir."
+            )
+        return None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / LOCK_NAME).acquire(blocking=False)
+        except Timeout:
+            raise RunInUse(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        with lock:
+            yield
+
+    def resume_point(
+        self, asked: str | bool | None, record: RunRecord
+    ) -> tuple[Path | None, RunRecord]:
+        """The checkpoint that `--resume_from_checkpoint` means, and the record to go on with.
+
+        By default it is the folder's last, if it has one. It must come from the same run: weights
+        from another split would have seen this one's test pairs.
+        """
+        if isinstance(asked, str):
+            checkpoint = Path(asked).expanduser().resolve()
+            if not (_is_checkpoint(checkpoint) and (checkpoint.parent / RECORD_NAME).is_file()):
+                raise InputError(f"{asked} is not a checkpoint-N folder beside a {RECORD_NAME}.")
+        elif asked and not self.checkpoints:
+            raise InputError(f"{self.path} has no checkpoint to resume from.")
+        elif asked is False or not self.checkpoints:
+            return None, record
+        else:
+            checkpoint = self.checkpoints[-1]
+
+        origin = RunRecord.load(checkpoint.parent / RECORD_NAME)
+        was, now = (run.environment["processes"] for run in (origin, record))
+        difference = origin.difference(record)
+        if difference is None and was != now:  # the batch of an update would change
+            difference = f"it had {was} process(es), and now has {now}"
+        if difference:
+            raise InputError(f"{checkpoint} is from another run ({difference}).")
+        progress = ("restarts", "deepenings", "saved_seconds")
+        return checkpoint, replace(record, **{name: getattr(origin, name) for name in progress})
+
+    def save_filled_streams(self, restart: int, filled: dict[int, Any]) -> None:
+        """Keep the labels that this attempt trains on, as the model that made them is dropped."""
+        path = self.path / FILLED_NAME.format(restart)
+        if filled:
+            write_text(path, json.dumps(filled))
+        else:
+            path.unlink(missing_ok=True)
+
+    def filled_streams(self, restart: int) -> dict[int, Any]:
+        path = self.path / FILLED_NAME.format(restart)
+        return {int(row): aux for row, aux in read_json(path).items()} if path.is_file() else {}
+
+    def drop_checkpoints(self) -> None:
+        for checkpoint in self.checkpoints:
+            shutil.rmtree(self.path / STAGING, ignore_errors=True)
+            shutil.rmtree(checkpoint.rename(self.path / STAGING))  # so no half of one is left
+
+    @contextmanager
+    def finishing(self) -> Iterator[Path]:
+        """A folder for the final files, which move into place once all are written."""
+        staging = self.path / STAGING
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        yield staging
+        # The record goes last, as its scores are what marks the run as finished.
+        for file in sorted(staging.iterdir(), key=lambda file: file.name == RECORD_NAME):
+            sync(file)
+            file.replace(self.path / file.name)
+        staging.rmdir()

@@ -1,0 +1,103 @@
+"""One whole run: plan, train, score, save."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers.trainer import TRAINER_STATE_NAME
+
+from ..checkpoints.progress_bars import slow_work_bars_only
+from ..checkpoints.record import RECORD_NAME, RunRecord, shareable
+from ..checkpoints.remote_code import add_code
+from ..data.writing import write_json, write_text
+from ..families.plan import Plan
+from ..hub.uploads import Uploads
+from ..tasks.arguments import OWN_DATA
+from ..training.base_trainer import BaseTrainer
+from ..training.checkpoints import require_whole, saving_in
+from .environment import describe_environment
+from .folder import RunFolder
+from .planning import make_plan
+from .restarts import fit, try_arguments
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class RunResult:
+    output_dir: Path
+    record: RunRecord
+    example: str  # a command that the model can read
+    is_main_process: bool
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return self.record.scores
+
+
+@slow_work_bars_only()
+def train(**settings: Any) -> RunResult:
+    """Train, score and save a model. The keywords are the flags of `cgps train`.
+
+    Python may also give `train_dataset`, `eval_dataset` and `test_dataset`, each a `Dataset` or a
+    list of rows, and a function as `labeller`.
+
+    An unfinished run of the same settings in `output_dir` is resumed, and a finished one returned.
+    """
+    plan = make_plan(settings)
+    folder = RunFolder(Path(plan.settings.get("output_dir") or _default_folder(plan)).expanduser())
+    resume = plan.settings.get("resume_from_checkpoint")
+
+    # All that can be refused is refused here, before anything is written.
+    trial = try_arguments(plan)
+    record = RunRecord(
+        overrides=shareable(plan.overrides),
+        settings=shareable(plan.settings),
+        data=plan.describe_data(),
+        environment=describe_environment(trial.args.device, trial.args.world_size),
+    )
+    is_finished = bool((folder.earlier_record(record) or record).scores)
+    if not is_finished and (checkpoint := folder.resume_point(resume, record)[0]):
+        require_whole(checkpoint)
+    is_main, wait_for_everyone = trial.is_world_process_zero(), trial.accelerator.wait_for_everyone
+    pushes = is_main and plan.settings.get("push_to_hub")
+    uploads = [Uploads(plan.settings, folder.path)] if pushes else []
+
+    with folder.locked() if is_main else nullcontext():
+        wait_for_everyone()
+        if (earlier := folder.earlier_record(record)) and earlier.scores:
+            logger.info("%s already holds this run, finished.", folder.path)
+            record = earlier
+        else:
+            checkpoint, record = folder.resume_point(resume, record)
+            wait_for_everyone()
+            about_data = plan.report_data()
+            trainer, scores = fit(plan, folder, record, checkpoint, uploads)
+            record.scores = scores | plan.score_held_out(trainer) | about_data
+            if is_main:
+                _save(trainer, plan, folder, record)
+        wait_for_everyone()
+    for upload in uploads:
+        upload.finish()
+    return RunResult(folder.path, record, plan.example, is_main)
+
+
+def _default_folder(plan: Plan) -> Path:
+    task = plan.run.task.replace("/", "-").replace(":", "-")
+    if task == OWN_DATA:
+        task = Path(plan.run.train_file or plan.run.dataset_name or task).name.partition(".")[0]
+    return Path("runs") / f"{task}-{Path(plan.settings['preset']).stem}-seed{plan.settings['seed']}"
+
+
+def _save(trainer: BaseTrainer, plan: Plan, folder: RunFolder, record: RunRecord) -> None:
+    card = plan.write_card(record, trainer.model)
+    with saving_in(folder.path), folder.finishing() as staging:
+        trainer.model.save_pretrained(staging)
+        plan.tokenizer.save_pretrained(staging)
+        trainer.state.save_to_json(str(staging / TRAINER_STATE_NAME))
+        write_json(staging / "all_results.json", record.scores)
+        add_code(staging)
+        write_text(staging / "README.md", card)
+        record.save(staging / RECORD_NAME)

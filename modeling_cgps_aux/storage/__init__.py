@@ -1,1 +1,0 @@
-"""Files of any kind. Those of pairs are in `tasks/files`."""

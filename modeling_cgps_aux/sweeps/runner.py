@@ -1,0 +1,126 @@
+"""Running a sweep's unfinished runs, each in a process of its own."""
+
+import logging
+import multiprocessing
+import os
+import shutil
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from ..checkpoints.record import RECORD_NAME, RunRecord
+from ..models.errors import InputError
+from ..runs.folder import RunFolder, RunInUse
+from ..runs.planning import data_key, make_plan
+from ..runs.run import train
+from .sweep import Run
+
+logger = logging.getLogger(__name__)
+
+TAKEN = 75  # a worker's exit status when another runner has its run
+
+
+@dataclass
+class Outcome:
+    failed: dict[str, str] = field(default_factory=dict)  # run -> the last line of its log
+    taken: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Runner:
+    records_dir: Path
+    runs_dir: Path
+    data_dir: str | None = None
+    workers: int = 1
+
+    def unfinished(self, runs: Sequence[Run]) -> list[Run]:
+        """The runs with no record, or with one made from other data. Bad settings raise here."""
+        data: dict[str, Any] = {}
+        left = []
+        for run in tqdm(runs, "Checking", leave=False, delay=2):
+            if (key := data_key(run.overrides)) not in data:
+                data[key] = make_plan(self._settings(run)).describe_data()
+            path = self.records_dir / f"{run.name}.json"
+            if not path.is_file() or RunRecord.load(path).data != data[key]:
+                left.append(run)
+                self._set_aside_if_stale(run, data[key])
+        return left
+
+    def _set_aside_if_stale(self, run: Run, data: dict[str, Any]) -> None:
+        folder = self.runs_dir / run.name
+        if (folder / RECORD_NAME).is_file() and RunRecord.load(folder / RECORD_NAME).data != data:
+            with RunFolder(folder).locked():
+                aside = tempfile.mkdtemp(prefix=f"{run.name}-old-data-", dir=self.runs_dir)
+                shutil.move(folder, aside)
+            logger.warning(
+                "The data of %s has changed. Its old folder is now in %s.", run.name, aside
+            )
+
+    def run(self, runs: Sequence[Run]) -> Outcome:
+        self.runs_dir.mkdir(parents=True, exist_ok=True)
+        # A fork server imports torch and Trainer once for all runs.
+        method = (
+            "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+        )
+        context: Any = multiprocessing.get_context(method)
+        context.set_forkserver_preload([__name__])
+
+        waiting, outcome = deque(runs), Outcome()
+        active: dict[Any, tuple[Any, Run]] = {}
+        try:
+            with tqdm(
+                desc="Runs", total=len(runs), unit="run", smoothing=0, disable=not runs
+            ) as bar:
+                while waiting or active:
+                    while waiting and len(active) < self.workers:
+                        run = waiting.popleft()
+                        process = context.Process(target=self._work, args=(run,))
+                        process.start()
+                        active[process.sentinel] = (process, run)
+                    for sentinel in wait(list(active)):
+                        process, run = active.pop(sentinel)
+                        process.join()
+                        self._note(outcome, run, process.exitcode)
+                        bar.update()
+        finally:
+            for process, _ in active.values():
+                process.terminate()  # on which it saves a checkpoint
+            for process, _ in active.values():
+                process.join()
+        return outcome
+
+    def _note(self, outcome: Outcome, run: Run, status: int) -> None:
+        if status == TAKEN:
+            outcome.taken.append(run.name)
+        elif status < 0:
+            outcome.failed[run.name] = f"killed by signal {-status}"
+        elif status:
+            lines = self.log_path(run.name).read_text(errors="replace").strip().splitlines()
+            outcome.failed[run.name] = lines[-1] if lines else f"exit status {status}"
+
+    def log_path(self, name: str) -> Path:
+        return self.runs_dir / f"{name}.log"
+
+    def _settings(self, run: Run) -> dict[str, Any]:
+        data = {"data_dir": self.data_dir} if self.data_dir else {}
+        return run.overrides | data | {"output_dir": str(self.runs_dir / run.name)}
+
+    def _work(self, run: Run) -> None:
+        with self.log_path(run.name).open("a") as log:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(log.fileno(), stream.fileno())
+        torch.set_num_threads(1)
+        try:
+            train(**self._settings(run)).record.save(self.records_dir / f"{run.name}.json")
+        except RunInUse:
+            sys.exit(TAKEN)
+        except (InputError, FloatingPointError, KeyboardInterrupt) as error:
+            sys.exit(str(error))
