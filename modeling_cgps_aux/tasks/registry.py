@@ -9,7 +9,7 @@ from ..data.examples import Splits, as_examples
 from ..models.errors import InputError, unknown
 from ..plugins import import_object
 from ..streams import Labeller, label, positions
-from . import babyai, cogs, gscan, scan
+from . import babyai, cogs, gscan, languages, scan
 from .goal_task import GoalTask
 from .task import Task
 
@@ -21,6 +21,7 @@ TASKS: dict[str, Task | GoalTask] = {
     "cogs": cogs.TASK,
     "babyai/goto_local": babyai.TASK,
     **gscan.TASKS,
+    **languages.TASKS,
 }
 DEFAULT_TASK = "scan/length"
 

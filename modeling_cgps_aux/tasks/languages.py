@@ -1,28 +1,37 @@
-"""Seeded command languages: clauses joined by conjunctions, each clause a unit repeated."""
+"""Unlabelled tasks on which to try induction: generated languages, and SCAN disguised."""
 
 import random
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from pathlib import Path
 
-from modeling_cgps_aux import Example, Task
-from modeling_cgps_aux.tasks.scan.splits import load_split
+from ..data.examples import Example, Splits
+from . import scan
+from .scan.splits import load_split
+from .task import Task
 
 # A manner's unit, over the verb's token (V) and the direction's (D).
 MANNERS = ["DDV", "DVD", "VDD", "DVDV", "VDVDVD", "DVV", "DDVDDV"]
+# The most clauses in a command, and the number of conjunctions, of `languages/0`, `languages/1`...
+SHAPES = [(2, 2), (2, 2), (2, 2), (3, 1), (3, 1), (3, 2), (3, 2), (4, 2)]
+DRAWS = 10_000  # a task has fewer pairs than this, as repeats are dropped
 
 
 @dataclass
 class Language:
-    verbs: dict
-    directions: dict
-    manners: dict  # word, or None for no word -> unit
-    counts: dict  # likewise -> repeats
-    conjunctions: dict  # word -> whether its right side runs first; the loosest comes first
-    slots: list  # the order of a clause's words
+    """Clauses joined by conjunctions, each clause a unit repeated. A word may be "", and unsaid."""
+
+    verbs: dict[str, str]
+    directions: dict[str, str]
+    manners: dict[str, str]  # word -> unit
+    counts: dict[str, int]  # word -> repeats
+    conjunctions: dict[str, bool]  # word -> whether its right side runs first; the loosest is first
+    slots: list[str]  # the order of a clause's words
     most_clauses: int
 
     @classmethod
-    def draw(cls, seed, most_clauses=2, conjunctions=2):
+    def draw(cls, seed: int, most_clauses: int = 2, conjunctions: int = 2) -> "Language":
         rng = random.Random(seed)
         names = ["".join(parts) for parts in product("bdfgklmnprstvz", "aeiou", "klmnpx")]
         words = iter(rng.sample(names, 40))
@@ -30,27 +39,31 @@ class Language:
         return cls(
             verbs={next(words): next(words).upper() for _ in range(rng.randint(3, 5))},
             directions={next(words): next(words).upper() for _ in range(rng.randint(2, 3))},
-            manners={None: rng.choice(["DV", "VD"])}
+            manners={"": rng.choice(["DV", "VD"])}
             | {next(words): unit for unit in rng.sample(MANNERS, 2)},
-            counts={None: 1} | {next(words): n for n in rng.sample(range(2, 6), rng.randint(2, 3))},
+            counts={"": 1} | {next(words): n for n in rng.sample(range(2, 6), rng.randint(2, 3))},
             conjunctions={next(words): first == bool(i % 2) for i in range(conjunctions)},
             slots=rng.sample(["verb", "direction", "manner", "count"], 4),
             most_clauses=most_clauses,
         )
 
-    def clause(self, rng):
+    def clause(self, rng: random.Random) -> tuple[list[str], list[str], int]:
+        """Its words, its unit's tokens, and how many times the unit is said."""
         chosen = {
             "verb": rng.choice(list(self.verbs)),
-            "direction": rng.choice([None, *self.directions, *self.directions]),
+            "direction": rng.choice(["", *self.directions, *self.directions]),
             "count": rng.choice(list(self.counts)),
         }
         chosen["manner"] = chosen["direction"] and rng.choice(list(self.manners))
-        tokens = {"V": self.verbs[chosen["verb"]], "D": self.directions.get(chosen["direction"])}
+        tokens = {
+            "V": self.verbs[chosen["verb"]],
+            "D": self.directions.get(chosen["direction"], ""),
+        }
         unit = self.manners[chosen["manner"]] if chosen["direction"] else "V"
         words = [chosen[slot] for slot in self.slots if chosen[slot]]
         return words, [tokens[letter] for letter in unit], self.counts[chosen["count"]]
 
-    def order(self, clauses, joints):
+    def order(self, clauses: list[int], joints: list[str]) -> list[int]:
         for word, swaps in self.conjunctions.items():
             if word in joints:
                 cut = joints.index(word)
@@ -59,7 +72,7 @@ class Language:
                 return right + left if swaps else left + right
         return clauses
 
-    def example(self, rng):
+    def example(self, rng: random.Random) -> Example:
         """A pair with its true streams."""
         sizes = range(1, self.most_clauses + 1)
         (size,) = rng.choices(sizes, [size**2 for size in sizes])
@@ -79,18 +92,18 @@ class Language:
             source, target, dict(zip(("clause", "repeats", "steps"), streams, strict=True))
         )
 
-    def sample(self, rows, seed=0):
+    def sample(self, rows: int, seed: int = 0) -> list[Example]:
         rng = random.Random(seed)
         return list({row.pair: row for row in (self.example(rng) for _ in range(rows))}.values())
 
 
-def unlabelled(examples):
+def unlabelled(examples: list[Example]) -> list[Example]:
     return [replace(example, aux={}) for example in examples]
 
 
-def corrupted(examples, share, seed=0):
+def corrupted(examples: list[Example], share: float) -> list[Example]:
     """Some outputs get a token changed, dropped or added, or are another row's."""
-    rng = random.Random(seed)
+    rng = random.Random(0)
     tokens = sorted({token for example in examples for token in example.target})
     result = unlabelled(examples)
     for row in rng.sample(range(len(result)), round(share * len(result))):
@@ -104,9 +117,9 @@ def corrupted(examples, share, seed=0):
     return result
 
 
-def nested(language, rows, seed=0):
-    """Outside the shape: one more word repeats all that comes before it, conjunctions included."""
-    rng, pairs = random.Random(seed), {}
+def nested(language: Language, rows: int) -> list[Example]:
+    """One more word repeats all that comes before it, conjunctions included."""
+    rng, pairs = random.Random(0), {}
     for _ in range(rows):
         inner, last = language.example(rng), replace(language, most_clauses=1).example(rng)
         source, target = [*inner.source, "again"], list(inner.target) * 2
@@ -116,8 +129,8 @@ def nested(language, rows, seed=0):
     return list(pairs.values())
 
 
-def length_split(examples):
-    """A task with no labels, whose test set is the tenth with the longest outputs."""
+def _length_split(examples: list[Example]) -> Splits:
+    """The test set is the tenth with the longest outputs."""
     limit = sorted(len(row.target) for row in examples)[len(examples) * 9 // 10]
     rows = unlabelled(examples)
     return {
@@ -126,30 +139,33 @@ def length_split(examples):
     }
 
 
-def renamed(splits):
+def _renamed_scan(name: str, data_dir: Path | None) -> Splits:
     """Every word and token gets a meaningless name, in another alphabetical order."""
+    splits = load_split(name, data_dir)
     words = sorted({word for row in splits["train"] for word in (*row.source, *row.target)})
     numbers = random.Random(0).sample(range(100, 1000), len(words))
     names = {word: f"w{number}" for word, number in zip(words, numbers, strict=True)}
     return {
-        split: [Example(*([names[word] for word in side] for side in row.pair)) for row in rows]
+        split: [
+            Example([names[w] for w in row.source], [names[w] for w in row.target]) for row in rows
+        ]
         for split, rows in splits.items()
     }
 
 
-def with_errors(splits):
+def _corrupted_scan(name: str, data_dir: Path | None) -> Splits:
+    splits = load_split(name, data_dir)
     return splits | {"train": corrupted(splits["train"], 0.02)}
 
 
-renamed_mcd2 = Task(lambda data_dir: renamed(load_split("mcd2", data_dir)))
-corrupted_mcd2 = Task(lambda data_dir: with_errors(load_split("mcd2", data_dir)))
-corrupted_length = Task(lambda data_dir: with_errors(load_split("length", data_dir)))
-nested_repeats = Task(lambda _: length_split(nested(Language.draw(0), 10_000)))
+def _numbered(seed: int, data_dir: Path | None) -> Splits:
+    return _length_split(Language.draw(seed, *SHAPES[seed]).sample(DRAWS))
 
 
-def __getattr__(name):
-    """`languages:seed7_clauses3_conjunctions1` is a task."""
-    if not name.startswith("seed"):
-        raise AttributeError(name)
-    numbers = [int(part.lstrip("abcdefghijklmnopqrstuvwxyz")) for part in name.split("_")]
-    return Task(lambda _: length_split(Language.draw(*numbers).sample(10_000)))
+TASKS = {
+    **{f"languages/{seed}": Task(partial(_numbered, seed)) for seed in range(len(SHAPES))},
+    "languages/nested": Task(lambda _: _length_split(nested(Language.draw(0), DRAWS))),
+    "languages/renamed_mcd2": Task(partial(_renamed_scan, "mcd2"), credit=scan.CREDIT),
+    "languages/corrupted_mcd2": Task(partial(_corrupted_scan, "mcd2"), credit=scan.CREDIT),
+    "languages/corrupted_length": Task(partial(_corrupted_scan, "length"), credit=scan.CREDIT),
+}
