@@ -7,7 +7,7 @@ from typing import Any
 
 from ..data.text import read_json_rows
 from ..families.saved_model import HeldOut
-from ..inspection.walks import view_walk
+from ..inspection.goal_views import view_walk
 from ..models.errors import unknown
 from ..models.prediction import Command, Grounded, Predictor
 from ..tasks.own_data import world_splits

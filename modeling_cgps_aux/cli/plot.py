@@ -9,8 +9,7 @@ from ..data.text import read_json
 from ..families.saved_model import evaluate_saved
 from ..inspection.attention import explain, word_embeddings
 from ..inspection.figures import save_figure
-from ..inspection.goal_views import heatmap, view_mission
-from ..inspection.walks import view_walk
+from ..inspection.goal_views import heatmap, view_mission, view_walk
 from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder
 from ..models.modeling_goal import GoalModel
@@ -44,7 +43,7 @@ def run(argv: list[str]) -> int:
 
 
 def _draw(args: argparse.Namespace) -> "Figure":
-    from ..inspection import goal_plots, plots  # once save_figure has found matplotlib
+    from ..inspection import plots  # once save_figure has found matplotlib
 
     if args.kind == "curves":
         return plots.curves_figure(
@@ -52,17 +51,17 @@ def _draw(args: argparse.Namespace) -> "Figure":
         )
     if args.kind == "heatmaps":
         checkpoints = (load_checkpoint(name, args.device) for name in (args.model, *args.more))
-        return goal_plots.heatmaps_figure([heatmap(*checkpoint) for checkpoint in checkpoints])
+        return plots.heatmaps_figure([heatmap(*checkpoint) for checkpoint in checkpoints])
     model, tokenizer = load_checkpoint(args.model, args.device)
     if args.kind == "goal" and isinstance(model, GoalModel):
         finder, samples = GoalFinder(model, tokenizer), held_out(args).samples()
-        return goal_plots.goal_figure(view_mission(finder, *samples, args.more[0], args.scene))
+        return plots.goal_figure(view_mission(finder, *samples, args.more[0], args.scene))
     predictor = Predictor(model, tokenizer)
     if args.kind == "goal":
         if not predictor.reads_grid:
             raise InputError("The goal plot needs a model that reads a grid.")
         world = held_out(args).sequence_task.world
-        return goal_plots.goal_figure(view_walk(predictor, world, args.more[0], args.scene).view)
+        return plots.goal_figure(view_walk(predictor, world, args.more[0], args.scene).view)
     if args.kind == "attention":
         return plots.attention_figure(explain(predictor, args.more[0]))
     if args.kind == "embeddings":

@@ -10,10 +10,8 @@ from ..checkpoints.loading import find_record, load_checkpoint, locate
 from ..families.saved_model import HeldOut
 from ..hub.card import widget_commands
 from ..inspection.attention import explain
-from ..inspection.goal_html import goal_html
-from ..inspection.goal_views import Heatmap, cosine_scorer, heatmap, view_mission
-from ..inspection.html import error_html, explanation_html, words_html
-from ..inspection.walks import view_walk
+from ..inspection.goal_views import Heatmap, cosine_scorer, heatmap, view_mission, view_walk
+from ..inspection.html import error_html, explanation_html, goal_html, words_html
 from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder
 from ..models.modeling_goal import GoalModel

@@ -1,4 +1,4 @@
-"""Looking inside a goal model: its word-attribute correlations, and its map of a scene."""
+"""Looking inside a model of grids: its word-attribute correlations, and its map of a scene."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -10,9 +10,10 @@ from ..data.scenes import Scenes
 from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder, best_cells, chances
 from ..models.goal_scorers import CosineScorer, PlainScorer
+from ..models.prediction import Grounded, Prediction, Predictor
 from ..models.processing_cgps import CommandReader
 from ..tasks.goal_task import GoalTask
-from ..tasks.world import Glyph
+from ..tasks.world import Glyph, World
 
 
 @dataclass
@@ -30,6 +31,13 @@ class GoalView:
     best: list[list[int]]  # the cells that are tied for the highest
     glyphs: list[list[tuple[str, str]]]  # by x, then y: a cell's text and colour
     route: np.ndarray | None  # (steps, 3) poses, where the task can act
+
+
+@dataclass
+class Walk:
+    command: Grounded
+    prediction: Prediction
+    view: GoalView
 
 
 def cosine_scorer(model: PreTrainedModel) -> CosineScorer | None:
@@ -72,11 +80,28 @@ def view_mission(
         mission,
         chances(logits[0]),
         best_cells(logits[0]),
-        glyphs_of(scene.grids[0], task.glyph),
+        _glyphs(scene.grids[0], task.glyph),
         task.routes(scene, logits)[0] if task.routes else None,
     )
 
 
-def glyphs_of(grid: np.ndarray, glyph: Glyph | None) -> list[list[tuple[str, str]]]:
+def view_walk(predictor: Predictor, world: World | None, command: str, number: int = 1) -> Walk:
+    """The command in one of the scenes that the task can draw for it, which are numbered."""
+    words = [predictor.words[index] for index in predictor.reader.encode(command)[:-1]]
+    if world is None or world.stage is None:
+        raise InputError("The task cannot draw a scene for a command. Give a file with grids.")
+    staged = Grounded(command, world.stage(words, number).grid)
+    (found,) = predictor.stream([staged])
+    if found.error:
+        raise InputError(found.error)
+    chances = np.zeros(staged.grid.shape[:2])
+    if found.goal_logits is not None:
+        chances = found.goal_logits.flatten().softmax(0).numpy().reshape(chances.shape)
+    glyphs, route = _glyphs(staged.grid, world.glyph), world.route(staged.grid, found.tokens)
+    best = [found.goal] if found.goal else []
+    return Walk(staged, found, GoalView(command, chances, best, glyphs, route))
+
+
+def _glyphs(grid: np.ndarray, glyph: Glyph | None) -> list[list[tuple[str, str]]]:
     glyph = glyph or (lambda cell: (",".join(map(str, cell)), "black"))
     return [[glyph(cell) for cell in column] for column in grid.tolist()]

@@ -1,4 +1,4 @@
-"""A prediction as HTML. Every word passes through `escape`, whoever typed it or trained on it."""
+"""Predictions as HTML. Every word passes through `escape`, whoever typed it or trained on it."""
 
 from collections.abc import Sequence
 from html import escape
@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from ..models.prediction import Prediction
 from ..tasks.task import Pose, Task
 from .attention import Explanation
+from .goal_views import GoalView, Heatmap
 
 MAX_WORDS = 60
 STYLE = """<style>
@@ -28,7 +29,7 @@ STYLE = """<style>
 </style>"""
 
 
-def page(body: str) -> str:
+def _page(body: str) -> str:
     return f'{STYLE}<div class="cgps">{body}</div>'
 
 
@@ -38,10 +39,10 @@ def words_html(words: Sequence[str]) -> str:
 
 
 def error_html(message: str) -> str:
-    return page(f'<p class="error" role="alert">{escape(message)}</p>')
+    return _page(f'<p class="error" role="alert">{escape(message)}</p>')
 
 
-def actions_html(found: Prediction, task: Task | None = None) -> str:
+def _actions_html(found: Prediction, task: Task | None = None) -> str:
     segments = task.segments(found.aux) if task and task.segments else None
     parts = [f"<h3>{len(found.tokens)} actions for “{escape(found.source)}”</h3>"]
     if found.truncated:
@@ -51,16 +52,16 @@ def actions_html(found: Prediction, task: Task | None = None) -> str:
 
 def explanation_html(explanation: Explanation, task: Task | None) -> str:
     found = explanation.prediction
-    parts = [actions_html(found, task)]
+    parts = [_actions_html(found, task)]
     if task and task.route:
         parts.append(f"<h3>Path</h3>{_path(task.route(found.tokens))}")
     if explanation.attention:
         maps = (
-            heat_table(title, weights.T.tolist(), explanation.words, found.tokens)
+            _heat_table(title, weights.T.tolist(), explanation.words, found.tokens)
             for title, weights in explanation.attention.items()
         )
         parts.append(f'<h3>Attention of each head</h3><div class="flow">{"".join(maps)}</div>')
-    return page("".join(parts))
+    return _page("".join(parts))
 
 
 def _row(title: str, cells: str) -> str:
@@ -88,12 +89,8 @@ def _actions(found: Prediction, segments: Sequence[tuple[int, int]]) -> str:
 
 def _path(poses: Sequence[Pose]) -> str:
     xs, ys, last = [pose.x for pose in poses], [pose.y for pose in poses], poses[-1]
-    left, top, width, height = (
-        min(xs) - 1,
-        min(ys) - 1,
-        max(xs) - min(xs) + 2,
-        max(ys) - min(ys) + 2,
-    )
+    left, top = min(xs) - 1, min(ys) - 1
+    width, height = max(xs) - left + 1, max(ys) - top + 1
     dots = "".join(
         f'<circle cx="{x}" cy="{y}" r=".04" fill="gray"/>'
         for x in range(left, left + width + 1)
@@ -116,7 +113,7 @@ def _path(poses: Sequence[Pose]) -> str:
     )
 
 
-def heat_table(
+def _heat_table(
     title: str, weights: list[list[float]], rows: Sequence[str], columns: Sequence[str]
 ) -> str:
     def cells(row: list[float]) -> str:
@@ -128,3 +125,38 @@ def heat_table(
     steps = "".join(f'<th class="step">{escape(token)}</th>' for token in columns)
     table = f"<caption>{escape(title)}</caption>{body}{_row('', steps)}"
     return f'<div class="scroll"><table class="heat">{table}</table></div>'
+
+
+def goal_html(
+    view: GoalView | None, heatmap: Heatmap | None, found: Prediction | None = None
+) -> str:
+    parts = []
+    if view is not None:
+        parts.append(f"<div><h3>Goal map for “{escape(view.mission)}”</h3>{_scene(view)}</div>")
+    if heatmap is not None:
+        weights = heatmap.cosines.clip(min=0).tolist()
+        table = _heat_table(heatmap.title, weights, heatmap.words, heatmap.attributes)
+        parts.append(f"<div><h3>Words and attributes</h3>{table}</div>")
+    panels = f'<div class="flow" style="column-gap: 3em">{"".join(parts)}</div>'
+    return _page(panels + (_actions_html(found) if found else ""))
+
+
+def _scene(view: GoalView) -> str:
+    shapes = [
+        f'<rect x="{x}" y="{y}" width="1" height="1" fill="#f97316" '
+        f'fill-opacity="{0.55 * view.chances[x, y]:.2f}"/>'
+        f'<text x="{x + 0.5}" y="{y + 0.75}" fill="{escape(colour)}" text-anchor="middle" '
+        f'font-size="{1.4 / max(len(text) + 1, 2):.2f}">{escape(text)}</text>'
+        for x, column in enumerate(view.glyphs)
+        for y, (text, colour) in enumerate(column)
+    ]
+    note = "Orange is the chance of being a goal."
+    if view.route is not None:
+        points = " ".join(f"{x + 0.5},{y + 0.5}" for x, y, _ in view.route.tolist())
+        shapes.append(f'<polyline class="moves" fill="none" points="{points}"/>')
+        note += " The line is the route."
+    width, height = view.chances.shape
+    return (
+        f'<svg class="path" role="img" aria-label="The scene" viewBox="0 0 {width} {height}" '
+        f'style="height: 340px; background: white">{"".join(shapes)}</svg><small>{note}</small>'
+    )

@@ -7,7 +7,9 @@ from statistics import fmean
 from typing import Any
 
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from torch import Tensor
 
@@ -16,8 +18,20 @@ from ..evaluation.misses import is_right
 from ..models.errors import InputError
 from ..models.prediction import Prediction
 from .attention import Explanation
+from .goal_views import GoalView, Heatmap
 
 MAX_LABELS = 80  # more words than this are drawn without their names
+
+
+def _matrix(
+    axes: Axes, title: str, values: Any, rows: Sequence[str], columns: Sequence[str], **style: Any
+) -> AxesImage:
+    image = axes.imshow(values, aspect="auto", **style)
+    axes.set_title(title)
+    axes.set_xticks(range(len(columns)), columns, rotation=90)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.tick_params(length=0, labelsize=9)
+    return image
 
 
 def attention_figure(explanation: Explanation) -> Figure:
@@ -30,14 +44,11 @@ def attention_figure(explanation: Explanation) -> Figure:
     size = (2.2 + len(heads) * (0.5 + 0.22 * len(words)), 1.9 + 0.19 * len(found.tokens))
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(1, len(heads), sharey=True, squeeze=False)[0]
-    for axes, (title, weights) in zip(panels, heads.items(), strict=True):
-        image = axes.imshow(weights.numpy(), cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        axes.set_title(title, fontsize=10)
-        axes.set_xticks(range(len(words)), words, rotation=90, fontsize=9)
-        axes.tick_params(length=0)
     steps = zip(found.tokens, *found.aux.values(), strict=True)
     labels = [token + "".join(f"{value:3}" for value in values) for token, *values in steps]
-    panels[0].set_yticks(range(len(labels)), labels, family="monospace", fontsize=8)
+    for axes, (title, weights) in zip(panels, heads.items(), strict=True):
+        image = _matrix(axes, title, weights.numpy(), labels, words, cmap="Blues", vmin=0, vmax=1)
+    panels[0].set_yticklabels(labels, family="monospace", fontsize=8)
     panels[0].set_ylabel(", ".join(["action", *found.aux]))
     figure.colorbar(image, ax=panels, label="attention", aspect=30, pad=0.01)
     figure.suptitle(found.source)
@@ -54,11 +65,8 @@ def embedding_figure(
     side = max(4.5, 0.16 * len(labels))
     figure = Figure(figsize=(2 * side + 1.5, side + 0.4), layout="constrained")
     for axes, (kind, table) in zip(figure.subplots(1, 2), distances.items(), strict=True):
-        image = axes.imshow(table[order][:, order].numpy(), cmap="Blues_r", vmin=0)
-        axes.set_title(f"{kind} embeddings")
-        axes.set_xticks(range(len(labels)), labels, rotation=90)
-        axes.set_yticks(range(len(labels)), labels)
-        axes.tick_params(length=0)
+        title, ordered = f"{kind} embeddings", table[order][:, order].numpy()
+        image = _matrix(axes, title, ordered, labels, labels, cmap="Blues_r", vmin=0)
         figure.colorbar(image, ax=axes, label="distance (dark is close)", shrink=0.8)
     if tied:
         classes = "; ".join(", ".join(group) for group in tied)
@@ -82,19 +90,11 @@ def curves_figure(log_history: Sequence[Mapping[str, Any]]) -> Figure:
         raise InputError("The run logged no loss. Train for longer, or lower --logging_steps.")
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     axes = figure.subplots()
+    steps = [entry["step"] for entry in entries]
     for key in (key for key in entries[0] if key.startswith("loss")):
-        style: dict[str, Any] = (
-            {"color": "black", "label": "total"}
-            if key == "loss"
-            else {"label": key.removeprefix("loss_")}
-        )
-        axes.plot(
-            [entry["step"] for entry in entries],
-            [entry.get(key, math.nan) for entry in entries],
-            marker=".",
-            markersize=3,
-            **style,
-        )
+        losses = [entry.get(key, math.nan) for entry in entries]
+        label, colour = ("total", "black") if key == "loss" else (key.removeprefix("loss_"), None)
+        axes.plot(steps, losses, marker=".", markersize=3, label=label, color=colour)
     axes.set(xlabel="step", ylabel="loss", yscale="log", title="Training loss, by term")
     axes.yaxis.set_major_formatter("{x:g}")  # the default writes mathtext, which is off
     axes.yaxis.set_minor_formatter(NullFormatter())
@@ -121,4 +121,33 @@ def length_figure(
     )
     axes.set(ylim=(0, 112), yticks=range(0, 101, 20))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def heatmaps_figure(heatmaps: Sequence[Heatmap]) -> Figure:
+    widths = [1 + 0.2 * len(heatmap.attributes) for heatmap in heatmaps]
+    height = 1.6 + 0.2 * max(len(heatmap.words) for heatmap in heatmaps)
+    figure = Figure(figsize=(sum(widths) + 1, height), layout="constrained")
+    panels = figure.subplots(1, len(heatmaps), width_ratios=widths, squeeze=False)[0]
+    for axes, heatmap in zip(panels, heatmaps, strict=True):
+        labels = heatmap.words, heatmap.attributes
+        image = _matrix(axes, heatmap.title, heatmap.cosines, *labels, cmap="RdBu", vmin=-1, vmax=1)
+    figure.colorbar(image, ax=panels, label="cosine of word and attribute", pad=0.01)
+    return figure
+
+
+def goal_figure(view: GoalView) -> Figure:
+    width, height = view.chances.shape
+    figure = Figure(figsize=(1.6 + 0.5 * width, 0.7 + 0.5 * height), layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(view.chances.T, cmap="Oranges", vmin=0, vmax=1, alpha=0.55)
+    for x, column in enumerate(view.glyphs):
+        for y, (text, colour) in enumerate(column):
+            size = {1: 20, 2: 16}.get(len(text), 8)
+            axes.text(x, y, text, color=colour, fontsize=size, ha="center", va="center")
+    if view.route is not None:
+        axes.plot(*view.route[:, :2].T, color="black", linestyle=":", linewidth=1.5)
+        axes.plot(*view.route[-1, :2], color="black", marker="o", fillstyle="none")
+    axes.set(title=view.mission, xticks=range(width), yticks=range(height))
+    figure.colorbar(image, label="chance of being a goal", shrink=0.8)
     return figure
