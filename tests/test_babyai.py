@@ -9,7 +9,7 @@ import pytest
 
 from modeling_cgps_aux import InputError, Scenes
 from modeling_cgps_aux.tasks.babyai import TASK, generator, minigrid_episodes, splits
-from modeling_cgps_aux.tasks.babyai.planner import chance_at_random, plan
+from modeling_cgps_aux.tasks.babyai.planner import chance_at_random, follow, plan
 from modeling_cgps_aux.tasks.babyai.world import (
     COLOURS,
     FORWARD,
@@ -17,7 +17,6 @@ from modeling_cgps_aux.tasks.babyai.world import (
     RIGHT,
     TYPES,
     ahead,
-    walk,
     walkable,
 )
 
@@ -72,7 +71,7 @@ def test_a_right_map_succeeds_and_a_wrong_one_fails(source, request):
 
 def test_minigrid_rewards_the_episodes_that_our_moves_say_it_does(real):
     plans = np.random.default_rng(0).integers(3, size=(len(real), MAX_STEPS))
-    routes = map(walk, walkable(real.grids), real.poses, plans)
+    routes = follow(walkable(real.grids), real.poses, plans)
     faced = [
         facing[tuple(poses[1:].T)].any()
         for facing, poses in zip(ahead(real.goals), routes, strict=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data.examples import Example, Splits
-from ..models.grid_cells import DIRECTIONS
+from .moves import walk
 
 Glyph = Callable[[Sequence[int]], tuple[str, str]]
 
@@ -35,12 +35,5 @@ class World:
 
     def route(self, grid: np.ndarray, actions: Sequence[str]) -> np.ndarray:
         """The walker's x, y and heading at the start and after each action, (1 + actions, 3)."""
-        forward, left, right = self.moves
-        x, y = np.argwhere(grid[..., -1])[0].tolist()
-        poses = [(x, y, heading := int(grid[x, y, -1]) - 1)]
-        for action in actions:
-            heading = (heading + (action == right) - (action == left)) % len(DIRECTIONS)
-            if action == forward:
-                x, y = x + DIRECTIONS[heading][0], y + DIRECTIONS[heading][1]
-            poses.append((x, y, heading))
-        return np.array(poses)
+        x, y = np.argwhere(grid[..., -1])[0]
+        return walk((x, y, int(grid[x, y, -1]) - 1), actions, self.moves)

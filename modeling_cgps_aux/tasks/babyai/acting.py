@@ -4,8 +4,8 @@ import numpy as np
 
 from ...data.scenes import Scenes
 from . import minigrid_episodes
-from .planner import chance_at_random, plan
-from .world import MAX_STEPS, ahead, walk, walkable
+from .planner import chance_at_random, follow, plan
+from .world import MAX_STEPS, ahead, walkable
 
 
 def _actions(scenes: Scenes, logits: np.ndarray) -> list[list[int]]:
@@ -16,7 +16,7 @@ def _actions(scenes: Scenes, logits: np.ndarray) -> list[list[int]]:
 
 
 def routes(scenes: Scenes, logits: np.ndarray) -> list[np.ndarray]:
-    return list(map(walk, walkable(scenes.grids), scenes.column("poses"), _actions(scenes, logits)))
+    return follow(walkable(scenes.grids), scenes.column("poses"), _actions(scenes, logits))
 
 
 def act(scenes: Scenes, logits: np.ndarray) -> dict[str, float]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...data.scenes import Scenes
 from ...models.grid_cells import DIRECTIONS
-from .planner import plan
-from .world import COLOURS, EMPTY, OBJECTS, PLAYER, TYPES, WALL, walk, walkable
+from .planner import follow, plan
+from .world import COLOURS, EMPTY, OBJECTS, PLAYER, TYPES, WALL, walkable
 
 SIZE, OBJECT_COUNT = 8, 8
 ROOM = list(product(range(1, SIZE - 1), range(1, SIZE - 1)))
@@ -52,7 +52,7 @@ def _all_reachable(start: Cell, objects: set[Cell]) -> bool:
 def demonstrate(scenes: Scenes) -> Scenes:
     """Add where the shortest way to a goal ends."""
     free, starts = walkable(scenes.grids), scenes.column("poses")
-    routes = map(walk, free, starts, plan(free, scenes.column("goals"), starts))
+    routes = follow(free, starts, plan(free, scenes.column("goals"), starts))
     ends, grids = np.array([poses[-1] for poses in routes]), scenes.grids.copy()
     for grid, start, (x, y, heading) in zip(grids, starts, ends, strict=True):
         grid[start[0], start[1]] = EMPTY, 0, 0

@@ -1,8 +1,11 @@
 """Exact value iteration over the player's poses. It has nothing to train."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
-from .world import MAX_STEPS, ahead, successors, walk
+from ..moves import walk
+from .world import MAX_STEPS, MOVES, ahead, successors
 
 DISCOUNT = 0.9
 
@@ -22,7 +25,7 @@ def plan(free: np.ndarray, goals: np.ndarray, starts: np.ndarray) -> list[list[i
         actions: list[int] = []
         while 0 < values[row][tuple(pose)] < 1:
             actions.append(int(options[:, row, pose[0], pose[1], pose[2]].argmax()))
-            pose = walk(free[row], pose, actions[-1:])[-1]
+            pose = walk(pose, actions[-1:], MOVES, free[row])[-1]
         plans.append(actions)
     return plans
 
@@ -34,3 +37,11 @@ def chance_at_random(free: np.ndarray, goals: np.ndarray, starts: np.ndarray) ->
     for _ in range(MAX_STEPS):
         chances = successors(np.maximum(chances, done), free).mean(0)
     return chances[np.arange(len(starts)), starts[:, 0], starts[:, 1], starts[:, 2]]
+
+
+def follow(
+    free: np.ndarray, starts: np.ndarray, plans: Iterable[Sequence[int]]
+) -> list[np.ndarray]:
+    """For each scene, the poses that its plan goes through."""
+    scenes = zip(free, starts, plans, strict=True)
+    return [walk(start, actions, MOVES, cells) for cells, start, actions in scenes]

@@ -17,6 +17,7 @@ MISSIONS = [
     for article in ("the", "a")
 ]
 LEFT, RIGHT, FORWARD = range(3)
+MOVES = FORWARD, LEFT, RIGHT
 MAX_STEPS = 64
 
 SYMBOLS = {"empty": "", "wall": "▒", "key": "†", "ball": "●", "box": "■"}
@@ -39,20 +40,6 @@ def successors(values: np.ndarray, free: np.ndarray) -> np.ndarray:
     )
     forward = np.where(ahead(free), moved, values)
     return np.stack([np.roll(values, 1, -1), np.roll(values, -1, -1), forward])
-
-
-def walk(free: np.ndarray, start: Sequence[int], actions: Sequence[int]) -> np.ndarray:
-    """The poses that one player goes through, (1 + actions, 3)."""
-    poses = [tuple(map(int, start))]
-    for action in actions:
-        x, y, heading = poses[-1]
-        step_x, step_y = DIRECTIONS[heading]
-        if action != FORWARD:
-            heading = (heading + (1 if action == RIGHT else -1)) % len(DIRECTIONS)
-        elif free[x + step_x, y + step_y]:
-            x, y = x + step_x, y + step_y
-        poses.append((x, y, heading))
-    return np.array(poses)
 
 
 def glyph(cell: Sequence[int]) -> tuple[str, str]:

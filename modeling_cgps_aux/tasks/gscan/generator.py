@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
 
 from ...data.examples import Example
+from ..moves import EAST
 from .held_out import rules_met
 from .language import BIG, COLOURS, COMMANDS, SHAPES, SMALL, Command, parse
-from .planner import EAST, demonstrate
+from .planner import demonstrate
 from .situation import SIZES, Cell, Situation, Thing
 
 SIDE = 6

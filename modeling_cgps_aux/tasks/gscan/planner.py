@@ -3,6 +3,7 @@
 from itertools import chain, zip_longest
 
 from ...models.grid_cells import DIRECTIONS
+from ..moves import EAST, NORTH, SOUTH, WEST
 from .language import (
     BIG,
     CAUTIOUSLY,
@@ -18,7 +19,6 @@ from .language import (
 )
 from .situation import Cell, Situation
 
-EAST, SOUTH, WEST, NORTH = range(4)
 TURNS: tuple[list[str], ...] = ([], [RIGHT], [LEFT, LEFT], [LEFT])  # by quarter turns clockwise
 LIGHTEST_HEAVY = 3
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..moves import NORTH, walk
 from ..task import Pose
 from .grammar import TURNS, VERBS
 from .labels import REPEAT_OFFSET
 
-HEADINGS = ((0, -1), (1, 0), (0, 1), (-1, 0))  # up, then clockwise, with y growing downwards
-QUARTER_TURNS = {TURNS["left"]: -1, TURNS["right"]: 1}
-MOVES = {VERBS[verb][0] for verb in ("walk", "run", "jump")}
+FORWARD = {VERBS[verb][0] for verb in ("walk", "run", "jump")}
 
 
 def segments(aux: Mapping[str, Sequence[int]]) -> list[tuple[int, int]] | None:
@@ -22,11 +21,6 @@ def segments(aux: Mapping[str, Sequence[int]]) -> list[tuple[int, int]] | None:
 
 def route(actions: Sequence[str]) -> list[Pose]:
     """The pose at the start and after each action. Walking, running and jumping go one cell."""
-    x, y, heading = 0, 0, 0
-    poses = [Pose(x, y, heading)]
-    for action in actions:
-        heading = (heading + QUARTER_TURNS.get(action, 0)) % len(HEADINGS)
-        if action in MOVES:
-            x, y = x + HEADINGS[heading][0], y + HEADINGS[heading][1]
-        poses.append(Pose(x, y, heading))
-    return poses
+    steps = ("forward" if action in FORWARD else action for action in actions)
+    poses = walk((0, 0, NORTH), steps, ("forward", TURNS["left"], TURNS["right"]))
+    return [Pose(x, y, (heading - NORTH) % 4) for x, y, heading in poses.tolist()]
