@@ -1,4 +1,8 @@
-"""`--push_to_hub`: uploads during and after a run, with our card in place of Trainer's."""
+"""`--push_to_hub`: uploads during and after a run.
+
+Trainer's own would send all of the run's folder, replace our card with its own, and put weights
+in the folder of a run that has not finished.
+"""
 
 import logging
 import shlex

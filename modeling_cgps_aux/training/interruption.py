@@ -1,4 +1,8 @@
-"""Saving a checkpoint on Ctrl-C or SIGTERM."""
+"""Saving a checkpoint on Ctrl-C or SIGTERM.
+
+Trainer's `enable_jit_checkpoint` ignores Ctrl-C, lets each process stop at a step of its own, may
+save within a step, which spoils exact resuming, and then returns as if training were complete.
+"""
 
 import signal
 import sys

@@ -46,11 +46,6 @@ class ProgressBar(TrainerCallback):
         ]:
             self.bar.write(f"Step {state.global_step}: {', '.join(scores)}", file=sys.stderr)
 
-    def on_train_end(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
-        self.close()
-
     def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
