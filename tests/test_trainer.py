@@ -2,6 +2,7 @@ import json
 import os
 import signal
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from transformers import (
     Seq2SeqTrainingArguments,
     Trainer,
     TrainerCallback,
+    TrainerState,
     TrainingArguments,
 )
 
@@ -22,6 +24,7 @@ from modeling_cgps_aux import (
     StreamCollator,
     encode_examples,
 )
+from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.training.interruption import TrainingInterrupted
 from modeling_cgps_aux.training.sampling import EpochSampler, rarity_weights, sample_steps
 
@@ -225,6 +228,26 @@ def test_a_failed_save_leaves_only_whole_checkpoints(make, tmp_path, monkeypatch
         make(tiny_model(), save_total_limit=1).train(resume_from_checkpoint=True).global_step == 4
     )
     assert [path.name for path in (tmp_path / "run").iterdir()] == ["checkpoint-4"]
+
+
+@pytest.mark.parametrize("last", [2, 4], ids=["a new checkpoint", "one written again"])
+def test_a_save_that_was_cut_short_is_undone(last, make, tmp_path, monkeypatch):
+    def contents():
+        files = (tmp_path / "run").rglob("*")
+        return {path: path.read_bytes() for path in files if path.is_file()}
+
+    make(tiny_model(), max_steps=last, save_steps=2).train()
+    before = contents()
+    killed = make(tiny_model(), save_steps=2, save_total_limit=1)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(TrainerState, "save_to_json", Mock(side_effect=SystemExit))
+        killed.train(resume_from_checkpoint=str(tmp_path / "run/checkpoint-2"))
+    folder = RunFolder(tmp_path / "run")
+    assert contents() != before and folder.checkpoints == [folder.path / "checkpoint-2"]
+
+    resumed = make(tiny_model(), max_steps=last, save_strategy="no")
+    assert resumed.train(resume_from_checkpoint=True).global_step == last
+    assert contents() == before
 
 
 def test_a_nan_stops_training_and_names_the_step_and_the_term(make):

@@ -16,7 +16,7 @@ from ..checkpoints.record import RECORD_NAME, RunRecord
 from ..data.text import read_json
 from ..data.writing import sync, write_text
 from ..models.errors import InputError
-from ..training.checkpoints import STAGING
+from ..training.checkpoints import STAGING, is_unfinished, undo_unfinished_save
 
 LOCK_NAME = ".lock"
 FILLED_NAME = ".filled-streams-{}.json"  # one for each restart
@@ -38,7 +38,9 @@ class RunFolder:
     @property
     def checkpoints(self) -> list[Path]:
         """Trainer's own, oldest first. A copy that the user has named otherwise is theirs."""
-        found = [path for path in self.path.glob("*") if _is_checkpoint(path)]
+        found = [
+            path for path in self.path.glob("*") if _is_checkpoint(path) and not is_unfinished(path)
+        ]
         return sorted(found, key=lambda path: int(path.name.rpartition("-")[2]))
 
     def earlier_record(self, record: RunRecord) -> RunRecord | None:
@@ -72,6 +74,7 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
         with lock:
+            undo_unfinished_save(self.path)
             yield
 
     def resume_point(

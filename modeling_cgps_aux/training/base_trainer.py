@@ -13,7 +13,7 @@ from ..checkpoints.progress_bars import slow_work_bars_only
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError
 from .arguments import CGPSTrainingArguments
-from .checkpoints import AtomicCheckpointTrainer
+from .checkpoints import WholeCheckpointTrainer
 from .interruption import SaveOnSignal
 from .progress import ProgressBar
 from .sampling import EpochSampler
@@ -23,7 +23,7 @@ class LossNotFinite(FloatingPointError):
     """Training diverged. No weights were updated or saved from the step that the message names."""
 
 
-class BaseTrainer(AtomicCheckpointTrainer):
+class BaseTrainer(WholeCheckpointTrainer):
     """A subclass gives `predict`, by which this one evaluates."""
 
     args: CGPSTrainingArguments
@@ -59,15 +59,17 @@ class BaseTrainer(AtomicCheckpointTrainer):
         groups = [{"weight_decay": self.args.weight_decay} | group for group in groups]
         return optimizer(groups, **options)
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        if getattr(self.args, "train_sampling_strategy", "random") != "random":
-            return super()._get_train_sampler(train_dataset)
-        return EpochSampler(
-            batch_size=self.args.train_batch_size,
-            seed=self._data_seed,
-            epoch=lambda: int(self.state.epoch or 0),
-            **self._sampler_options(train_dataset or self.train_dataset),
-        )
+    def get_train_dataloader(self) -> Any:
+        loader: Any = super().get_train_dataloader()
+        if getattr(self.args, "train_sampling_strategy", "random") == "random":
+            sampler = EpochSampler(
+                batch_size=self.args.train_batch_size,
+                seed=self._data_seed,
+                epoch=lambda: int(self.state.epoch or 0),
+                **self._sampler_options(self.train_dataset),
+            )
+            loader.set_sampler(sampler)
+        return loader
 
     def _sampler_options(self, rows: Any) -> dict[str, Any]:
         return {"lengths": [1] * len(rows)}

@@ -1,8 +1,12 @@
-"""A Trainer whose checkpoints appear whole or not at all."""
+"""A Trainer whose checkpoints are whole, or else undone.
+
+Trainer writes `checkpoint-N` in place. Until that is on the disk, `.saving/before-checkpoint-N`
+marks it as unfinished, and holds what the folder held before: nothing, as a rule.
+"""
 
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,18 +14,17 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
-from transformers import Trainer, TrainerState
+from transformers import Trainer, TrainerCallback, TrainerState
 from transformers.trainer import OPTIMIZER_NAME, SCHEDULER_NAME, TRAINER_STATE_NAME
 from transformers.trainer_pt_utils import safe_globals
-from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, rotate_checkpoints
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, TrainOutput, rotate_checkpoints
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..checkpoints.remote_code import add_code
 from ..data.writing import sync
 from ..models.errors import InputError
 
-STAGING = ".saving"
+STAGING, BEFORE = ".saving", "before-"
 # What the writers of weights, of optimiser states and of tokenizers raise on a full disk.
 WRITERS_ERRORS = (SafetensorError, RuntimeError, Exception)
 
@@ -47,6 +50,23 @@ def require_whole(checkpoint: Path) -> None:
             ) from error
 
 
+def is_unfinished(checkpoint: Path) -> bool:
+    return _marker(checkpoint).exists()
+
+
+def _marker(checkpoint: Path) -> Path:
+    return checkpoint.parent / STAGING / f"{BEFORE}{checkpoint.name}"
+
+
+def undo_unfinished_save(folder: Path) -> None:
+    for marker in (folder / STAGING).glob(f"{BEFORE}*"):
+        checkpoint = folder / marker.name.removeprefix(BEFORE)
+        shutil.rmtree(checkpoint, ignore_errors=True)
+        if any(marker.iterdir()):
+            marker.rename(checkpoint)
+    shutil.rmtree(folder / STAGING, ignore_errors=True)
+
+
 @contextmanager
 def saving_in(folder: Path) -> Iterator[None]:
     """Turn any library's failed write into one clear error, and free the space that it took."""
@@ -55,7 +75,7 @@ def saving_in(folder: Path) -> Iterator[None]:
     except Exception as error:
         if not (isinstance(error, OSError) or type(error) in WRITERS_ERRORS):
             raise
-        shutil.rmtree(folder / STAGING, ignore_errors=True)
+        undo_unfinished_save(folder)
         reason = str(error).strip().partition("\n")[0]
         raise OSError(
             f"Could not save in {folder}; is the disk full? Earlier checkpoints are whole, and the "
@@ -63,55 +83,64 @@ def saving_in(folder: Path) -> Iterator[None]:
         ) from error
 
 
-class AtomicCheckpointTrainer(Trainer):
-    """Writes each checkpoint in a staging folder, and renames it once all processes are done."""
+class _Saving(ExitStack, TrainerCallback):
+    """Open from `save_model`, where Trainer starts a checkpoint, to `on_save`, where it is done."""
 
-    _staging: Path | None = None
+    def on_save(self, *args: Any, **kwargs: Any) -> None:
+        self.close()
 
-    def _get_output_dir(self, trial: Any) -> str:
-        return str(self._staging or super()._get_output_dir(trial))
 
-    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
-        run_dir = Path(self._get_output_dir(trial))
-        staging = run_dir / STAGING
+class WholeCheckpointTrainer(Trainer):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._saving = _Saving()
+        self.callback_handler.callbacks.insert(0, self._saving)  # so others see a whole checkpoint
+
+    def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
         if self.args.should_save:
-            shutil.rmtree(staging, ignore_errors=True)  # left by a run that was killed
+            undo_unfinished_save(Path(self.args.output_dir))
         self.accelerator.wait_for_everyone()
-        self._staging, pushing = staging, self.args.push_to_hub
-        self.args.push_to_hub = False  # an upload must not read from a folder that is about to move
+        with self._saving:
+            return super().train(*args, **kwargs)
+
+    def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
+        folder = Path(output_dir or self.args.output_dir)
+        name = f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}"
+        if self.is_in_train and self.control.should_save and folder.name == name:
+            self._saving.enter_context(self._writing_together(folder))
+        if self.args.should_save and getattr(self.model.config, "custom_pipelines", None):
+            folder.mkdir(parents=True, exist_ok=True)
+            add_code(folder)
+        super().save_model(output_dir, *args, **kwargs)
+
+    @contextmanager
+    def _writing_together(self, checkpoint: Path) -> Iterator[None]:
+        with self._marking(checkpoint) if self.args.should_save else nullcontext():
+            self.accelerator.wait_for_everyone()
+            yield
+            self.accelerator.wait_for_everyone()
+        self.accelerator.wait_for_everyone()
+
+    @contextmanager
+    def _marking(self, checkpoint: Path) -> Iterator[None]:
+        marker = _marker(checkpoint)
+        # Trainer would delete older checkpoints before this one is on the disk.
+        limit, self.args.save_total_limit = self.args.save_total_limit, None
         try:
-            with saving_in(run_dir):
-                super()._save_checkpoint(model, trial)
+            with saving_in(checkpoint.parent):
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                if checkpoint.exists():
+                    checkpoint.rename(marker)
+                marker.mkdir(exist_ok=True)
+                yield
+                for file in checkpoint.iterdir():
+                    sync(file)
+                marker.rename(marker.with_name("replaced"))  # at once, which deleting is not
         finally:
-            self._staging, self.args.push_to_hub = None, pushing
-        self.accelerator.wait_for_everyone()
-
-        if self.state.best_global_step == self.state.global_step:
-            self.state.best_model_checkpoint = str(run_dir / self._checkpoint_name)
-        if self.args.should_save:
-            with saving_in(run_dir):
-                self._commit(staging, run_dir)
-        self.accelerator.wait_for_everyone()
-        if pushing:
-            self._push_from_checkpoint(str(run_dir / self._checkpoint_name))
-
-    @property
-    def _checkpoint_name(self) -> str:
-        return f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}"
-
-    def _commit(self, staging: Path, run_dir: Path) -> None:
-        written, final = staging / self._checkpoint_name, run_dir / self._checkpoint_name
-        self.state.save_to_json(str(written / TRAINER_STATE_NAME))  # now with the final paths
-        if getattr(self.model.config, "custom_pipelines", None):
-            add_code(written)
-        for file in written.iterdir():
-            sync(file)
-        if final.exists():
-            final.rename(staging / "replaced")
-        written.rename(final)
-        shutil.rmtree(staging)
+            self.args.save_total_limit = limit
+        shutil.rmtree(marker.parent)
         rotate_checkpoints(
-            output_dir=str(run_dir),
-            save_total_limit=self.args.save_total_limit,
+            output_dir=str(checkpoint.parent),
+            save_total_limit=limit,
             best_model_checkpoint=self.state.best_model_checkpoint,
         )
