@@ -147,7 +147,7 @@ def test_a_killed_run_resumes_to_the_same_weights(number, cgps, tmp_path):
         command, cwd=ROOT, env=environment(), stderr=subprocess.PIPE, text=True
     ) as process:
         # Wait for a save in progress, with a whole checkpoint before it.
-        while not (any(killed.glob("checkpoint-*")) and (killed / ".saving").exists()):
+        while not (len(list(killed.glob("checkpoint-*"))) > 1 and (killed / ".saving").exists()):
             assert process.poll() is None
             time.sleep(0.002)
         process.send_signal(number)
