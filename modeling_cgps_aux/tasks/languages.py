@@ -110,7 +110,7 @@ def corrupted(examples: list[Example], share: float) -> list[Example]:
         target = before = list(result[row].target)
         while target == before or not target:
             at, token = rng.randrange(len(before)), rng.choice(tokens)
-            edits = ([token], [], [token, before[at]])
+            edits: list[list[str]] = [[token], [], [token, before[at]]]
             options = [[*before[:at], *edit, *before[at + 1 :]] for edit in edits]
             target = rng.choice([*options, list(rng.choice(examples).target)])
         result[row] = Example(result[row].source, target)
