@@ -3,14 +3,12 @@
 import hashlib
 import io
 import os
+import sys
 import tarfile
-import urllib.request
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
 
 from huggingface_hub import constants as hub
-from tqdm.auto import tqdm
 
 from ..data.writing import replacing
 from ..models.errors import InputError
@@ -61,33 +59,25 @@ class OfficialFile:
         return hashlib.sha256(content).hexdigest()
 
     def _fetch(self) -> bytes:
+        from pooch import HTTPDownloader
+
+        download = HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
         try:
             if hub.HF_HUB_OFFLINE:
                 raise OSError("HF_HUB_OFFLINE is set")
-            content = _download(self.url, self.name)
+            download(self.url, body := io.BytesIO(), None)
             if self.member is None:
-                return content
+                return body.getvalue()
             # Read in memory, so that no name in the archive reaches the file system.
-            with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+            with tarfile.open(fileobj=io.BytesIO(body.getvalue())) as archive:
                 file = archive.extractfile(self.member)
                 return file.read() if file else b""
-        except (OSError, HTTPException, EOFError, KeyError, tarfile.TarError) as error:
-            reason = " ".join(str(getattr(error, "reason", error)).split())
+        except (OSError, EOFError, KeyError, tarfile.TarError) as error:
             raise InputError(
-                f"Could not download {self.name} ({reason}). Get it from {self._origin}, save it "
+                f"Could not download {self.name} ({error}). Get it from {self._origin}, save it "
                 f"as DIR/{self.name} and pass --data_dir DIR."
             ) from error
 
 
 def cache_dir() -> Path:
     return Path(os.environ.get("CGPS_CACHE_DIR") or Path(hub.HF_HOME) / "cgps").expanduser()
-
-
-def _download(url: str, name: str) -> bytes:
-    with (
-        urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response,
-        tqdm.wrapattr(
-            response, "read", response.length, desc=name, leave=False, disable=None
-        ) as body,
-    ):
-        return b"".join(iter(lambda: body.read(1 << 16), b""))
