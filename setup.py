@@ -27,7 +27,7 @@ setup(
     license="MIT",
     python_requires=">=3.10",
     packages=find_packages(include=["modeling_cgps_aux", "modeling_cgps_aux.*"]),
-    package_data={"modeling_cgps_aux": ["py.typed", "runs/presets/*.yaml"]},
+    package_data={"modeling_cgps_aux": ["py.typed", "runs/presets/*.yaml", "tasks/scan/*.txt"]},
     install_requires=[
         "torch>=2.11",
         "transformers>=5.17,<6",
