@@ -40,7 +40,7 @@ setup(
         "charset-normalizer>=3.4",
         "xopen>=2",
         "fsspec",
-        "ijson>=3.3",
+        "ijson>=3.5,<4",
         "pooch>=1.8",
         "filelock",
         "numpy",

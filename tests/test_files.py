@@ -2,6 +2,8 @@ import gzip
 import hashlib
 import io
 import json
+import lzma
+import sys
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.data.files import read_commands, read_scan_lines
+from modeling_cgps_aux.data.files import read_commands, read_pairs
 from modeling_cgps_aux.data.text import read_json, read_json_rows, read_yaml
 from modeling_cgps_aux.data.writing import replacing, write_text
-from modeling_cgps_aux.tasks.gscan import dataset_file as gscan_file
 from modeling_cgps_aux.tasks.official_files import OfficialFile, cache_dir
 from modeling_cgps_aux.tasks.scan.splits import load_split
 
@@ -24,6 +25,7 @@ BLOB_ID = "fdfe621731941b43589795c95803898ba1aafdfd"  # from git hash-object
 SAVED_FORMS = {
     "plain": CONTENT,
     "gzip": gzip.compress(CONTENT),
+    "xz": lzma.compress(CONTENT),
     "mark": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 without a mark": TEXT.encode("utf-16-le"),
@@ -37,7 +39,7 @@ SAVED_FORMS = {
 def test_files_as_people_save_them(form, tmp_path):
     path = tmp_path / "pairs.txt"
     path.write_bytes(SAVED_FORMS[form])
-    assert read_scan_lines(path) == [
+    assert read_pairs(path) == [
         Example(["jump", "twice"], ["I_JUMP"] * 2),
         Example(["läuft"], ["走"]),
     ]
@@ -49,8 +51,9 @@ def test_files_as_people_save_them(form, tmp_path):
     [
         (CONTENT + b"\nIN: walk\n", "line 4: The target is empty"),
         (b"IN: a OUT: A IN: b OUT: B\n", "line 1: expected"),
-        (b"IN: a OUT: A\nIN: l\xe4uft OUT: B", "line 2: this is not UTF-8"),
-        (gzip.compress(CONTENT)[:-9], "damaged gzip"),
+        (b"IN: a OUT: A\nIN: \x81\x8d OUT: BB", "is not UTF-8"),
+        (gzip.compress(CONTENT)[:-9], "is damaged"),
+        (gzip.compress(CONTENT)[:10] + b"\xff" * 20, "is damaged"),
         (CONTENT + b"\0", "zero byte"),
         (b"\n", "holds no pairs"),
     ],
@@ -58,7 +61,29 @@ def test_files_as_people_save_them(form, tmp_path):
 def test_broken_files_are_named_with_their_line(content, message, tmp_path):
     (tmp_path / "pairs.txt").write_bytes(content)
     with pytest.raises(InputError, match=f"pairs.txt.*{message}"):
-        read_scan_lines(tmp_path / "pairs.txt")
+        read_pairs(tmp_path / "pairs.txt")
+
+
+@pytest.mark.parametrize("text", ["прыгай дважды\tJ J\n", "x ∀ )\t) x\n)\t∀ (\n", "é é\té\n" * 40])
+def test_utf_8_that_is_unlike_prose_is_still_utf_8(text, tmp_path):
+    (path := tmp_path / "pairs.tsv.gz").write_bytes(text.encode())  # a browser has unpacked it
+    assert read_commands(path) == [line.split("\t")[0].split() for line in text.splitlines()]
+
+
+def test_windows_1252_is_read_with_a_warning(tmp_path, caplog):
+    (path := tmp_path / "pairs.csv").write_bytes("läuft,€ 5\n".encode("cp1252"))
+    assert read_pairs(path) == [Example(["läuft"], ["€", "5"])]
+    assert "read as Windows-1252" in caplog.text
+
+
+def test_a_benchmarks_files_need_none_of_the_readers_libraries(tmp_path, monkeypatch):
+    for library in ("charset_normalizer", "xopen", "ijson", "pooch"):
+        monkeypatch.setitem(sys.modules, library, None)
+    (tmp_path / "scan").mkdir()
+    (tmp_path / "scan/tasks.txt.gz").write_bytes(gzip.compress(TEXT.encode("utf-16")))
+    indices = {"trainIdxs": [0], "devIdxs": [], "testIdxs": [1]}
+    (tmp_path / "scan/mcd1.json").write_text(json.dumps(indices))
+    assert load_split("mcd1", tmp_path)["test"] == [Example(["läuft"], ["走"])]
 
 
 def test_an_index_outside_the_pairs_is_refused(tmp_path):
@@ -152,7 +177,7 @@ def test_a_bad_download_leaves_nothing(name, message, server):
     assert cached_files() == []
 
 
-@pytest.mark.parametrize("read", [read_json, read_yaml, gscan_file.read])
+@pytest.mark.parametrize("read", [read_json, read_yaml])
 @pytest.mark.parametrize("value", ["9" * 5000, "[" * 3000], ids=["long", "deep"])
 def test_what_is_past_a_parsers_limits_is_refused(read, value, tmp_path):
     (path := tmp_path / "file").write_text(f'{{"a": {value}}}')

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.data.files import json_stream
 from modeling_cgps_aux.tasks.gscan import TASKS, dataset_file, generator, labels, splits
 from modeling_cgps_aux.tasks.gscan.held_out import HELD_OUT, rules_met
 from modeling_cgps_aux.tasks.gscan.language import COLOURS, COMMANDS, SHAPES, parse
@@ -170,7 +169,7 @@ def zipped(path, text):
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(save, small, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_stream, "CHUNK", 9000)
+    monkeypatch.setattr(dataset_file, "CHUNK", 999)
     save(path := tmp_path / "dataset.txt", as_file(small))
     assert keys(splits.read(path)) == keys(small)
 
@@ -178,15 +177,18 @@ def test_a_file_reads_the_same_however_it_was_saved(save, small, tmp_path, monke
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text[: len(text) // 2], r"line \d+: (not valid JSON|expected)"),
-        (lambda text: text + "}", "more text after"),
-        (lambda text: "", "line 1: expected '{', and found the end"),
+        (lambda text: text[: len(text) // 2], "not valid JSON.*premature EOF"),
+        (lambda text: text + "}", "trailing garbage"),
+        (lambda text: "", "not valid JSON"),
+        (lambda text: '{"examples": {"train": null, "test": []}}', "train is not a list"),
+        (lambda text: '{"a": ' + "9" * 5000 + "}", "not valid JSON"),
+        (lambda text: '{"a": ' + "[" * 3000 + "}", "not valid JSON"),
         (lambda text: "{}", "no examples"),
         (lambda text: text.replace('"command"', '"x"'), "example 1 of train has no 'command'"),
         (lambda text: text.replace('"circle"', '"star"'), "Unknown shape 'star'"),
         (lambda text: text.replace('"row": "5"', '"row": "6"'), "row 6, .* is off the grid"),
         (lambda text: text.replace('"row": "5"', '"row": []'), "not in gSCAN's form"),
-        (lambda text: text.replace(",a,", ",\\ud800,"), "not text"),
+        (lambda text: text.replace(",a,", ",\\u0007,"), "not text"),
     ],
 )
 def test_a_broken_file_is_refused_with_the_cause(damage, message, small, tmp_path):

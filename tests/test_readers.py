@@ -146,7 +146,7 @@ def test_streams_come_from_aux_columns_on_some_rows(saved):
         ("a.jsonl", '{"source": "a", "target": ["A", ""]}', "line 1: the target has an empty"),
         ("a.jsonl", '{"source": "\\ud800", "target": "A"}', "line 1: the command holds half"),
         ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
-        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.json", "[" * 100_000, "nest too deep"),
         ("a.xlsx", b"PK\x03\x04\0\0", "Save the sheet as CSV"),
         ("a.csv", "", "holds no pairs"),
     ],

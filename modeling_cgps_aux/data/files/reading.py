@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ...models.errors import InputError
 from ..examples import Example
-from ..text import decode_text, read_bytes, read_text
+from ..text import decode_text, numbered_lines, read_bytes, read_text
 from .cells import cell_tokens, cell_values
 from .columns import Columns, note_unused
 from .delimited import read_delimited
@@ -19,6 +19,7 @@ T = TypeVar("T")
 WORDS = r"\S(?:(?!\bOUT:).)*?"
 SCAN_LINE = re.compile(rf"IN:\s*(?P<source>{WORDS})(?:\s+OUT:\s*(?P<target>{WORDS}))?")
 JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\["])')
+PACKED = re.compile(r"\.(gz|bz2|xz|zst)$")
 PARQUET_MAGIC = b"PAR1"
 WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t"}
@@ -88,14 +89,14 @@ def _read_table(path: Path, columns: Columns, plain_lines: bool) -> Table:
             f"{path} is a workbook or an archive. Save the sheet as CSV, or unpack it."
         )
 
-    text, suffix = decode_text(data, path), Path(path.name.lower().removesuffix(".gz")).suffix
+    text, suffix = decode_text(data, path), Path(PACKED.sub("", path.name.lower())).suffix
     start = [line.strip() for line in text[:20_000].split("\n") if line.strip()]
     if start and 2 * sum(line.startswith("IN:") for line in start) >= len(start):
         return _scan_table(origin, text)
     if suffix not in TABLE_SUFFIXES and (JSON_START.match(text) or (start and "json" in suffix)):
         return read_json_table(origin, text, is_lines=suffix in (".jsonl", ".ndjson"))
     if plain_lines and suffix not in TABLE_SUFFIXES and not _has_columns(start, columns):
-        rows = [Row(place, {"1": _command_of(line)}) for place, line in _lines(text)]
+        rows = [Row(f"line {n}", {"1": _command_of(s)}) for n, s in numbered_lines(text).items()]
         return Table(origin, rows, has_header=False)
     return read_delimited(origin, text, columns, default=TABLE_SUFFIXES.get(suffix, "\t"))
 
@@ -112,13 +113,9 @@ def _command_of(line: str) -> str:
 
 def _scan_table(origin: str, text: str) -> Table:
     rows = []
-    for place, line in _lines(text):
+    for number, line in numbered_lines(text).items():
+        place = f"line {number}"
         if not (match := SCAN_LINE.fullmatch(line)):
             raise InputError(f"{origin}, {place}: expected 'IN: ... OUT: ...', not {line[:60]!r}.")
         rows.append(Row(place, match.groupdict()))
     return Table(origin, rows)
-
-
-def _lines(text: str) -> list[tuple[str, str]]:
-    lines = enumerate(text.split("\n"), start=1)
-    return [(f"line {number}", line.strip()) for number, line in lines if line.strip()]

@@ -1,25 +1,24 @@
 """JSON, JSON Lines and Parquet: formats whose cells have types."""
 
 import io
-import json
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 from ...models.errors import InputError
+from ..text import json_or_none, numbered_lines, parse_json
 from .columns import Columns
 from .table import Row, Table, by_position, column_key
 
 # A number is a token like any other, and keeps its spelling.
-parse_json = partial(json.loads, parse_int=str, parse_float=str, strict=False)
+AS_SPELLED: dict[str, Any] = {"parse_int": str, "parse_float": str, "strict": False}
 
 
 def read_json_table(origin: str, text: str, is_lines: bool) -> Table:
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if len(lines) > 1 and _is_json(lines[0][1]):
-        items = [(f"line {n}", _parse(origin, line, n)) for n, line in lines]
+    lines = list(numbered_lines(text).items())
+    if len(lines) > 1 and json_or_none(lines[0][1], **AS_SPELLED) is not None:
+        items = [(f"line {n}", parse_json(line, origin, n, **AS_SPELLED)) for n, line in lines]
         return records_table(origin, items)
-    content = _parse(origin, text, 1)
+    content = parse_json(text, origin, **AS_SPELLED)
     if is_lines and len(lines) == 1 and not _holds_records(content):
         return records_table(origin, [(f"line {lines[0][0]}", content)])
     items = [(f"item {n}", item) for n, item in enumerate(_items(origin, content), start=1)]
@@ -83,21 +82,3 @@ def _items(origin: str, content: Any) -> list[Any]:
 
 def _holds_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
-
-
-def _is_json(text: str) -> bool:
-    try:
-        parse_json(text)
-    except (json.JSONDecodeError, RecursionError):
-        return False
-    return True
-
-
-def _parse(origin: str, text: str, first_line: int) -> Any:
-    try:
-        return parse_json(text)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(f"{origin}, line {line}: not valid JSON ({error.msg}).") from error
-    except RecursionError:
-        raise InputError(f"{origin}, line {first_line}: the JSON is nested too deeply.") from None

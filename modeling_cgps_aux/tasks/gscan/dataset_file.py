@@ -1,18 +1,21 @@
 """gSCAN's `dataset.txt`. The official one is 2 GB, so it is streamed, and its gist is cached."""
 
 import hashlib
+import io
+import json
 import zipfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from ...data.examples import Example, Splits
-from ...data.files.json_stream import JsonStream
-from ...data.text import DAMAGED_ARRAYS, open_text
+from ...data.text import DAMAGED_ARRAYS, unpacked
 from ...data.writing import replacing
 from ...models.errors import InputError, unknown
 from ..official_files import cache_dir
@@ -22,6 +25,7 @@ from .situation import FACTORS, HEADINGS, SIZES, Cell, Situation, Thing
 MEMBER = "dataset.txt"  # within the official zip
 CACHE_VERSION = 1
 CACHED_FROM = 1 << 20  # bytes; a smaller file is read again as quickly
+CHUNK = 1 << 16  # characters
 MAX_SIDE = 256
 
 Arrays = dict[str, np.ndarray]
@@ -52,49 +56,74 @@ def _gist(path: Path) -> Arrays:
     """The grids, and for each the numbers of its split, its command and its actions."""
     keys: dict[str, int] = {}
     texts: dict[str, int] = {}
-    grids, rows, side = bytearray(), list[int](), 0
-    with open_text(path, MEMBER if zipfile.is_zipfile(path) else None) as file:
-        found = tqdm(_examples(file, path), f"Reading {path.name}", leave=False, delay=2)
-        for key, pair, situation in found:
-            if (side := side or situation.side) != situation.side:
-                raise InputError(f"{path} has grids of size {side} and of size {situation.side}.")
-            grids += situation.grid().tobytes()
-            rows.append(keys.setdefault(key, len(keys)))
-            rows += [texts.setdefault(text, len(texts)) for text in pair]
+    grids, rows, sides, counts = bytearray(), list[int](), set[int](), Counter[str]()
+
+    def add(key: str, entry: Any) -> None:
+        counts[key] += 1
+        pair, situation = _example(entry, f"{path}, example {counts[key]} of {key}")
+        sides.add(situation.side)
+        if len(sides) > 1:
+            raise InputError(f"{path} has grids of size {min(sides)} and of size {max(sides)}.")
+        grids.extend(situation.grid().tobytes())
+        rows.append(keys.setdefault(key, len(keys)))
+        rows.extend(texts.setdefault(text, len(texts)) for text in pair)
+
+    _for_each_entry(path, add)
     if not rows:
         raise InputError(f"{path} has no examples. Is it a gSCAN file?")
     return {
         "keys": np.array(list(keys)),
         "texts": np.frombuffer("\n".join(texts).encode(), dtype=np.uint8),
-        "grids": np.frombuffer(grids, dtype=np.uint8).reshape(-1, side, side, len(FACTORS)),
+        "grids": np.frombuffer(grids, dtype=np.uint8).reshape(-1, *sides, *sides, len(FACTORS)),
         "rows": np.array(rows, dtype=np.int32).reshape(-1, 3),
     }
 
 
-def _examples(file: TextIO, path: Path) -> Iterator[tuple[str, list[str], Situation]]:
-    stream = JsonStream(file)
+def _for_each_entry(path: Path, add: Callable[[str, Any], None]) -> None:
+    """Call `add` with each example's split and its JSON.
+
+    A split is too large to hold, and ijson picks items out quickly only by a name known in
+    advance. So it builds `examples` in a dict of ours, which is emptied whenever it reads on.
+    """
+    import ijson
+
+    examples: dict[str, Any] = {}
+
+    def empty(unfinished: str | None = None) -> None:
+        for key, entries in examples.items():
+            if not isinstance(entries, list):
+                raise InputError(f"{path}: the split {key} is not a list of examples.")
+            while len(entries) > (key == unfinished):
+                add(key, entries.pop(0))
+
+    def chunks() -> Iterator[bytes]:
+        for chunk in tqdm(_utf8_chunks(path), f"Reading {path.name}", leave=False, delay=2):
+            yield chunk
+            empty(unfinished=next(reversed(examples), None))
+
+    new_dict = chain([examples], iter(dict, None)).__next__
     try:
-        for name in stream.keys():  # noqa: SIM118 (no mapping)
-            if name != "examples":
-                stream.value()
-                continue
-            for key in stream.keys():  # noqa: SIM118
-                for index in stream.indices():
-                    yield key, *_example(stream, f"example {index + 1} of {key}")
-        stream.finish()
-    except InputError as error:
-        raise InputError(f"{path}, {error}") from None
+        list(ijson.items(ijson.from_iter(chunks()), "examples", new_dict, use_float=True))
+    except ijson.JSONError as error:
+        raise InputError(f"{path} is not valid JSON: {' '.join(str(error).split())}") from None
+    empty()
 
 
-def _example(stream: JsonStream, name: str) -> tuple[list[str], Situation]:
-    entry = stream.value()
+def _utf8_chunks(path: Path) -> Iterator[bytes]:
+    with unpacked(path, MEMBER if zipfile.is_zipfile(path) else None) as file:
+        text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline="")
+        while chunk := text.read(CHUNK):
+            yield chunk.encode()
+
+
+def _example(entry: Any, place: str) -> tuple[list[str], Situation]:
     try:
         pair = [_tokens(entry[field]) for field in ("command", "target_commands")]
         return pair, read_situation(entry["situation"])
     except KeyError as error:
-        raise stream.error(f"{name} has no {error}") from None
+        raise InputError(f"{place} has no {error}.") from None
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
-        raise stream.error(f"{name} is not in gSCAN's form: {str(error).rstrip('.')}") from None
+        raise InputError(f"{place} is not in gSCAN's form: {str(error).rstrip('.')}.") from None
 
 
 def _tokens(text: str) -> str:
