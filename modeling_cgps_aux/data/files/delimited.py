@@ -15,8 +15,10 @@ logger = logging.getLogger(__name__)
 DELIMITERS = "\t,;|"
 MAX_TITLE_ROWS = 20
 EXCEL_HINT = re.compile(r'\A"?sep=(.)"?$', re.MULTILINE | re.IGNORECASE)
-# Quotes with a space inside both are tokens, as in a tokenised sentence.
-TSV_CELL = re.compile(r' *"(?P<quoted>(?! [^\t]* " *\t)(?:[^"]|"")*)" *\t|(?P<plain>[^\t]*)\t')
+# Most TSV is written without quoting, so a quote is text unless it opens a wholly quoted cell.
+# Quotes with a space inside both are text too, as in a tokenised sentence.
+QUOTED_CELL = r'"(?! [^\t\n]* " *(?:\t|$))(?:[^"\n]|"")*" *(?:\t|$)'
+LOOSE_QUOTE = re.compile(rf'(?<![^\t\n]) *(?!{QUOTED_CELL})"', re.MULTILINE)
 
 Lines = list[tuple[int, list[str]]]  # each row that is not blank, with its line number
 
@@ -78,32 +80,29 @@ def _delimiter(origin: str, text: str, columns: Columns) -> str | None:
 
 
 def _parse(origin: str, text: str, delimiter: str, strict: bool = True) -> Lines:
-    lines = []
-    if delimiter == "\t":  # most TSV is written without quoting, so only a whole cell is quoted
-        for number, line in enumerate(text.split("\n"), start=1):
-            lines.append((number, list(map(_tsv_cell, TSV_CELL.finditer(line + "\t")))))
-    else:
-        # The csv module takes spaces before an opening quote, but not after a closing one.
+    if delimiter == "\t":  # after any white space but a space, csv takes a quote as text
+        text = LOOSE_QUOTE.sub('\f"', text)
+    else:  # csv takes spaces before an opening quote, but not after a closing one
         text = re.sub(rf'(?<=[^"]") +(?={re.escape(delimiter)}|$)', "", text, flags=re.MULTILINE)
-        reader = csv.reader(
-            io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
-        )
-        number = 1
-        try:
-            for cells in reader:
-                lines.append((number, [cell.strip() for cell in cells]))
-                number = reader.line_num + 1
-        except csv.Error as error:
-            if strict:
-                raise InputError(f"{origin}, line {number}: not valid CSV ({error}).") from None
-    for _, cells in lines:
-        while cells and not cells[-1]:
-            cells.pop()
-    return [(number, cells) for number, cells in lines if cells]
-
-
-def _tsv_cell(match: re.Match[str]) -> str:
-    return (match["plain"] or (match["quoted"] or "").replace('""', '"')).strip()
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=strict and delimiter != "\t",
+    )
+    lines, number = [], 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                lines.append((number, cells))
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise InputError(f"{origin}, line {number}: not valid CSV ({error}).") from None
+    return lines
 
 
 def _header_index(lines: Lines, columns: Columns) -> int | None:
