@@ -24,12 +24,11 @@ from modeling_cgps_aux import InputError
 from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.cli.grounded import _json_command
-from modeling_cgps_aux.data.files import read_commands, read_pairs
+from modeling_cgps_aux.data.files import read_cases, read_commands, read_pairs
 from modeling_cgps_aux.data.text import read_json_rows, read_text
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.presets import FOLDER, load_preset
 from modeling_cgps_aux.sweeps.sweep import Sweep
-from modeling_cgps_aux.tasks import cogs
 from modeling_cgps_aux.tasks.babyai.splits import read_held_out
 from modeling_cgps_aux.tasks.gscan import splits
 from modeling_cgps_aux.tasks.scan.grammar import parse
@@ -77,7 +76,7 @@ def targets():
         ),
         ("dataset.txt", json.dumps(json.loads(as_file({"test": [row]}))), splits.read),
         ("rows.jsonl", line, grounded_rows),
-        ("cogs.tsv", "A cat ran .\trun ( x _ 1 )\tcase\n", cogs._read),
+        ("cogs.tsv", "A cat ran .\trun ( x _ 1 )\tcase\n", read_cases),
         (
             "scan.txt",
             "jump around left twice and walk",

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.data.files import Columns, read_commands, read_pairs, write_pairs
+from modeling_cgps_aux.data.examples import fingerprint
+from modeling_cgps_aux.data.files import Columns, read_cases, read_commands, read_pairs, write_pairs
 
 PAIRS = [("jump twice", "J J"), ("NA", "null"), ("läuft 007", "走 007"), ("jump", "J")]
 EXAMPLES = [Example(source.split(), target.split()) for source, target in PAIRS]
@@ -110,6 +111,25 @@ def test_flags_name_columns_or_give_their_positions(saved):
     assert read_pairs(path, Columns("the sentence", "meaning")) == EXAMPLES
     assert read_commands(path, "The Sentence")[0] == ["jump", "twice"]
     assert read_pairs(saved("b.csv", lines("x,{1},{0}")), Columns("3", "2")) == EXAMPLES
+
+
+def test_a_case_is_kept_and_left_out_of_the_data_hash(saved, tmp_path):
+    path = saved("a.csv", "source,target,Case,kind\na,A,one word,x\nb,B,,y\n")
+    examples = read_pairs(path)
+    assert [row.case for row in examples] == ["one word", None]
+    assert [row.case for row in read_pairs(path, Columns(case="kind"))] == ["x", "y"]
+    assert [row.case for row in read_pairs(path, Columns("target", "4"))] == ["one word", None]
+    with pytest.raises(InputError, match=r"no column 'sort'.*--case_column"):
+        read_pairs(path, Columns(case="sort"))
+    assert fingerprint(examples) == fingerprint([Example(["a"], ["A"]), Example(["b"], ["B"])])
+    write_pairs(tmp_path / "b.tsv", examples)
+    assert read_pairs(tmp_path / "b.tsv") == examples
+
+
+def test_a_benchmarks_cases_are_part_of_its_hash(saved):
+    examples = read_cases(saved("gen.tsv", "A cat ran .\trun ( x )\tactive\n"))
+    expected = Example(["A", "cat", "ran", "."], ["run", "(", "x", ")"], case="active")
+    assert fingerprint(examples) == fingerprint([expected])
 
 
 def test_streams_come_from_aux_columns_on_some_rows(saved):

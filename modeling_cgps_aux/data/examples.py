@@ -22,6 +22,10 @@ LARGE_SPLIT = 30_000
 Pair = tuple[tuple[str, ...], tuple[str, ...]]
 
 
+class OwnCase(str):
+    """A case from a user's table. Data hashes leave it out, so that saved runs keep theirs."""
+
+
 @dataclass(frozen=True)
 class Example:
     """`aux` maps a stream's name to one value per target token, outermost stream first.
@@ -128,5 +132,8 @@ def fingerprint(examples: Iterable[Example]) -> str:
     """A SHA-256 of the examples, their streams and their order."""
     digest = hashlib.sha256()
     for example in with_progress(examples, "Hashing"):
-        digest.update(json.dumps(example.to_row()).encode())
+        row = example.to_row()
+        if isinstance(example.case, OwnCase):
+            del row["case"]
+        digest.update(json.dumps(row).encode())
     return digest.hexdigest()

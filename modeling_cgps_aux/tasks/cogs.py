@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ..data.examples import Example, Splits
-from ..data.text import read_text
-from ..models.errors import InputError
+from ..data.examples import Splits
+from ..data.files import read_cases
 from .official_files import OfficialFile
 from .task import Task
 
@@ -29,23 +28,7 @@ FILES = {
 
 
 def load(data_dir: Path | None) -> Splits:
-    return {split: _read(file.locate(data_dir)) for split, file in FILES.items()}
-
-
-def _read(path: Path) -> list[Example]:
-    examples = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        match [cell.split() for cell in line.strip().split("\t")]:
-            case [[]]:
-                continue
-            case [[_, *_] as sentence, [_, *_] as form, [case]]:
-                examples.append(Example(sentence, form, case=case))
-            case _:
-                raise InputError(
-                    f"{path}, line {number}: expected a sentence, its logical form and its case, "
-                    "with tabs between them."
-                )
-    return examples
+    return {split: read_cases(file.locate(data_dir)) for split, file in FILES.items()}
 
 
 TASK = Task(load, credit=CREDIT, preset="cogs")

@@ -1,4 +1,4 @@
-"""From a cell to tokens, or to a stream's values."""
+"""From a cell to tokens, a case, or to a stream's values."""
 
 import ast
 import re
@@ -8,6 +8,7 @@ from typing import Any
 
 from ...models.configuration_cgps import Value
 from ...models.errors import InputError
+from ..examples import OwnCase
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # How JSON, pandas and NumPy write a list into a cell.
@@ -33,10 +34,20 @@ def cell_tokens(cell: Any) -> list[str]:
     return tokens
 
 
-def cell_values(cell: Any) -> list[Value]:
+def cell_words(cell: Any) -> list[str]:
+    """A command is typed as text at prediction time, so its words cannot hold spaces."""
+    return " ".join(cell_tokens(cell)).split()
+
+
+def cell_case(cell: Any) -> OwnCase | None:
+    words = [] if cell is None else cell_words(str(cell))
+    return OwnCase(" ".join(words)) if words else None
+
+
+def cell_values(cell: Any) -> list[Value] | None:
     if isinstance(cell, str) and (numbers := PADDED_NUMBER_LIST.fullmatch(cell.strip())):
         cell = numbers[1].replace(",", " ")
-    return [int(token) if WHOLE_NUMBER.fullmatch(token) else token for token in cell_tokens(cell)]
+    return [int(t) if WHOLE_NUMBER.fullmatch(t) else t for t in cell_tokens(cell)] or None
 
 
 def _text(item: Any) -> str:

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the commands, the targets and the streams."""
+"""Which columns of a table hold the commands, the targets, the cases and the streams."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...models.errors import InputError
+from ..examples import AUX_PREFIX
 from .table import Table, column_key
 
 logger = logging.getLogger(__name__)
@@ -20,10 +21,11 @@ POSITIONS = {"source": "1", "target": "2"}
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's choice for each side: a name, a position from 1, or None for a usual name."""
+    """The user's choice for each: a name, a position from 1, or None for a usual name."""
 
     source: str | None = None
     target: str | None = None
+    case: str | None = None
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row names a column. Two positions say that short words such as "in" do not."""
@@ -57,15 +59,19 @@ class Columns:
             f"Name one with --{side}_column."
         )
 
-    def assign(self, table: Table) -> tuple[str, str, dict[str, str]]:
-        """The source's column, the target's, and each stream's in the order of the file."""
+    def assign(self, table: Table) -> dict[str, str]:
+        """The table's column for each key of `Example.from_row`, streams in the file's order."""
         source, target = self.find("source", table), self.find("target", table)
         if source == target:
             raise InputError(f"{table.origin}: the column {source!r} is both source and target.")
         others = [name for name in table.names if name not in (source, target)]
-        streams = {m[1].replace(" ", "_"): name for name in others if (m := STREAM.fullmatch(name))}
-        note_unused(table, [source, target, *streams.values()])
-        return source, target, streams
+        assigned = {"source": source, "target": target}
+        if self.case or "case" in others:
+            assigned["case"] = self.find("case", table) if self.case else "case"
+        for stream in filter(None, map(STREAM.fullmatch, others)):
+            assigned[AUX_PREFIX + stream[1].replace(" ", "_")] = stream[0]
+        note_unused(table, [*assigned.values()])
+        return assigned
 
 
 def note_unused(table: Table, used: Sequence[str]) -> None:

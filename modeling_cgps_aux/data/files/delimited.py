@@ -39,13 +39,14 @@ def read_delimited(origin: str, text: str, columns: Columns, default: str) -> Ta
     lines = [(number, cells[margin:]) for number, cells in lines]
     width = max(Counter(len(cells) for _, cells in lines).most_common(1), default=(0,))[0]
     _refuse_wider(origin, lines, width)
-    if columns == Columns() and _looks_like_header(lines):
+    is_chosen = columns.source or columns.target
+    if not is_chosen and _looks_like_header(lines):
         number, cells = lines[0]
         raise InputError(
             f"{origin}, line {number}: {', '.join(map(repr, cells))} may be a header or a pair. "
             "Give --source_column and --target_column: its names, or 1 and 2 if it is a pair."
         )
-    if columns == Columns() and len(lines) > 3 and _counts_upwards(lines):
+    if not is_chosen and len(lines) > 3 and _counts_upwards(lines):
         raise InputError(
             f"{origin}, line {lines[0][0]}: the first column may number the rows. "
             "Give --source_column and --target_column, as positions from 1."

@@ -1,20 +1,18 @@
 """Telling a file's format from its content, and turning its rows into examples or commands."""
 
 import re
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ...models.errors import InputError
 from ..examples import Example
 from ..text import decode_text, numbered_lines, read_bytes, read_text
-from .cells import cell_tokens, cell_values
+from .cells import cell_case, cell_tokens, cell_values, cell_words
 from .columns import Columns, note_unused
 from .delimited import read_delimited
 from .records import read_json_table, read_parquet
 from .table import Row, Table
-
-T = TypeVar("T")
 
 WORDS = r"\S(?:(?!\bOUT:).)*?"
 SCAN_LINE = re.compile(rf"IN:\s*(?P<source>{WORDS})(?:\s+OUT:\s*(?P<target>{WORDS}))?")
@@ -23,6 +21,12 @@ PACKED = re.compile(r"\.(gz|bz2|xz|zst)$")
 PARQUET_MAGIC = b"PAR1"
 WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t"}
+# How a cell is read and what an error calls it, for any key of a row but a stream's.
+READERS = {
+    "source": (cell_words, "the command"),
+    "target": (cell_tokens, "the target"),
+    "case": (cell_case, "the case"),
+}
 
 
 def read_pairs(path: Path, columns: Columns | None = None) -> list[Example]:
@@ -35,6 +39,16 @@ def read_scan_lines(path: Path) -> list[Example]:
     return table_examples(_scan_table(str(path), read_text(path)), Columns())
 
 
+def read_cases(path: Path) -> list[Example]:
+    """A benchmark's TSV of commands, targets and cases, which has no header."""
+    columns = Columns("1", "2", "3")
+    table = read_delimited(str(path), read_text(path), columns, "\t")
+    if short := [row.place for row in table.rows if len(row.cells) < 3]:
+        raise InputError(f"{path}, {short[0]}: expected a sentence, its logical form and its case.")
+    # A plain `str`, as a benchmark's cases are part of its hash.
+    return [replace(row, case=str(row.case)) for row in table_examples(table, columns)]
+
+
 def read_commands(path: Path, column: str | None = None) -> list[list[str]]:
     """The commands of a file of pairs, or of a text file that has one a line."""
     columns = Columns(source=column)
@@ -44,35 +58,24 @@ def read_commands(path: Path, column: str | None = None) -> list[list[str]]:
     name = columns.find("source", table)
     if not table.has_header:
         note_unused(table, [name])
-    return [_read_cell(table, row, name, "the command", _words) for row in table.rows]
+    return [_read_cell(table, row, "source", name) for row in table.rows]
 
 
 def table_examples(table: Table, columns: Columns) -> list[Example]:
     if not table.rows:
         raise InputError(f"{table.origin} holds no pairs.")
-    source, target, streams = columns.assign(table)
-    examples = []
+    assigned, examples = columns.assign(table), []
     for row in table.rows:
-        command = _read_cell(table, row, source, "the command", _words)
-        tokens = _read_cell(table, row, target, "the target", cell_tokens)
-        aux = {
-            stream: values
-            for stream, name in streams.items()
-            if (values := _read_cell(table, row, name, name, cell_values))
-        }
+        cells = {key: _read_cell(table, row, key, name) for key, name in assigned.items()}
         try:
-            examples.append(Example(command, tokens, aux).checked())
+            examples.append(Example.from_row(cells).checked())
         except InputError as error:
             raise InputError(f"{table.origin}, {row.place}: {error}") from None
     return examples
 
 
-def _words(cell: Any) -> list[str]:
-    """A command is typed as text at prediction time, so its words cannot hold spaces."""
-    return " ".join(cell_tokens(cell)).split()
-
-
-def _read_cell(table: Table, row: Row, name: str, title: str, read: Callable[[Any], T]) -> T:
+def _read_cell(table: Table, row: Row, key: str, name: str) -> Any:
+    read, title = READERS.get(key, (cell_values, name))
     try:
         return read(row.cells.get(name))
     except InputError as error:
