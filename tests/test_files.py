@@ -55,6 +55,7 @@ def test_files_as_people_save_them(form, tmp_path):
         (gzip.compress(CONTENT)[:-9], "is damaged"),
         (gzip.compress(CONTENT)[:10] + b"\xff" * 20, "is damaged"),
         (CONTENT + b"\0", "zero byte"),
+        (b"IN: a\0b OUT: A\nIN: \xc3\xa4\0c OUT: BB\n", "zero byte"),
         (b"\n", "holds no pairs"),
     ],
 )

@@ -60,14 +60,23 @@ def decode_text(data: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
-    # The library ranks by how much a reading looks like prose, which programs do not.
-    rank = {"utf_8": 0, "cp1252": 1}
-    match = min(matches, key=lambda m: ("\0" in str(m), rank.get(m.encoding, 2)), default=None)
+    match = min(matches, key=_oddness, default=None)
     if match is None:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     if match.encoding == "cp1252":
         logger.warning("%s is not UTF-8 text, so it is read as Windows-1252.", path)
     return _plain(str(match), path)
+
+
+def _oddness(match: Any) -> tuple[bool, ...]:
+    """The library prefers the reading most like prose, which garbles short programs in UTF-8."""
+    text, encoding = str(match), match.encoding
+    return (
+        not any(map(text.count, " \t\n")),
+        "\0" in text,
+        encoding != "utf_8",
+        encoding != "cp1252",
+    )
 
 
 @contextmanager
