@@ -17,8 +17,8 @@ from transformers import (
 
 from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, encode_examples
 from modeling_cgps_aux.families.sequence.plan import SequencePlan
-from modeling_cgps_aux.families.sequence.planning import plan_sequences
-from modeling_cgps_aux.runs.settings import TRAINER_FIELDS, pick
+from modeling_cgps_aux.families.settings import TRAINER_FIELDS, pick
+from modeling_cgps_aux.runs.planning import make_plan
 
 TARGET = 0.98
 SEEDS = (0, 1, 2)
@@ -58,7 +58,7 @@ class Schedule(NamedTuple):
 
 def shortest_training(preset: str, data_dir: str | None) -> Schedule:
     """The first whole schedule on which most of the seeds reach the target, or the last tried."""
-    plan = plan_sequences({"task": "scan/mcd3", "preset": preset, "data_dir": data_dir})
+    plan = make_plan({"task": "scan/mcd3", "preset": preset, "data_dir": data_dir})
     for steps in budgets(preset):
         seconds, reached = [], []
         for seed in SEEDS:
@@ -107,14 +107,14 @@ def stock_t5_metrics(plan: SequencePlan) -> dict[str, Any]:
 
 def throughput_rows(data_dir: str | None) -> list[list[str]]:
     data = {"task": "scan/mcd3", "data_dir": data_dir}
-    paper = plan_sequences(data | {"preset": "paper"})
+    paper = make_plan(data | {"preset": "paper"})
     ours = trained(paper, THROUGHPUT_STEPS)[1]["train_samples_per_second"]
     rows = [["Training on MCD3", "paper", "T5 under Seq2SeqTrainer", "Ratio"]]
     for title, dropout in {
         "T5 with its default dropout": 0.1,
         "T5 with none, like paper": 0.0,
     }.items():
-        t5 = plan_sequences(data | {"preset": "transformer", "dropout": dropout})
+        t5 = make_plan(data | {"preset": "transformer", "dropout": dropout})
         theirs = stock_t5_metrics(t5)["train_samples_per_second"]
         rows.append(
             [

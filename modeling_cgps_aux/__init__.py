@@ -12,8 +12,10 @@ from .data.examples import Example
 from .data.scenes import Scenes
 from .data.tokenization import build_tokenizer
 from .models.configuration_cgps import CGPSConfig
+from .models.configuration_fields import setting
 from .models.configuration_goal import GoalConfig
 from .models.decoder import Decoder, State
+from .models.encoder import Encoded, Encoder
 from .models.errors import InputError
 from .models.modeling_cgps import CGPSModel
 from .models.modeling_goal import GoalModel
@@ -36,6 +38,8 @@ __all__ = [
     "CGPSTrainer",
     "CGPSTrainingArguments",
     "Decoder",
+    "Encoded",
+    "Encoder",
     "Example",
     "GoalConfig",
     "GoalModel",
@@ -48,6 +52,7 @@ __all__ = [
     "build_tokenizer",
     "encode_examples",
     "load_dataset",
+    "setting",
     "train",
 ]
 

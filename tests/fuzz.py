@@ -23,9 +23,9 @@ from test_readers import FORMS
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.checkpoints.record import RunRecord
-from modeling_cgps_aux.cli.grounded import _json_command
 from modeling_cgps_aux.data.files import read_cases, read_commands, read_pairs
 from modeling_cgps_aux.data.text import read_json_rows, read_text
+from modeling_cgps_aux.families.grounded import _json_command
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.presets import FOLDER, load_preset
 from modeling_cgps_aux.sweeps.sweep import Sweep

@@ -15,9 +15,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from modeling_cgps_aux import CGPSPipeline, InputError, StreamCollator, encode_examples, train
 from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
-from modeling_cgps_aux.families.sequence.planning import plan_sequences
 from modeling_cgps_aux.models.grid_walking import start_poses, track
 from modeling_cgps_aux.models.prediction import Grounded, Predictor
+from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.tasks.gscan import TASK, generator, planner
 from modeling_cgps_aux.tasks.gscan.held_out import HELD_OUT
 from modeling_cgps_aux.tasks.gscan.language import parse
@@ -29,7 +29,7 @@ FLAGS = [word for name, value in SMALL.items() for word in (f"--{name}", value)]
 
 
 def untrained(preset, **settings):
-    plan = plan_sequences(SMALL | {"preset": preset} | settings)
+    plan = make_plan(SMALL | {"preset": preset} | settings)
     torch.manual_seed(0)
     rows = encode_examples(plan.splits["test"], plan.tokenizer, plan.config)
     return plan.build_model().eval(), StreamCollator()(rows), plan
@@ -153,7 +153,7 @@ def test_a_file_is_scored_by_evaluate_and_beside_a_runs_own_splits(cgps, tmp_pat
         == 1
     )
     assert "Choose from: train, visual" in cgps("evaluate", MODEL, *flags)[2]
-    plan = plan_sequences(SMALL | {"test_file": str(path)})
+    plan = make_plan(SMALL | {"test_file": str(path)})
     assert len(plan.splits["file_visual"]) == 9 and "file_train" not in plan.splits
 
 

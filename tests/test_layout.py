@@ -8,6 +8,10 @@ from importlib.util import resolve_name
 from support import ROOT
 
 PACKAGE = "modeling_cgps_aux"
+ORDER = [
+    *("models", "data", "streams", "induction", "tasks", "checkpoints", "evaluation"),
+    *("inspection", "training", "hub", "families", "runs", "sweeps", "demo", "cli"),
+]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / PACKAGE).rglob("*.py")
@@ -31,6 +35,20 @@ def test_there_is_no_import_cycle():
     graph = {name: set(imports(path)) & FILES.keys() for name, path in FILES.items()}
     order = list(graphlib.TopologicalSorter(graph).static_order())
     assert order.index(f"{PACKAGE}.models.errors") < order.index(f"{PACKAGE}.cli.main")
+
+
+def test_a_folder_imports_only_those_before_it():
+    assert {path.name for path in (ROOT / PACKAGE).glob("[!_]*/") if path.is_dir()} == set(ORDER)
+    for name, path in FILES.items():
+        if (folder := name.split(".")[1:2]) and folder[0] in ORDER:
+            used = {
+                other.split(".")[1] for other in imports(path) if other.startswith(f"{PACKAGE}.")
+            }
+            assert not used & set(ORDER[ORDER.index(folder[0]) + 1 :]), name
+
+
+def test_the_root_holds_at_most_three_modules():
+    assert len(list((ROOT / PACKAGE).glob("*.py"))) <= 3
 
 
 def test_the_code_that_travels_with_a_checkpoint_needs_only_torch_and_transformers():

@@ -35,7 +35,7 @@ def test_a_plain_file_gets_induced_streams_from_its_training_pairs_alone(files):
     assert plan.splits["train"] == label(tiny_splits()["train"], counters)
     assert not any(row.aux for row in plan.splits["test"])
     assert list(make_plan(files | {"preset": "paper"}).config.stream_values) == ["seq1", "seq2"]
-    assert make_plan(files | {"train_fraction": 0.01}).data.rules is None
+    assert make_plan(files | {"train_fraction": 0.01}).data.induced is None
 
 
 def test_a_run_on_files_reports_on_the_data_and_shares_no_path(files, cgps, tmp_path):

@@ -14,6 +14,9 @@ from support import ROOT, SHIPPED
 
 import modeling_cgps_aux
 from modeling_cgps_aux import train
+from modeling_cgps_aux.families.settings import OWN_FIELDS
+from modeling_cgps_aux.models.configuration_fields import default_of
+from modeling_cgps_aux.runs import presets
 
 RELEASED = ROOT / "tests/released"
 WRITER = runpy.run_path(str(RELEASED / "write.py"))
@@ -93,6 +96,24 @@ def test_an_unfinished_run_resumes(folder, caplog):
         train(**WRITER["RUNS"]["chain"], output_dir="unfinished")
     assert "Resuming from" in caplog.text
     assert_same_weights(folder / "unfinished", folder / "chain")
+
+
+def test_an_unfinished_run_keeps_its_settings_when_its_preset_is_retuned(
+    folder, monkeypatch, caplog
+):
+    retuned = shutil.copytree(presets.FOLDER, folder / "presets")
+    text = (retuned / "fast.yaml").read_text()
+    (retuned / "fast.yaml").write_text(text.replace("rate: 1.0e-2", "rate: 0.3") + "dropout: 0.5\n")
+    monkeypatch.setattr(presets, "FOLDER", retuned)
+    record = train(**WRITER["RUNS"]["chain"], output_dir="unfinished").record
+    assert "keeps its own settings" in caplog.text and record.settings["learning_rate"] == 0.01
+    assert_same_weights(folder / "unfinished", folder / "chain")
+
+
+def test_the_defaults_are_unchanged():
+    assert {name: default_of(OWN_FIELDS[name]) for name in SURFACE["defaults"]} == SURFACE[
+        "defaults"
+    ]
 
 
 @pytest.mark.parametrize("name", SURFACE["parameters"])

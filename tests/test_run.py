@@ -18,7 +18,6 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForC
 from modeling_cgps_aux import CGPSTrainer, Example, InputError, Task, train
 from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.families.plan import Attempt
-from modeling_cgps_aux.families.sequence.planning import plan_sequences
 from modeling_cgps_aux.runs.flags import SettingsParser
 from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.runs.planning import make_plan
@@ -238,7 +237,7 @@ def test_a_restart_after_a_poor_fit_is_deeper_also_when_resumed(below, size, tmp
 
 
 def test_a_second_near_miss_deepens_the_model():
-    plan = plan_sequences({"task": TINY_TASK})
+    plan = make_plan({"task": TINY_TASK})
     assert [plan.next_attempt(Attempt(n), None, 0.995).deepenings for n in (0, 1)] == [0, 1]
 
 

@@ -7,12 +7,12 @@ import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from support import SHIPPED
-from transformers import AutoConfig
 
 from modeling_cgps_aux import CGPSPipeline
 from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
 from modeling_cgps_aux.checkpoints.record import RunRecord
-from modeling_cgps_aux.families.sequence.card import write_sequence_card
+from modeling_cgps_aux.families.seq2seq.card import about_sequence_model
+from modeling_cgps_aux.hub.card import write_card
 from modeling_cgps_aux.hub.repositories import assemble_model
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
 from modeling_cgps_aux.sweeps.sweep import Run
@@ -81,8 +81,8 @@ def test_the_simplest_commands_are_right_too(name):
 def test_users_text_stays_text_in_a_card():
     record, text = find_record(SHIPPED / "fast-length"), '<img src=x> | *a* ``` [b](c) "d"'
     record = replace(record, settings=record.settings | {"task": text, "preset": text})
-    config = AutoConfig.from_pretrained(SHIPPED / "fast-length")
-    card = ModelCard(write_sequence_card(record, config, "", [Prediction(text, [text])]))
+    about = about_sequence_model(record, "A model", "more", "", [Prediction(text, [text])])
+    card = ModelCard(write_card(record, about))
     assert card.data["widget"] == [{"text": text, "output": {"text": text}}]
     html = MarkdownIt().render(card.text)
     assert "<img" not in html and "<em>" not in html and 'href="c"' not in html

@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 
 from modeling_cgps_aux import CGPSConfig, Example, InputError, build_tokenizer
 from modeling_cgps_aux.data.tokenization import id_ranges
-from modeling_cgps_aux.models.processing_cgps import CommandReader
+from modeling_cgps_aux.models.processing_cgps import WordProcessor
 
 PAIRS = [Example(["Emma", "emma", "ate", "."], ["eat", "Emma", "turn left"])]
 
@@ -34,7 +34,7 @@ def test_a_reserved_token_in_the_data_is_refused():
 
 
 def test_a_word_is_respelled_only_to_its_one_match():
-    reader = CommandReader(build_tokenizer(PAIRS), CGPSConfig(**id_ranges(PAIRS)))
+    reader = WordProcessor(build_tokenizer(PAIRS), CGPSConfig(**id_ranges(PAIRS)))
     assert reader.encode("Emma  ATE") == [5, 7, 2]
     with pytest.raises(InputError, match=r"'EMMA'.*Emma, emma"):
         reader.encode("EMMA")
@@ -52,7 +52,7 @@ def test_a_word_is_respelled_only_to_its_one_match():
 )
 def test_unreadable_commands(command, message):
     with pytest.raises(InputError, match=message):
-        CommandReader(tiny_tokenizer(), tiny_model().config).encode(command)
+        WordProcessor(tiny_tokenizer(), tiny_model().config).encode(command)
 
 
 def test_the_script_builds_shows_and_saves(tmp_path, capsys):

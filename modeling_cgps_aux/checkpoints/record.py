@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from ..data.examples import score_prefix
 from ..data.text import read_json
 from ..data.writing import write_json
 from ..models.errors import InputError
-from ..tasks.arguments import OWN_DATA
+from ..tasks.task import OWN_DATA
 
 RECORD_NAME = "run.json"
 RECORD_VERSION = 1
@@ -82,17 +82,25 @@ class RunRecord:
     def save(self, path: Path) -> None:
         write_json(path, asdict(self))
 
-    def difference(self, other: "RunRecord") -> str | None:
-        """How `other` is not the same run, in a few words, or None if it is."""
+    def difference(self, other: "RunRecord", ignored: Collection[str] = ()) -> str | None:
+        """How `other` is not the same run, in a few words, or None if it is.
+
+        `ignored` are settings that do nothing in this run. Older records hold them.
+        """
         names = sorted(
-            (self.settings.keys() | other.settings.keys()) - set(DATA_FILES),
+            (self.settings.keys() | other.settings.keys()) - {*DATA_FILES, *ignored},
             key=lambda k: (k not in ("task", "preset"), k),
         )
         for name in names:
             mine, theirs = (run.settings.get(name, "the default") for run in (self, other))
             if mine != theirs:
                 return f"{name} was {mine}, and is now {theirs}"
-        return None if self.data == other.data else "the data differs"
+        return None if self.has_data(other.data) else "the data differs"
+
+    def has_data(self, data: Mapping[str, Any]) -> bool:
+        if self.settings.get("dataset_name"):  # older records leave out its further splits
+            data = {k: v for k, v in data.items() if k in (*self.data, "validation", "test")}
+        return self.data == data
 
     @property
     def splits(self) -> list[str]:

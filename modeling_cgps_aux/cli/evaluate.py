@@ -5,17 +5,11 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from ..checkpoints.loading import load_checkpoint
 from ..data.examples import score_prefix
-from ..evaluation.misses import judged_record, prediction_order
-from ..families.saved_model import evaluate_saved
-from ..models.errors import InputError
-from ..models.goal_finding import GoalFinder
-from ..models.modeling_goal import GoalModel
-from ..models.prediction import Predictor
-from . import goals
-from .parsing import Parser, decoding_options, held_out
-from .printing import score_line, write_predictions
+from ..data.writing import write_text
+from ..families.registry import open_model
+from .parsing import Parser, request_of
+from .printing import score_line
 
 logger = logging.getLogger(__name__)
 
@@ -29,25 +23,12 @@ def run(argv: list[str]) -> int:
     parser.add_decoding()
     args = parser.parse(argv)
 
-    model, tokenizer = load_checkpoint(args.model, args.device)
-    if isinstance(model, GoalModel):
-        return goals.evaluate(GoalFinder(model, tokenizer), args)
-    if args.environment:
-        raise InputError("--environment is for goal models.")
-    predictor = Predictor(model, tokenizer)
-    result = evaluate_saved(
-        predictor, held_out(args), batch_size=args.batch_size, **decoding_options(args)
-    )
+    found, records = open_model(args.model, args.device).evaluate(request_of(args))
+    folder = Path(args.model) if Path(args.model).is_dir() else Path()
+    path = args.output_file or folder / f"{args.split}_predictions.jsonl"
+    write_text(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 
-    order = prediction_order(predictor.model)
-    records = [
-        judged_record(*pair, order)
-        for pair in zip(result.predictions, result.examples, strict=True)
-    ]
-    path = write_predictions(args, records)
-
-    prefix = score_prefix(args.split)
-    scores = {f"{prefix}_{name}": value for name, value in result.scores.items()}
+    scores = {f"{score_prefix(args.split)}_{name}": value for name, value in found.items()}
     logger.info("Exact match: %s", score_line(scores, args.split).strip())
     streams = Counter(error["stream"] for record in records if (error := record.get("first_error")))
     if streams:

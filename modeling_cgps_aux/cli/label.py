@@ -1,35 +1,37 @@
 """Show data with its auxiliary streams, or write it out with them."""
 
 import logging
-from dataclasses import fields
 from pathlib import Path
 
 from ..data.examples import Example
 from ..data.files import write_pairs
+from ..inspection.text import aligned
+from ..models.configuration_fields import fields_of
 from ..models.errors import InputError, unknown
+from ..runs.flags import checked
 from ..streams import label
-from ..tasks.arguments import OWN_DATA, TASK_OPTIONS, DataArguments
+from ..tasks.arguments import DataArguments
 from ..tasks.registry import DEFAULT_TASK
 from ..tasks.selection import prepare, read_source
-from .parsing import Parser, positive
-from .printing import aligned
+from ..tasks.task import OWN_DATA, TASK_OPTIONS
+from .parsing import Parser, import_task, positive
 
 logger = logging.getLogger(__name__)
 
-DATA_FLAGS = [
-    field
-    for field in fields(DataArguments)
-    if field.name.endswith(("_file", "_name", "_column"))
-    or field.name in ("task", "data_dir", "aux", "labeller", "stream_set", *TASK_OPTIONS)
-]
+DATA_FLAGS = {
+    name: field
+    for name, field in fields_of(DataArguments).items()
+    if name.endswith(("_file", "_name", "_column"))
+    or name in ("task", "data_dir", "aux", "labeller", "stream_set")
+}
 
 
 def run(argv: list[str]) -> int:
+    import_task(argv)
     parser = Parser("cgps label", __doc__)
     parser.add_argument("commands", nargs="*", help="show these, from any split of the data")
-    for field in DATA_FLAGS:
-        kind = int if field.name in TASK_OPTIONS else str
-        parser.add_argument(f"--{field.name}", type=kind, help=field.metadata["help"])
+    for name, field in (flags := DATA_FLAGS | TASK_OPTIONS).items():
+        parser.add_argument(f"--{name}", help=field.metadata.get("help"))
     parser.add_argument("--split", default="train", help="train (the default), validation or test")
     parser.add_argument("--show", type=positive, default=3, help="how many rows to show")
     parser.add_argument("--output_file", type=Path, help="for the split: .jsonl, .csv or .tsv")
@@ -37,12 +39,13 @@ def run(argv: list[str]) -> int:
 
     args.task = args.task or (OWN_DATA if args.train_file or args.dataset_name else DEFAULT_TASK)
     name = args.train_file or args.dataset_name or args.task
-    settings = DataArguments(**{field.name: getattr(args, field.name) for field in DATA_FLAGS})
-    data = prepare(read_source(settings, {}), settings, seed=0)
+    given = checked({k: v for k, v in vars(args).items() if k in flags and v is not None})
+    settings = DataArguments(**{k: v for k, v in given.items() if k in DATA_FLAGS})
+    data = prepare(read_source(given), settings, seed=0)
     if args.split not in data.splits:
         raise unknown(f"split of {name}", args.split, data.splits)
-    if data.rules:  # a run leaves the held-out splits unlabelled
-        labeller = data.rules.stream_sets[data.stream_set or "counters"]
+    if data.induced:  # a run leaves the held-out splits unlabelled
+        labeller = data.induced.stream_sets[data.stream_set or next(iter(data.induced.stream_sets))]
         data.splits = {split: label(rows, labeller) for split, rows in data.splits.items()}
     if args.commands:
         pairs = {_key(" ".join(row.source)): row for rows in data.splits.values() for row in rows}

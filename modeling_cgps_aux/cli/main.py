@@ -1,5 +1,6 @@
 """Choosing a subcommand, and turning errors into one line and an exit status."""
 
+import argparse
 import io
 import logging
 import os
@@ -27,16 +28,21 @@ BAD_INPUT, FAILED = 2, 1
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if name in ("-h", "--help"):
-        print("usage: cgps COMMAND [--help] ...\n")
-        print("\n".join(f"  {command:10}{summary}" for command, summary in COMMANDS.items()))
-        return 0
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser("cgps", exit_on_error=False, add_help=False)
+    commands = parser.add_subparsers(dest="name", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)  # each reads its own flags, once it is imported
 
     def run() -> int:
-        if name not in COMMANDS:
-            raise unknown("command", name, COMMANDS)
-        return import_module(f".{name}", __package__).run(arguments)
+        try:
+            name = parser.parse_known_args(arguments[:1])[0].name
+        except argparse.ArgumentError:
+            raise unknown("command", arguments[0], COMMANDS) from None
+        if name is None:
+            parser.print_help()
+            return 0 if arguments[:1] in ([], ["-h"], ["--help"]) else BAD_INPUT
+        return import_module(f".{name}", __package__).run(arguments[1:])
 
     return guarded(run)
 

@@ -1,18 +1,22 @@
 """Argument parsing that the subcommands share."""
 
 import argparse
+from dataclasses import fields
 from typing import Any, NoReturn
 
-from ..data.files import Columns
-from ..families.saved_model import HeldOut
+from ..families.family import Request
 from ..models.errors import InputError
+from ..tasks.own_data import chosen_columns
+from ..tasks.registry import find_any_task
+
+DECODING = ("num_beams", "max_new_tokens", "follow")
 
 
 class Parser(argparse.ArgumentParser):
     """Reports a mistake in one line, with the valid flags."""
 
-    def __init__(self, prog: str, description: str | None) -> None:
-        super().__init__(prog=prog, description=description, allow_abbrev=False)
+    def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
+        super().__init__(prog=prog, description=description, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
@@ -30,24 +34,21 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument("--device", help="default: cuda where there is one, else cpu")
 
-    def add_data(self, task: str | None, split: str) -> None:
-        self.add_argument(
-            "--task", default=task, help=f"default: {task or 'the one it was trained on'}"
-        )
-        self.add_argument(
-            "--split", default=split, help=f"train, validation, test or another; default: {split}"
-        )
-        self.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
-
     def add_columns(self, *sides: str) -> None:
         for side in sides:
             self.add_argument(f"--{side}_column", help="a name, or a position from 1")
 
     def add_held_out(self) -> None:
         """The flags that choose the pairs to score a model on."""
-        self.add_data(task=None, split="test")
-        self.add_argument("--test_file", help="your own pairs, in place of a task's split")
-        self.add_columns("source", "target")
+        self.add_argument("--task", help="default: the one it was trained on")
+        self.add_argument(
+            "--split", default="test", help="train, validation, test (the default) or another"
+        )
+        self.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
+        self.add_argument(
+            "--test_file", dest="file", help="your own pairs, in place of a task's split"
+        )
+        self.add_columns("source", "target", "case")
 
     def add_decoding(self) -> None:
         self.add_argument(
@@ -57,14 +58,19 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--max_new_tokens", type=positive, help="default: the model's own limit")
 
 
-def held_out(args: argparse.Namespace) -> HeldOut:
-    columns = Columns(args.source_column, args.target_column)
-    return HeldOut(args.model, args.task, args.split, args.data_dir, args.test_file, columns)
+def request_of(args: argparse.Namespace) -> Request:
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    decoding = {name: given[name] for name in DECODING if given.get(name)}
+    named = {field.name: given[field.name] for field in fields(Request) if field.name in given}
+    return Request(**named, columns=chosen_columns(given), decoding=decoding)
 
 
-def decoding_options(args: argparse.Namespace) -> dict[str, Any]:
-    options = {name: getattr(args, name) for name in ("num_beams", "max_new_tokens")}
-    return {name: value for name, value in options.items() if value is not None}
+def import_task(argv: list[str]) -> None:
+    """A user's own task is imported before the flags are read, as it may add some."""
+    parser = Parser("cgps", add_help=False)
+    parser.add_argument("--task", default="")
+    if ":" in (task := parser.parse_known_args(argv)[0].task):
+        find_any_task(task)
 
 
 def positive(text: str) -> int:

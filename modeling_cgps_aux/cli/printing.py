@@ -1,14 +1,8 @@
 """Text that the subcommands print or write."""
 
-import argparse
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
 
 from ..data.examples import AUX_PREFIX, score_prefix
-from ..data.writing import write_text
-from ..inspection.goal_views import GoalView
 
 SHARES = {"soft_f1": "soft F1", "success": "success", "random_success": "by a random policy"}
 LOST_ROWS = {
@@ -16,27 +10,6 @@ LOST_ROWS = {
     "unreadable": "with an unknown word",
     "unspellable": "with a target outside the vocabulary",
 }
-
-
-def aligned(tokens: Sequence[str], aux: Mapping[str, Sequence[Any]]) -> str:
-    """The actions, with each stream's values beneath them."""
-    rows = [["actions", *tokens], *([name, *map(str, values)] for name, values in aux.items())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def drawn(view: GoalView) -> str:
-    """A scene, with brackets around the cells that were picked."""
-    size = max(len(text) for column in view.glyphs for text, _ in column)
-    cells = [
-        [
-            ("[{}]" if [x, y] in view.best else " {} ").format(text.center(size))
-            for y, (text, _) in enumerate(column)
-        ]
-        for x, column in enumerate(view.glyphs)
-    ]
-    places = ", ".join(f"({x}, {y})" for x, y in view.best)
-    return "\n".join([f"{view.mission}: {places}", *map("".join, zip(*cells, strict=True))])
 
 
 def score_line(scores: Mapping[str, float], split: str) -> str:
@@ -61,10 +34,3 @@ def score_line(scores: Mapping[str, float], split: str) -> str:
         if (n := scores.get(f"{prefix}_rows_{kind}"))
     ]
     return f"{line} ({', '.join(notes)})" if notes else line
-
-
-def write_predictions(args: argparse.Namespace, records: Iterable[Mapping[str, Any]]) -> Path:
-    folder = Path(args.model) if Path(args.model).is_dir() else Path()
-    path = args.output_file or folder / f"{args.split}_predictions.jsonl"
-    write_text(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
-    return path

@@ -5,10 +5,12 @@ import shlex
 from ..runs.flags import SettingsParser
 from ..runs.run import RunResult, train
 from ..training.interruption import TrainingInterrupted
+from .parsing import import_task
 from .printing import score_line
 
 
 def run(argv: list[str]) -> int:
+    import_task(argv)
     parser = SettingsParser(
         prog="cgps train", usage="%(prog)s [--FLAG VALUE ...]", description=__doc__
     )

@@ -4,19 +4,9 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from transformers import PreTrainedModel
-
 from ..data.examples import Example
 from ..models.configuration_cgps import ACTION
-from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Prediction
-
-
-def prediction_order(model: PreTrainedModel) -> list[str]:
-    """The streams in the order in which the model decides them within a step."""
-    if not isinstance(model, CGPSModel):
-        return [ACTION]
-    return [model.decoder.streams[column] for column in model.decoder.order]
 
 
 def is_right(prediction: Prediction, example: Example) -> bool:

@@ -1,7 +1,7 @@
 """Exact match of freely generated sequences."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -60,24 +60,18 @@ def predict(
 ) -> list[Prediction]:
     """Decode commands, with a progress bar under the title `progress`."""
     stream = predictor.stream(commands, batch_size, **options)
-    bar = tqdm(
-        stream,
-        progress,
-        len(commands),
-        leave=False,
-        delay=2,
-        mininterval=1,
-        disable=progress is None,
-    )
-    return list(bar)
+    return list(progress_bar(stream, progress, len(commands)) if progress else stream)
+
+
+def progress_bar(stream: Iterable[Prediction], title: str, total: int) -> Iterable[Prediction]:
+    return tqdm(stream, title, total, leave=False, delay=2, mininterval=1)
 
 
 def score(
     predictor: Predictor, predictions: Sequence[Prediction], examples: Sequence[Example]
 ) -> dict[str, float]:
     """Exact match, overall and by case, and counts of the rows that could not have been right."""
-    config = predictor.model.config
-    streams = predictor.values
+    streams = predictor.processor.values
     whole = [None if found.error or found.truncated else found for found in predictions]
     scores = exact_match_scores(
         [found.tokens if found else None for found in whole],
@@ -85,8 +79,6 @@ def score(
         {name: [found.aux[name] if found else None for found in whole] for name in streams},
         {name: [example.aux.get(name) for example in examples] for name in streams},
     )
-    limit = getattr(config, "target_vocab_size", config.vocab_size)
-    spellable = {word for index, word in predictor.words.items() if index < limit}
     return (
         scores
         | _by_case(predictions, examples)
@@ -94,9 +86,7 @@ def score(
             "rows": len(examples),
             "rows_truncated": sum(found.truncated for found in predictions),
             "rows_unreadable": sum(found.error is not None for found in predictions),
-            "rows_unspellable": sum(
-                not spellable.issuperset(example.target) for example in examples
-            ),
+            "rows_unspellable": sum(not predictor.processor.can_write(e.target) for e in examples),
         }
     )
 

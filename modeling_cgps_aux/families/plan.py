@@ -1,4 +1,4 @@
-"""The contract between a run and a family of models."""
+"""What a family of models hands to a run."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..checkpoints.record import RunRecord
-from ..runs.settings import RunArguments
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
+from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,9 @@ class Attempt:
 class Plan(ABC):
     """All that a run needs. Whatever can be checked before training has been."""
 
-    overrides: dict[str, Any]
-    settings: dict[str, Any]  # the preset's, with the overrides
-    run: RunArguments
+    settings: Settings
     tokenizer: PreTrainedTokenizerBase
+    ignored: set[str] = field(default_factory=set, init=False)  # flags that would do nothing
 
     @property
     @abstractmethod

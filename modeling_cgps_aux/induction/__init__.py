@@ -1,6 +1,6 @@
-"""Auxiliary streams with no grammar: rules found in the training pairs alone."""
+"""Auxiliary streams with no grammar: structure found in the training pairs alone."""
 
-from .clauses.rules import Rules
 from .clauses.search import induce_rules
+from .contract import Induced, Induction
 
-__all__ = ["Rules", "induce_rules"]
+__all__ = ["Induced", "Induction", "induce_rules"]

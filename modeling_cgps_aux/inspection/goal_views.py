@@ -11,7 +11,7 @@ from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder, best_cells, chances
 from ..models.goal_scorers import CosineScorer, PlainScorer
 from ..models.prediction import Grounded, Prediction, Predictor
-from ..models.processing_cgps import CommandReader
+from ..models.processing_cgps import WordProcessor
 from ..tasks.goal_task import GoalTask
 from ..tasks.world import Glyph, World
 
@@ -46,7 +46,7 @@ def cosine_scorer(model: PreTrainedModel) -> CosineScorer | None:
 
 def heatmap(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Heatmap:
     """A plain model has a column for each kind of cell; of those, the ones that words spell."""
-    config, ids = model.config, CommandReader(tokenizer, model.config).ids
+    config, ids = model.config, WordProcessor(tokenizer, model.config).words
     if (scorer := cosine_scorer(model)) is None:
         raise InputError("This model has no correlations of words with attributes.")
     cosines = scorer.correlations().detach().float().cpu().numpy()
@@ -69,8 +69,8 @@ def view_mission(
     finder: GoalFinder, task: GoalTask, scenes: Scenes, mission: str, number: int = 1
 ) -> GoalView:
     """The mission in one of `scenes`, which are numbered from the one whose own is most like it."""
-    ids = finder.reader.ids
-    typed = set(finder.reader.encode(mission))
+    ids = finder.processor.words
+    typed = set(finder.processor.encode(mission))
     shared = [len(typed.intersection(map(ids.get, own.split()))) for own in scenes.missions]
     ranked = np.argsort(-np.array(shared), kind="stable")
     scene = scenes.select([ranked[(number - 1) % len(ranked)]])
@@ -87,13 +87,11 @@ def view_mission(
 
 def view_walk(predictor: Predictor, world: World | None, command: str, number: int = 1) -> Walk:
     """The command in one of the scenes that the task can draw for it, which are numbered."""
-    words = [predictor.words[index] for index in predictor.reader.encode(command)[:-1]]
+    words = predictor.processor.read(command)
     if world is None or world.stage is None:
         raise InputError("The task cannot draw a scene for a command. Give a file with grids.")
     staged = Grounded(command, world.stage(words, number).grid)
-    (found,) = predictor.stream([staged])
-    if found.error:
-        raise InputError(found.error)
+    found = predictor.one(staged)
     chances = np.zeros(staged.grid.shape[:2])
     if found.goal_logits is not None:
         chances = found.goal_logits.flatten().softmax(0).numpy().reshape(chances.shape)

@@ -7,7 +7,8 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from .errors import InputError, require_at_least, unknown
+from .configuration_fields import check_fields, setting
+from .errors import InputError, unknown
 
 FORMAT_VERSION = 1
 ACTION = "action"  # the stream of target tokens
@@ -15,6 +16,8 @@ PENALTIES = ("embedding_penalty", "state_penalty")
 ENCODER_VECTORS = ("f", "p", "c")  # functional, primitive, contextual
 
 Value = int | str  # of an auxiliary stream
+# The kinds of stream. Their values are whole numbers, names, and positions of the command's words.
+COUNTER, TAG, POINTER = STREAM_KINDS = ("counter", "tag", "pointer")
 
 # Where Transformers finds the classes among the files that are saved beside the weights.
 AUTO_MAP = {
@@ -25,11 +28,9 @@ AUTO_MAP = {
 PIPELINES = {"cgps": {"impl": "pipeline_cgps.CGPSPipeline", "pt": ["AutoModelForSeq2SeqLM"]}}
 
 
-def setting(default: Any, help: str) -> Any:
-    """A field that presets and command-line flags can set."""
-    if isinstance(default, (dict, list)):
-        return field(default_factory=default.copy, metadata={"help": help})
-    return field(default=default, metadata={"help": help})
+def stream_values(stream: dict[str, Any]) -> list[Value]:
+    """What each id of one of `aux_streams` stands for."""
+    return stream.get("values") or list(range(stream["size"]))
 
 
 def require_known_format(version: int, newest: int) -> None:
@@ -48,7 +49,7 @@ class CGPSConfig(PreTrainedConfig):
     from `first_source_id` on.
 
     `aux_streams` lists the auxiliary streams, outermost first, as `{"name": ..., "size": ...}`.
-    One whose values are not its ids, such as tags, also has `"values"`: the value of each id.
+    A stream of tags also has `"values"`, the value of each id, and a pointer `"kind": "pointer"`.
     The ids in each list of `word_classes` share one functional embedding. `token_classes`, if
     given, has their output tokens: in the chain decoder, no other word can choose among those.
     For the pointer decoder, `lexicon` has pairs of a word's id and its token's, and
@@ -83,17 +84,25 @@ class CGPSConfig(PreTrainedConfig):
     decoder_type: str = setting(
         "transformer", "transformer (the paper's), chain or pointer; with a grid, walker or lstm."
     )
-    hidden_size: int = setting(64, "Width of embeddings and hidden states.")
-    intermediate_size: int = setting(128, "Width of the feed-forward blocks.")
-    num_attention_heads: int = setting(2, "Attention heads in each attention.")
-    encoder_layers: int = setting(2, "Layers of the encoder.")
-    decoder_layers: int = setting(2, "Layers of the decoder, or of each head of the walker.")
-    dropout: float = setting(0.0, "Dropout rate.")
-    block_style: str = setting("torch", "torch: LayerNorm and biases. t5: RMSNorm and no biases.")
-    position_buckets: int = setting(32, "Relative position buckets; 3 is before, same and after.")
+    hidden_size: int = setting(64, "Width of embeddings and hidden states.", least=1)
+    intermediate_size: int = setting(128, "Width of the feed-forward blocks.", least=1)
+    num_attention_heads: int = setting(2, "Attention heads in each attention.", least=1)
+    encoder_layers: int = setting(2, "Layers of the encoder.", least=1)
+    decoder_layers: int = setting(
+        2, "Layers of the decoder, or of each head of the walker.", least=1
+    )
+    dropout: float = setting(0.0, "Dropout rate.", least=0, below=1)
+    block_style: str = setting(
+        "torch", "torch: LayerNorm and biases. t5: RMSNorm and no biases.", choices=("torch", "t5")
+    )
+    position_buckets: int = setting(
+        32, "Relative position buckets; 3 is before, same and after.", least=3
+    )
     position_tilt: float = setting(0.0, "The encoder's starting bias for earlier over later words.")
     position_decay: float = setting(
-        0.0, "A fixed fall in attention with each step of distance, halved from head to head."
+        0.0,
+        "A fixed fall in attention with each step of distance, halved from head to head.",
+        least=0,
     )
     cross_position_bias: bool = setting(False, "Add position biases to attention over the command.")
     heads: dict[str, dict[str, str]] = setting(
@@ -101,18 +110,30 @@ class CGPSConfig(PreTrainedConfig):
     )
     tie_aux_embeddings: bool = setting(False, "Use a stream's embeddings as its output layer.")
     scale_logits: bool = setting(False, "Scale each head's output by hidden_size ** -0.5.")
-    embedding_std: float = setting(1.0, "Deviation of the embeddings at the start.")
-    embedding_noise: float = setting(1.0, "Deviation of the training noise on word embeddings.")
-    word_dropout: float = setting(0.0, "The share of words that train with a blank f.")
-    clean_every: int = setting(0, "Every Nth row of a batch goes without that noise; 0 for none.")
-    embedding_penalty: float = setting(0.01, "Coefficient of the L2 penalty on f and p.")
-    state_noise: float = setting(1.0, "Deviation of the training noise on a chain head's state.")
-    state_penalty: float = setting(0.01, "Coefficient of the L2 penalty on a chain head's state.")
-    sparsity: float = setting(0.0, "Coefficient of the L1 penalty on word-attribute correlations.")
+    embedding_std: float = setting(1.0, "Deviation of the embeddings at the start.", least=0)
+    embedding_noise: float = setting(
+        1.0, "Deviation of the training noise on word embeddings.", least=0
+    )
+    word_dropout: float = setting(
+        0.0, "The share of words that train with a blank f.", least=0, below=1
+    )
+    clean_every: int = setting(
+        0, "Every Nth row of a batch goes without that noise; 0 for none.", least=0
+    )
+    embedding_penalty: float = setting(0.01, "Coefficient of the L2 penalty on f and p.", least=0)
+    state_noise: float = setting(
+        1.0, "Deviation of the training noise on a chain head's state.", least=0
+    )
+    state_penalty: float = setting(
+        0.01, "Coefficient of the L2 penalty on a chain head's state.", least=0
+    )
+    sparsity: float = setting(
+        0.0, "Coefficient of the L1 penalty on word-attribute correlations.", least=0
+    )
     reads: dict[str, list[str]] = setting(
         {}, 'Inputs of each head of the walker, as in {"turn": ["words", "offset"]}; [] for all.'
     )
-    sight: int = setting(5, "How many cells ahead and behind the walker sees.")
+    sight: int = setting(5, "How many cells ahead and behind the walker sees.", least=1)
     own_frame: bool = setting(True, "The walker sees its goal from its own heading.")
     hold_segments: bool = setting(True, "The walker's outer streams change only between segments.")
 
@@ -134,7 +155,11 @@ class CGPSConfig(PreTrainedConfig):
     @property
     def stream_values(self) -> dict[str, list[Value]]:
         """What each id of each auxiliary stream stands for."""
-        return {s["name"]: s.get("values") or list(range(s["size"])) for s in self.aux_streams}
+        return {stream["name"]: stream_values(stream) for stream in self.aux_streams}
+
+    @property
+    def pointer_streams(self) -> list[str]:
+        return [stream["name"] for stream in self.aux_streams if stream.get("kind") == POINTER]
 
     @property
     def factor_sizes(self) -> list[int]:
@@ -149,33 +174,12 @@ class CGPSConfig(PreTrainedConfig):
         return default | self.heads.get(stream, {})
 
     def _check_sizes(self) -> None:
-        least = {
-            "hidden_size": 1,
-            "intermediate_size": 1,
-            "num_attention_heads": 1,
-            "encoder_layers": 1,
-            "decoder_layers": 1,
-            "position_buckets": 3,
-            "position_decay": 0,
-            "embedding_std": 0,
-            "embedding_noise": 0,
-            "clean_every": 0,
-            "state_noise": 0,
-            "sparsity": 0,
-            "sight": 1,
-            **dict.fromkeys(PENALTIES, 0),
-        }
-        require_at_least(self, least)
-        for name in ("dropout", "word_dropout"):
-            if not 0 <= (rate := getattr(self, name)) < 1:
-                raise InputError(f"{name} must be at least 0 and below 1, not {rate}.")
+        check_fields(self)
         if self.hidden_size % self.num_attention_heads:
             raise InputError(
                 f"hidden_size ({self.hidden_size}) must be a multiple of "
                 f"num_attention_heads ({self.num_attention_heads})."
             )
-        if self.block_style not in ("torch", "t5"):
-            raise unknown("block_style", self.block_style, ("torch", "t5"))
 
     def _check_streams(self) -> None:
         taken = {ACTION, *PENALTIES}

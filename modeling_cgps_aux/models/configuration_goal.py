@@ -6,8 +6,9 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from .configuration_cgps import require_known_format, setting
-from .errors import InputError, require_at_least, unknown
+from .configuration_cgps import require_known_format
+from .configuration_fields import check_fields, setting
+from .errors import InputError
 
 FORMAT_VERSION = 1
 SCORERS = ("plain", "factored", "transformer")
@@ -35,20 +36,23 @@ class GoalConfig(PreTrainedConfig):
     factors: list[dict[str, Any]] = field(default_factory=lambda: [{"name": "id", "values": ["0"]}])
     unread_channels: int = 0
 
-    scorer: str = setting("factored", "How words meet a cell: plain, factored or transformer.")
-    hidden_size: int = setting(48, "Width of embeddings and hidden states.")
-    sparsity: float = setting(0.0, "Coefficient of the L1 penalty on word-attribute correlations.")
-    supervision: str = setting(
-        "goal_cells", "goal_cells, or demonstrations through a learned_mask or a fixed_mask."
+    scorer: str = setting(
+        "factored", "How words meet a cell: plain, factored or transformer.", choices=SCORERS
     )
-    mask_width: int = setting(8, "Width of each embedding of the learned mask.")
+    hidden_size: int = setting(48, "Width of embeddings and hidden states.", least=1)
+    sparsity: float = setting(
+        0.0, "Coefficient of the L1 penalty on word-attribute correlations.", least=0
+    )
+    supervision: str = setting(
+        "goal_cells",
+        "goal_cells, or demonstrations through a learned_mask or a fixed_mask.",
+        choices=SUPERVISIONS,
+    )
+    mask_width: int = setting(8, "Width of each embedding of the learned mask.", least=1)
 
     def __post_init__(self, **kwargs: Any) -> None:
         require_known_format(self.format_version, FORMAT_VERSION)
-        require_at_least(self, {"hidden_size": 1, "mask_width": 1, "sparsity": 0})
-        for name, valid in (("scorer", SCORERS), ("supervision", SUPERVISIONS)):
-            if getattr(self, name) not in valid:
-                raise unknown(name, getattr(self, name), valid)
+        check_fields(self)
         if not self.factors or not all(self.factor_sizes):
             raise InputError("A goal model needs at least one factor, and each at least one value.")
         if self.scorer == "transformer" and self.sparsity:

@@ -6,16 +6,28 @@ at the end, and in rows without labels.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import Field, dataclass, replace
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from .configuration_cgps import ACTION, CGPSConfig
+from .configuration_fields import fields_of
+from .decoder_preparation import (
+    Pair,
+    find_lexicon,
+    find_position_tokens,
+    first_broken_segment,
+    first_repeated_state,
+)
 from .encoder import Encoded, Encoder
 from .encoder_cgps import CGPSEncoder
-from .errors import unknown
+from .errors import InputError, unknown
 from .layers import Trace
+
+ToIds = Callable[[list[str]], list[int]]
+DECODER_OPTIONS: dict[str, Field] = {}  # the settings that decoders have brought with them
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,12 @@ class Decoder(nn.Module, ABC):
     registry: ClassVar[dict[str, type["Decoder"]]] = {}
 
     encoder_class: ClassVar[type[Encoder]] = CGPSEncoder
+    # The settings that it reads besides its encoder's, or None for any. A run warns of the rest.
+    settings: ClassVar[Collection[str] | None] = None
+    # A dataclass of settings of its own. They become flags, and attributes of its config.
+    options: ClassVar[type | None] = None
+    # True if it can predict a stream that points at a word.
+    takes_pointers: ClassVar[bool] = False
     # True if the auxiliary streams are what tells it which step it is at.
     needs_streams: ClassVar[bool] = False
     # True if it takes the innermost stream to count down to the end of each segment.
@@ -58,6 +76,7 @@ class Decoder(nn.Module, ABC):
         super().__init_subclass__(**kwargs)
         if name is not None:
             Decoder.registry[name] = cls
+        DECODER_OPTIONS.update(fields_of(cls.options) if cls.options else {})
 
     @classmethod
     def named(cls, name: str) -> type["Decoder"]:
@@ -65,8 +84,43 @@ class Decoder(nn.Module, ABC):
             raise unknown("decoder_type", name, cls.registry)
         return cls.registry[name]
 
+    @classmethod
+    def objection(cls, pairs: Sequence[Pair]) -> str | None:
+        """Why it cannot learn from these training pairs, as in "needs ...", or None if it can."""
+        if cls.holds_segments and (pair := first_broken_segment(pairs)):
+            return (
+                "needs the last stream to count each segment down to 0, and it does not in "
+                f"{' '.join(pair.source)!r}"
+            )
+        only_streams = "has no memory but the auxiliary streams"
+        if cls.memoryless and not any(pair.aux for pair in pairs):
+            return f"{only_streams}, and there are none"
+        if cls.memoryless and (pair := first_repeated_state(pairs)):
+            return f"{only_streams}, and they repeat within {' '.join(pair.source)!r}"
+        return None
+
+    @classmethod
+    def extra_tokens(cls, pairs: Sequence[Pair]) -> list[str]:
+        """Tokens that it may write, though no training target has them."""
+        return find_position_tokens(pairs) if cls.points else []
+
+    @classmethod
+    def prepare(
+        cls, pairs: Sequence[Pair], to_ids: ToIds, settings: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """What it finds in the training pairs, as fields of its config. They are saved as JSON."""
+        if not cls.points:
+            return {}
+        lexicon = [to_ids(list(entry)) for entry in find_lexicon(pairs).items()]
+        return {"lexicon": lexicon, "position_tokens": to_ids(cls.extra_tokens(pairs))}
+
     def __init__(self, config: CGPSConfig) -> None:
         super().__init__()
+        if config.pointer_streams and not self.takes_pointers:
+            raise InputError(
+                f"The {config.decoder_type} decoder cannot predict {config.pointer_streams[0]!r}, "
+                "which points at a word. Use --preset paper."
+            )
         self.config = config
         self.streams = list(config.stream_sizes)
         self.order = list(range(len(self.streams)))  # frame columns

@@ -115,6 +115,7 @@ class ActionHead(ChainHead):
 
 
 class ChainDecoder(Decoder, name="chain"):
+    settings = ("state_noise", "state_penalty", "token_classes")
     needs_streams = memoryless = True
 
     def __init__(self, config: CGPSConfig) -> None:

@@ -33,6 +33,7 @@ class LSTMDecoder(Decoder, name="lstm"):
     """Reads the sum of all streams' embeddings, and predicts the streams side by side."""
 
     encoder_class = LSTMEncoder
+    settings = ()
 
     def __init__(self, config: CGPSConfig) -> None:
         super().__init__(config)

@@ -106,6 +106,7 @@ class PointerHead(nn.Module):
 class PointerDecoder(Decoder, name="pointer"):
     """Reads back a token that was pointed at as its word's context, blind to which token it was."""
 
+    settings = ("decoder_layers",)
     points = True
     lexicon: Tensor
     position_tokens: Tensor

@@ -1,5 +1,7 @@
 """The decoder of Jiang & Bansal (2021): a Transformer with one attention head per stream."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -8,6 +10,7 @@ from .configuration_cgps import CGPSConfig
 from .decoder import Decoder, State
 from .encoder import Encoded
 from .layers import (
+    NEVER,
     Attention,
     FeedForward,
     PositionBias,
@@ -76,29 +79,78 @@ class Head(nn.Module):
         self.attention = Attention(config)
         self.output = None if tied else nn.Linear(config.hidden_size, self.size)
 
+    def memory(self, encoded: Encoded) -> tuple[Tensor, ...]:
+        return self.attention.memory(*(encoded.vectors[self.inputs[r]] for r in ("key", "value")))
+
     def logits(self, mixed: Tensor, embedding: Tensor) -> Tensor:
         if self.output is None:
             return F.linear(mixed * self.scale, embedding[: self.size])
         return self.output(mixed * self.scale)
 
 
+class WordHead(nn.Module):
+    """For a stream that points at a word: the logits are one attention's scores."""
+
+    def __init__(self, config: CGPSConfig, stream: str) -> None:
+        super().__init__()
+        self.inputs = config.head_inputs(stream)
+        self.norm = make_norm(config)
+        self.query = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
+        self.read = nn.Linear(config.hidden_size, config.hidden_size)
+
+    def memory(self, encoded: Encoded) -> tuple[Tensor, ...]:
+        """Its keys, its values and which are words, with the words first as the stream counts."""
+        order = (~encoded.mask).long().argsort(dim=1, stable=True)[..., None]
+        vectors = (encoded.vectors[self.inputs[role]] for role in ("key", "value"))
+        is_word = (
+            torch.arange(order.shape[1], device=order.device) < encoded.mask.sum(1)[:, None] - 1
+        )
+        return *(vector.take_along_dim(order, 1) for vector in vectors), is_word
+
+    def embed(self, positions: Tensor, values: Tensor) -> Tensor:
+        """The words pointed at, (B, T, D), and nothing for no value."""
+        values = F.pad(values, (0, 0, 0, 1))
+        return self.read(
+            values.take_along_dim(positions.clamp(max=values.shape[1] - 1)[..., None], 1)
+        )
+
+    def forward(self, query: Tensor, state: State, name: str) -> Tensor:
+        keys, _, is_word = state.tensors[name]
+        scores = self.query(self.norm(query)) @ keys.mT * keys.shape[-1] ** -0.5
+        scores = scores.masked_fill(~is_word[:, None], NEVER)
+        if (record := state.trace.attentions(name)) is not None:
+            record.append(scores.softmax(-1)[:, None])
+        return scores
+
+
 class TransformerDecoder(Decoder, name="transformer"):
     """Reads the sum of all streams' embeddings, and predicts the streams side by side."""
 
+    settings = (
+        "decoder_layers",
+        "cross_position_bias",
+        "heads",
+        "tie_aux_embeddings",
+        "scale_logits",
+    )
+    takes_pointers = True
+
     def __init__(self, config: CGPSConfig) -> None:
         super().__init__(config)
-        sizes = config.stream_sizes.values()
+        pointers = config.pointer_streams
         self.embeddings = module_list(
-            nn.Embedding(size + (column > 0), config.hidden_size)
-            for column, size in enumerate(sizes)
+            nn.Embedding(0 if stream in pointers else size + (column > 0), config.hidden_size)
+            for column, (stream, size) in enumerate(config.stream_sizes.items())
         )
         self.self_bias = PositionBias(config, causal=True)
         self.cross_bias = PositionBias(config) if config.cross_position_bias else None
         self.layers = module_list(
             DecoderLayer(config, f"L{index + 1}") for index in range(config.decoder_layers)
         )
-        self.heads = module_list(
-            Head(config, stream, tied=config.tie_aux_embeddings and column > 0)
+        self.heads: Sequence[Head | WordHead] = module_list(
+            WordHead(config, stream)
+            if stream in pointers
+            else Head(config, stream, tied=config.tie_aux_embeddings and column > 0)
             for column, stream in enumerate(self.streams)
         )
 
@@ -109,8 +161,7 @@ class TransformerDecoder(Decoder, name="transformer"):
             memory = layer.cross_attention.memory(vectors["c"], vectors["c"])
             tensors[f"{layer.name}-command"] = memory
         for stream, head in zip(self.streams, self.heads, strict=True):
-            keys, values = vectors[head.inputs["key"]], vectors[head.inputs["value"]]
-            tensors[f"head-{stream}"] = head.attention.memory(keys, values)
+            tensors[f"head-{stream}"] = head.memory(encoded)
         return State(tensors, trace)
 
     def step(self, state: State, previous: Tensor) -> State:
@@ -124,7 +175,10 @@ class TransformerDecoder(Decoder, name="transformer"):
         state.tensors["cross-bias"] = (cross_bias,)
 
         action, *aux = (
-            table(previous[..., column]) for column, table in enumerate(self.embeddings)
+            head.embed(previous[..., column], state.tensors[f"head-{self.streams[column]}"][1])
+            if isinstance(head, WordHead)
+            else self.embeddings[column](previous[..., column])
+            for column, head in enumerate(self.heads)
         )
         noise = self.config.embedding_noise, self.training, self.config.clean_every
         hidden = sum(aux, add_noise(action, *noise))
@@ -138,6 +192,8 @@ class TransformerDecoder(Decoder, name="transformer"):
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
         head, name = self.heads[column], f"head-{self.streams[column]}"
         (query,), (bias,) = state.tensors[head.inputs["query"]], state.tensors["cross-bias"]
+        if isinstance(head, WordHead):
+            return head(query, state, name)
         record = state.trace.attentions(name)
         mixed = head.attention(head.norm(query), state.tensors[name], bias, record)
         return head.logits(mixed, self.embeddings[column].weight)

@@ -5,14 +5,16 @@ outer streams describe the segment, and hold still within it. Like the heads of 
 each of these reads a few discrete inputs through noise and a penalty, and has no other memory.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .configuration_cgps import ACTION, CGPSConfig
-from .decoder import Decoder, State
+from .decoder import Decoder, State, ToIds
+from .decoder_preparation import Pair
 from .encoder import Encoded
 from .encoder_walker import WalkerEncoder
 from .errors import InputError, unknown
@@ -45,9 +47,24 @@ class WalkerHead(nn.Module):
 
 class WalkerDecoder(Decoder, name="walker"):
     encoder_class = WalkerEncoder
+    settings = (
+        *("intermediate_size", "decoder_layers", "dropout", "block_style", "state_noise"),
+        *("state_penalty", "reads", "sight", "own_frame", "hold_segments", "quote_outermost"),
+    )
     needs_streams = True
     holds_segments = True
     quotes: Tensor
+
+    @classmethod
+    def prepare(
+        cls, pairs: Sequence[Pair], to_ids: ToIds, settings: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The tokens that the outermost stream's values spell, if each is one."""
+        outermost = next(iter(max(pairs, key=lambda pair: len(pair.aux)).aux), "")
+        values: set[Any] = {value for pair in pairs for value in pair.aux.get(outermost, ())}
+        tokens = {token for pair in pairs for token in pair.target}
+        quotes = settings.get("quote_outermost") and values <= tokens
+        return {"quoted_tokens": to_ids(sorted(values, key=repr)) if quotes else []}
 
     def __init__(self, config: CGPSConfig) -> None:
         super().__init__(config)

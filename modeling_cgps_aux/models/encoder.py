@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -37,6 +38,7 @@ class Encoded:
 
 
 class Encoder(nn.Module, ABC):
+    settings: ClassVar[Collection[str]] = ()  # those that it reads
     reads_grid: ClassVar[bool] = False
     term_names: ClassVar[tuple[str, ...]] = ()  # its own terms of the loss, each a mean over rows
 

@@ -36,6 +36,11 @@ class EncoderLayer(nn.Module):
 class CGPSEncoder(Encoder):
     """Contextualises the functional embeddings only; the primitive ones pass through untouched."""
 
+    settings = (
+        *("hidden_size", "intermediate_size", "num_attention_heads", "encoder_layers", "dropout"),
+        *("block_style", "position_buckets", "position_tilt", "position_decay", "word_classes"),
+        *("embedding_std", "embedding_noise", "embedding_penalty", "word_dropout", "clean_every"),
+    )
     term_names = ("embedding_penalty",)
     functional_ids: Tensor
 

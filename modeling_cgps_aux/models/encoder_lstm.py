@@ -19,6 +19,7 @@ def grid_width(config: CGPSConfig) -> int:
 
 
 class LSTMEncoder(Encoder):
+    settings = ("hidden_size", "dropout", "embedding_std")
     reads_grid = True
 
     def __init__(self, config: CGPSConfig) -> None:

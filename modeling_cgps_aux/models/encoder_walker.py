@@ -11,6 +11,7 @@ from .layers import Trace
 
 
 class WalkerEncoder(Encoder):
+    settings = ("hidden_size", "embedding_std", "sparsity")
     reads_grid = True
     term_names = ("goal_cell", "sparsity")
 

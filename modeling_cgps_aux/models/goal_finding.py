@@ -8,22 +8,19 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .errors import InputError
-from .processing_cgps import CommandReader
+from .processing_cgps import WordProcessor, pad
 
 BATCH_SIZE = 1024
 
 
 class GoalFinder:
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        if model.config.is_encoder_decoder:
-            raise InputError("This needs a goal model, and was given a sequence model.")
         self.model = model
-        self.reader = CommandReader(tokenizer, model.config)
+        self.processor = WordProcessor(tokenizer, model.config)
 
     def encode(self, missions: Sequence[str]) -> torch.Tensor:
-        rows = {mission: self.reader.encode(mission) for mission in missions}
-        width, pad_id = max(map(len, rows.values())), self.model.config.pad_token_id
-        return torch.tensor([(rows[mission] + [pad_id] * width)[:width] for mission in missions])
+        rows = {mission: self.processor.encode(mission) for mission in dict.fromkeys(missions)}
+        return pad([rows[mission] for mission in missions], self.model.config.pad_token_id)
 
     @torch.no_grad()
     def logits(self, missions: Sequence[str], grids: Any) -> np.ndarray:

@@ -207,6 +207,11 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         return force(self.decoder, labels, aux_labels, steps_to_keep).counts(self.decoder)
 
     @property
+    def stream_order(self) -> list[str]:
+        """The streams in the order in which it decides them within a step."""
+        return [self.decoder.streams[column] for column in self.decoder.order]
+
+    @property
     def term_names(self) -> list[str]:
         """The names that `loss_weights` may use."""
         return [*self.decoder.streams, *self.encoder.term_names, "state_penalty"]

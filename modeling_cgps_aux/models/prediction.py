@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .configuration_cgps import ACTION, Value
+from .configuration_cgps import Value
 from .errors import InputError, unknown
 from .grid_cells import read_walker_cells
-from .processing_cgps import CommandReader
+from .processing_cgps import pad, processor_for
 from .teacher_forcing import IGNORE
 
 
@@ -53,12 +53,8 @@ class Predictor:
     """Decodes with a CGPS model or a stock sequence-to-sequence one."""
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        if not model.config.is_encoder_decoder:
-            raise InputError("This needs a sequence model, and was given a goal model.")
         self.model = model
-        self.reader = CommandReader(tokenizer, model.config)
-        self.words = {index: word for word, index in tokenizer.get_vocab().items()}
-        self.values: dict[str, list[Value]] = getattr(model.config, "stream_values", {})
+        self.processor = processor_for(tokenizer, model.config)
         self.reads_grid = bool(getattr(model.config, "factors", None))
 
     def read(self, command: Command) -> tuple[list[int], torch.Tensor | None]:
@@ -66,11 +62,18 @@ class Predictor:
         if not isinstance(command, Grounded):
             if self.reads_grid:
                 raise InputError('This model needs a grid: {"command": a text, "grid": its cells}.')
-            return self.reader.encode(command), None
+            return self.processor.encode(command), None
         if not self.reads_grid:
             raise InputError("This model reads no grid.")
         (cells,) = read_walker_cells([command.grid], self.model.config, 1)
-        return self.reader.encode(command.words), cells
+        return self.processor.encode(command.words), cells
+
+    def one(self, command: Command, **options: Any) -> Prediction:
+        """A command that cannot be read is an error."""
+        (found,) = self.stream([command], **options)
+        if found.error is not None:
+            raise InputError(found.error)
+        return found
 
     def stream(
         self,
@@ -90,12 +93,7 @@ class Predictor:
             yield from self._batch(commands[start : start + batch_size], followed, options)
 
     def _ids(self, stream: str, values: Sequence[Any]) -> list[int]:
-        sizes = getattr(self.model.config, "stream_sizes", {})
-        if stream not in sizes:
-            raise unknown("stream to follow", stream, sizes)
-        spellings = self.words if stream == ACTION else self.values[stream]
-        first = self.model.config.eos_token_id if stream == ACTION else 0  # past padding and <unk>
-        ids = {str(spellings[index]): index for index in range(first, sizes[stream])}
+        ids = self.processor.value_ids(stream)
         if stray := [value for value in values if value is not None and str(value) not in ids]:
             raise unknown(f"value of {stream}", stray[0], ids)
         return [IGNORE if value is None else ids[str(value)] for value in values]
@@ -131,20 +129,18 @@ class Predictor:
             prediction = predictions[index]
             prediction.truncated = end_id not in ids
             length = len(ids) if prediction.truncated else ids.index(end_id)
-            prediction.tokens = [self.words[token] for token in ids[:length]]
-            prediction.aux = {
-                name: [self.values[name][value] for value in values[index][:length]]
-                for name, values in aux.items()
-            }
+            own = {name: values[index] for name, values in aux.items()}
+            prediction.tokens, prediction.aux = self.processor.decode(
+                prediction.source, ids[:length], own
+            )
             prediction.score = log_probs[index]
         if (goal_logits := getattr(output, "goal_logits", None)) is not None:
             for prediction, logits in zip(predictions, goal_logits.float().cpu(), strict=True):
                 prediction.goal_logits = logits
 
     def _generate(self, rows: list[list[int]], options: dict[str, Any]) -> Any:
-        pad_id, width = self.model.config.pad_token_id, max(map(len, rows))
-        padded = [row + [pad_id] * (width - len(row)) for row in rows]
-        input_ids = torch.tensor(padded, device=self.model.device)
+        pad_id = self.model.config.pad_token_id
+        input_ids = pad(rows, pad_id).to(self.model.device)
         was_training = self.model.training
         self.model.eval()
         try:

@@ -1,15 +1,25 @@
-"""From what a user types to the ids that a model reads."""
+"""The one route between text and ids, for training, the command line and the pipeline."""
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
 
+import numpy as np
+import torch
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from .errors import InputError, nearest
+from .configuration_cgps import ACTION, POINTER, Value, stream_values
+from .errors import InputError, nearest, unknown
 
 MAX_COMMAND_WORDS = 1024  # attention over a command grows with the square of its length
+
+Text = str | Sequence[str]  # as it was typed, or already in words
+Streams = Mapping[str, Sequence[Value]]
 
 
 def word_pattern(words: Iterable[str]) -> str:
@@ -18,50 +28,200 @@ def word_pattern(words: Iterable[str]) -> str:
     return "|".join([*(rf"{re.escape(phrase)}(?!\S)" for phrase in phrases), r"\S+"])
 
 
-class CommandReader:
-    """Looks words up among those that the model saw in commands, and refuses any other.
+def pad(rows: Sequence[Sequence[int]], value: int, width: int | None = None) -> torch.Tensor:
+    padded = np.full((len(rows), width or max(map(len, rows))), value, dtype=np.int64)
+    for index, row in enumerate(rows):
+        padded[index, : len(row)] = row
+    return torch.from_numpy(padded)
 
-    A tokenizer alone would turn an unknown word into `<unk>`, and the model would guess.
-    """
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> None:
-        first = getattr(config, "first_source_id", 0)
-        special = set(tokenizer.all_special_ids)
-        self.end_id = config.eos_token_id
-        self.ids = {
-            word: index
-            for word, index in sorted(tokenizer.get_vocab().items())
-            if index >= first and index not in special
+class Processor:
+    """Spells each word in one piece or several. A token's streams hold for all of its pieces."""
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig | None = None
+    ) -> None:
+        self.tokenizer, self.end_id = tokenizer, tokenizer.eos_token_id
+        self.config: dict[str, Any] = vars(config) if config else {}  # a stock one lacks our keys
+        streams = self.config.get("aux_streams", [])
+        self.values = {stream["name"]: stream_values(stream) for stream in streams}
+        self.pointers = {stream["name"] for stream in streams if stream.get("kind") == POINTER}
+        self.tags = {
+            stream["name"]: {value: index for index, value in enumerate(stream["values"])}
+            for stream in streams
+            if "values" in stream
         }
-        self.spellings = defaultdict(list)
-        for word in self.ids:
-            self.spellings[_fold(word)].append(word)
-        self.splitter = re.compile(word_pattern(self.ids), re.IGNORECASE)
 
-    def encode(self, command: str | Sequence[str]) -> list[int]:
-        words = (
-            self.splitter.findall(" ".join(command.split()))
-            if isinstance(command, str)
-            else command
-        )
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        return self.tokenizer.get_vocab()
+
+    @cached_property
+    def spellings(self) -> dict[int, str]:
+        return {index: piece for piece, index in self.vocabulary.items()}
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        """The words of commands that have an id of their own, where the model keeps a list."""
+        return {}
+
+    def split(self, text: str) -> list[str]:
+        return text.split()
+
+    def read(self, command: Text) -> list[str]:
+        """A command's words, as the model knows them."""
+        words = self.split(command) if isinstance(command, str) else list(command)
         if not words:
             raise InputError("The command is empty.")
         if len(words) > MAX_COMMAND_WORDS:
             raise InputError(
                 f"The command has {len(words)} words; the limit is {MAX_COMMAND_WORDS}."
             )
-        return [*(self.ids.get(word) or self._respell(word) for word in words), self.end_id]
+        return words
 
-    def _respell(self, word: str) -> int:
-        composed = unicodedata.normalize("NFC", word)  # macOS spells accents apart
-        matches = [composed] if composed in self.ids else self.spellings.get(_fold(word), [])
+    def encode(self, command: Text) -> list[int]:
+        return self._source(self.read(command))[0]
+
+    def encode_pair(
+        self, source: Sequence[str], target: Sequence[str], aux: Streams
+    ) -> dict[str, Any]:
+        """`input_ids`, `labels` and `aux_labels` (name -> ids)."""
+        (input_ids, words), (labels, tokens) = self._source(source), self._target(target)
+        streams = {}
+        for name, values in aux.items():
+            ids = self._stream_ids(name, values)
+            if name in self.pointers:  # at the word's first piece
+                ids = [words.index(word) for word in ids]
+            streams[name] = ids if len(tokens) == len(ids) else [ids[token] for token in tokens]
+        return {"input_ids": input_ids, "labels": labels, "aux_labels": streams}
+
+    def decode(
+        self, command: Text, ids: Sequence[int], aux: Mapping[str, Sequence[int]]
+    ) -> tuple[list[str], dict[str, list[Value]]]:
+        """An output's tokens, and each stream's value at the first piece of each."""
+        tokens, starts = self._group(ids)
+        words = self._source(self.read(command))[1] if self.pointers else []
+        return tokens, {
+            name: [(words if name in self.pointers else self.values[name])[row[i]] for i in starts]
+            for name, row in aux.items()
+        }
+
+    def text(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+    def can_write(self, tokens: Sequence[str]) -> bool:
+        try:
+            ids = self._target(tokens)[0]
+        except InputError:
+            return False
+        return max(ids) < (self.config.get("target_vocab_size") or len(self.vocabulary))
+
+    def value_ids(self, stream: str) -> dict[str, int]:
+        """The id of each value that a stream can be made to follow, by its spelling."""
+        if stream != ACTION:
+            if stream not in self.values:
+                raise unknown("stream to follow", stream, [ACTION, *self.values])
+            return {str(value): index for index, value in enumerate(self.values[stream])}
+        limit = self.config.get("target_vocab_size") or len(self.vocabulary)
+        return {self.spellings[index]: index for index in range(self.end_id, limit)}
+
+    def _stream_ids(self, name: str, values: Sequence[Any]) -> Sequence[int]:
+        tags = self.tags.get(name)
+        if stray := [v for v in values if (v not in tags if tags else isinstance(v, str))]:
+            raise InputError(f"The config given has no value {stray[0]!r} in the stream {name!r}.")
+        return [tags[value] for value in values] if tags else values
+
+    def _source(self, words: Sequence[str]) -> tuple[list[int], Sequence[int]]:
+        """A command's ids, and which word each of them spells."""
+        return self._spell(words, add_special_tokens=True)
+
+    def _target(self, tokens: Sequence[str]) -> tuple[list[int], Sequence[int]]:
+        """A target's ids, and which token each of them but the end spells."""
+        ids, owners = self._spell(tokens, add_special_tokens=False)
+        return [*ids, self.end_id], owners
+
+    def _spell(self, words: Sequence[str], **options: bool) -> tuple[list[int], list[int]]:
+        text = " ".join(words)
+        found = self.tokenizer(
+            text, return_offsets_mapping=True, split_special_tokens=True, **options
+        )
+        for index, (start, end) in zip(found.input_ids, found.offset_mapping, strict=True):
+            if index == self.tokenizer.unk_token_id:
+                raise InputError(f"The tokenizer lacks {text[start:end]!r}, from {text!r}.")
+        ends = list(accumulate(len(word) + 1 for word in words))
+        # A space belongs to the word after it, and a special token to none.
+        owners = [
+            bisect_right(ends, start + (text[start : start + 1] == " ")) if end else -1
+            for start, end in found.offset_mapping
+        ]
+        return found.input_ids, owners
+
+    def _group(self, ids: Sequence[int]) -> tuple[list[str], Sequence[int]]:
+        """The tokens that ids spell, and where each starts."""
+        pieces, join = [self.spellings[i] for i in ids], self.tokenizer.convert_tokens_to_string
+        starts = [i for i, piece in enumerate(pieces) if not i or " " in join(["a", piece])]
+        tokens = {i: join(pieces[i:j]).strip() for i, j in pairwise([*starts, len(pieces)])}
+        return [token for token in tokens.values() if token], [i for i in tokens if tokens[i]]
+
+
+class WordProcessor(Processor):
+    """One id a word. It refuses a word that the model never saw in a command.
+
+    A tokenizer alone would turn that into `<unk>`, and the model would guess.
+    """
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        first, special = self.config.get("first_source_id", 0), self.tokenizer.all_special_ids
+        known = sorted(self.vocabulary.items())
+        return {word: index for word, index in known if index >= first and index not in special}
+
+    @cached_property
+    def _splitter(self) -> re.Pattern[str]:
+        return re.compile(word_pattern(self.words), re.IGNORECASE)
+
+    @cached_property
+    def _by_folded(self) -> dict[str, list[str]]:
+        words = defaultdict(list)
+        for word in self.words:
+            words[_fold(word)].append(word)
+        return dict(words)
+
+    def split(self, text: str) -> list[str]:
+        return self._splitter.findall(" ".join(text.split()))
+
+    def read(self, command: Text) -> list[str]:
+        return [w if w in self.words else self._respell(w) for w in super().read(command)]
+
+    def _respell(self, word: str) -> str:
+        composed, known = unicodedata.normalize("NFC", word), self._by_folded  # as macOS does not
+        matches = [composed] if composed in self.words else known.get(_fold(word), [])
         if len(matches) == 1:
-            return self.ids[matches[0]]
-        near = matches or [self.spellings[key][0] for key in nearest(_fold(word), self.spellings)]
+            return matches[0]
+        near = matches or [known[key][0] for key in nearest(_fold(word), known)]
         raise InputError(
             f"The model never saw the word {word!r} in a command. "
             f"Nearest known words: {', '.join(near)}."
         )
+
+    def _source(self, words: Sequence[str]) -> tuple[list[int], Sequence[int]]:
+        return self._target(words)[0], [*range(len(words)), -1]
+
+    def _target(self, tokens: Sequence[str]) -> tuple[list[int], Sequence[int]]:
+        try:
+            return [*map(self.vocabulary.__getitem__, tokens), self.end_id], range(len(tokens))
+        except KeyError as error:
+            raise InputError(f"The tokenizer lacks {error}, from {' '.join(tokens)!r}.") from None
+
+    def _group(self, ids: Sequence[int]) -> tuple[list[str], Sequence[int]]:
+        return [self.spellings[index] for index in ids], range(len(ids))
+
+
+def processor_for(
+    tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig | None = None
+) -> Processor:
+    is_word_level = type(tokenizer.backend_tokenizer.model).__name__ == "WordLevel"
+    return (WordProcessor if is_word_level else Processor)(tokenizer, config)
 
 
 def _fold(word: str) -> str:

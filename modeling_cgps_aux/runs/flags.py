@@ -9,36 +9,31 @@ from typing import Any
 
 from transformers import HfArgumentParser
 
-from ..models.configuration_cgps import setting
+from ..families.settings import OWN_FIELDS, STOCK_FIELDS, TRAINER_FIELDS, is_mapping
+from ..models.configuration_fields import check_value, default_of, setting
 from ..models.errors import InputError, nearest, unknown
-from ..tasks.goal_task import SceneArguments
+from ..tasks.registry import find_any_task
 from ..training.arguments import CGPSTrainingArguments
-from .settings import (
-    GOAL_MODEL_FIELDS,
-    MAPPINGS,
-    MODEL_FIELDS,
-    OWN_FIELDS,
-    STOCK_FIELDS,
-    TRAINER_FIELDS,
-    RunArguments,
-)
 
 
 class SettingsParser(HfArgumentParser):
     """One flag for each setting. Parsing returns only those that were given."""
 
     def __init__(self, **kwargs: Any) -> None:
-        fields = (MODEL_FIELDS | GOAL_MODEL_FIELDS).items()
-        model = dataclasses.make_dataclass("Model", [(k, f.type, _copy(f)) for k, f in fields])
+        own = [
+            (name, field.type, setting(default_of(field), field.metadata.get("help", "")))
+            for name, field in OWN_FIELDS.items()
+            if name not in TRAINER_FIELDS
+        ]
         super().__init__(
-            [RunArguments, SceneArguments, model, CGPSTrainingArguments],
+            [dataclasses.make_dataclass("Settings", own), CGPSTrainingArguments],
             formatter_class=argparse.HelpFormatter,
             allow_abbrev=False,
             **kwargs,
         )
         for action in self._actions:
             action.default = argparse.SUPPRESS
-            if action.dest in MAPPINGS:
+            if is_mapping(action.dest):
                 action.type = json_object
 
     def error(self, message: str) -> Any:
@@ -49,11 +44,6 @@ class SettingsParser(HfArgumentParser):
         if extra:
             raise unknown_setting(extra[0].split("=")[0], prefix="--")
         return vars(given)
-
-
-def _copy(field: dataclasses.Field) -> Any:
-    default = field.default_factory() if callable(field.default_factory) else field.default
-    return setting(default, field.metadata["help"])
 
 
 def json_object(text: str) -> dict[str, Any]:
@@ -72,32 +62,36 @@ def unknown_setting(name: str, prefix: str = "") -> InputError:
 
 
 @cache
-def _actions() -> dict[str, argparse.Action]:
+def _actions(fields: tuple[dataclasses.Field, ...]) -> dict[str, argparse.Action]:
     return {action.dest: action for action in reversed(SettingsParser(add_help=False)._actions)}
 
 
 def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Hold values from a file or from Python to the types of their flags."""
-    result = {}
+    if ":" in str(settings.get("task")):
+        find_any_task(str(settings["task"]))  # whose module may add settings
+    result, actions = {}, _actions(tuple(OWN_FIELDS.values()))
     for name, value in settings.items():
-        if name not in _actions():
+        if name not in actions:
             raise unknown_setting(str(name))
         try:
-            result[name] = _convert(_actions()[name], value)
+            result[name] = _convert(actions[name], value)
         except (ValueError, TypeError, argparse.ArgumentTypeError):
             raise InputError(f"{value!r} is not a valid value for {name}.") from None
-        choices = _actions()[name].choices
+        choices = actions[name].choices
         if choices and isinstance(result[name], str) and result[name] not in choices:
             raise unknown(name, value, map(str, choices))
+        if name in OWN_FIELDS:
+            check_value(OWN_FIELDS[name], result[name])
     return result
 
 
 def _convert(action: argparse.Action, value: Any) -> Any:
     if value is None:
-        if (OWN_FIELDS | TRAINER_FIELDS)[action.dest].default is not None:
+        if {**OWN_FIELDS, **TRAINER_FIELDS}[action.dest].default is not None:
             raise TypeError(value)
         return None
-    if action.dest in MAPPINGS:
+    if is_mapping(action.dest):
         return json_object(value if isinstance(value, str) else json.dumps(value))
     if action.dest == "resume_from_checkpoint":
         return {"true": True, "false": False}.get(str(value).lower(), str(value))

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -31,8 +31,9 @@ def _is_checkpoint(path: Path) -> bool:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, ignored: Collection[str] = ()) -> None:
+        """`ignored` are settings that do nothing in the run, and so may differ in its record."""
+        self.path, self.ignored = path, ignored
         self.record_path = path / RECORD_NAME
 
     @property
@@ -43,13 +44,23 @@ class RunFolder:
         ]
         return sorted(found, key=lambda path: int(path.name.rpartition("-")[2]))
 
+    def begun_as(self, overrides: dict[str, Any], resume: str | bool | None) -> RunRecord | None:
+        """The record of an unfinished run of this same command, if there is one to resume."""
+        origin = RunFolder(Path(resume).expanduser().parent) if isinstance(resume, str) else self
+        if resume is False or not (origin.checkpoints and origin.record_path.is_file()):
+            return None
+        record = RunRecord.load(origin.record_path)
+        then, now = (replace(record, settings=given) for given in (record.overrides, overrides))
+        is_finished = origin is self and record.scores
+        return None if is_finished or then.difference(now, self.ignored) else record
+
     def earlier_record(self, record: RunRecord) -> RunRecord | None:
         """The record of this same run, if the folder has one. Any other content is refused."""
         if self.record_path.is_file():
             earlier = RunRecord.load(self.record_path)
             if not earlier.scores and not self.checkpoints:
                 return None  # it failed before it had anything to lose
-            if difference := earlier.difference(record):
+            if difference := earlier.difference(record, self.ignored):
                 raise InputError(
                     f"{self.path} holds another run ({difference}). Choose another --output_dir."
                 )
@@ -98,7 +109,7 @@ class RunFolder:
 
         origin = RunRecord.load(checkpoint.parent / RECORD_NAME)
         was, now = (run.environment["processes"] for run in (origin, record))
-        difference = origin.difference(record)
+        difference = origin.difference(record, self.ignored)
         if difference is None and was != now:  # the batch of an update would change
             difference = f"it had {was} process(es), and now has {now}"
         if difference:

@@ -1,46 +1,78 @@
-"""From a user's settings to the plan of the family of models that their task calls for."""
+"""From a user's settings to the plan of a run."""
 
+import logging
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
-from ..families.goal.plan import plan_goals
+from ..checkpoints.record import PATHS, essential
+from ..families.family import Family, Unsuited
 from ..families.plan import Plan
-from ..families.sequence.planning import plan_sequences
+from ..families.registry import family_for
+from ..families.settings import IDLE, OWN_FIELDS, RUN_FIELDS, SCENE_FIELDS, Settings, pick
 from ..models.errors import InputError
-from ..tasks.arguments import OWN_DATA
-from ..tasks.goal_task import GoalTask
-from ..tasks.registry import find_any_task
 from ..tasks.selection import DATASETS
+from ..tasks.task import OWN_DATA, TASK_OPTIONS
 from .flags import checked
-from .presets import load_preset, resolve_settings
-from .settings import (
-    GOAL_FIELDS,
-    OWN_FIELDS,
-    SCENE_FIELDS,
-    SEQUENCE_FIELDS,
-    RunArguments,
-    pick,
-)
+from .presets import load_preset, own_preset_names, resolve_settings
+
+logger = logging.getLogger(__name__)
 
 
-def make_plan(given: Mapping[str, Any]) -> Plan:
-    overrides, objects = _separate_objects(given)
-    settings = resolve_settings(overrides)
-    task = None if settings["task"] == OWN_DATA else find_any_task(settings["task"])
-    if isinstance(task, GoalTask):
-        _refuse_others(GOAL_FIELDS, settings, {**overrides, **objects}, "a goal task")
-        return plan_goals(task, overrides, settings)
-    _refuse_others(SEQUENCE_FIELDS, settings, overrides, "a sequence task")
-    return plan_sequences(overrides, objects)
+def make_plan(keywords: Mapping[str, Any]) -> Plan:
+    """The plan of the preset that was asked for, or else of the first that suits the data."""
+    given, objects = _separate_objects(keywords)
+    settings = resolve_settings(given, objects=objects)
+    _refuse_others(family := family_for(settings), settings)
+    source = family.read(settings)
+    presets = [settings.preset] if given.get("preset") else family.presets(source, settings)
+    for preset, following in zip_longest(presets, presets[1:]):
+        settings = resolve_settings(given, preset, objects)
+        idle = idle_flags(settings)
+        outcome = family_for(settings).plan(source, _without(settings, idle))
+        if not isinstance(outcome, Unsuited):
+            break
+        if following is None:
+            raise InputError(f"{outcome.reason} Use --preset {outcome.better_preset}.")
+        logger.warning("%s Using the %s preset instead.", outcome.reason, following)
+    assert isinstance(outcome, Plan)
+    for name, reason in idle.items():
+        logger.warning("--%s does nothing %s, and is left out of this run.", name, reason)
+    outcome.ignored = set(idle)
+    return outcome
 
 
-def data_key(overrides: Mapping[str, Any]) -> str:
+def plan_as_recorded(plan: Plan, recorded: Mapping[str, Any]) -> Plan:
+    """The plan of an earlier run of the same command, whatever its preset says today."""
+    now = plan.settings
+    local = {k: v for k, v in now.items() if k in PATHS or k not in essential(now)}
+    settings = replace(now, stated={**recorded, **local, "preset": recorded["preset"]})
+    family = family_for(settings)
+    outcome = family.plan(family.read(settings), settings)
+    return plan if isinstance(outcome, Unsuited) else outcome
+
+
+def idle_flags(settings: Settings) -> dict[str, str]:
+    """The user's settings that would do nothing in this run, each with the reason."""
+    idle = {name: why for names, (why, holds) in IDLE.items() if holds(settings) for name in names}
+    stated = settings.given.keys() | own_preset_names(settings.preset)
+    return pick(idle | family_for(settings).unread(settings), stated)
+
+
+def data_key(settings: Settings) -> str:
     """Equal for any two runs that have the same labelled data."""
-    settings = resolve_settings(overrides)
-    run = RunArguments.of(settings)
-    is_subset = min(run.train_fraction, run.label_fraction) < 1
-    scenes = pick(settings, {**SCENE_FIELDS, "supervision": None})
-    return repr((run, scenes, settings["seed"] if is_subset else None))
+    names = {*RUN_FIELDS, *SCENE_FIELDS, *TASK_OPTIONS, "supervision"}
+    is_subset = min(settings.train_fraction, settings.label_fraction) < 1
+    return repr((sorted(pick(settings, names).items()), settings["seed"] if is_subset else None))
+
+
+def _without(settings: Settings, names: Mapping[str, str]) -> Settings:
+    given = {name: value for name, value in settings.given.items() if name not in names}
+    objects = {name: value for name, value in settings.objects.items() if name not in names}
+    kept = resolve_settings(given, settings.preset, objects)
+    dropped = names.keys() & own_preset_names(settings.preset)
+    return replace(kept, stated={name: kept[name] for name in kept if name not in dropped})
 
 
 def _separate_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -55,13 +87,12 @@ def _separate_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     return checked(overrides), objects
 
 
-def _refuse_others(
-    valid: Mapping[str, Any], settings: Mapping[str, Any], given: Mapping[str, Any], kind: str
-) -> None:
-    """A setting of another family would silently do nothing."""
-    others = (OWN_FIELDS.keys() | DATASETS.keys()) - valid.keys()
-    task, preset = settings["task"], settings["preset"]
-    if stray := sorted(others & load_preset(preset).keys()):
-        raise InputError(f"{task} is {kind}, which the preset {preset} is not for: see {stray[0]}.")
+def _refuse_others(family: type[Family], settings: Settings) -> None:
+    """A setting for another kind of task shows that the command is mistaken."""
+    others = {*OWN_FIELDS, *DATASETS} - set(family.settings)
+    task = f"{settings.task} is {family.kind_of_task}"
+    if stray := sorted(others & load_preset(settings.preset).keys()):
+        raise InputError(f"{task}, which the preset {settings.preset} is not for: see {stray[0]}.")
+    given = {**settings.given, **settings.objects}
     if stray := sorted(name for name in others if given.get(name) is not None):
-        raise InputError(f"{task} is {kind}, and takes no {stray[0]}.")
+        raise InputError(f"{task}, and takes no {stray[0]}.")

@@ -13,11 +13,11 @@ from transformers import TrainerCallback, TrainerState, set_seed
 
 from ..checkpoints.record import RunRecord
 from ..families.plan import Attempt, Plan
+from ..families.settings import TRAINER_FIELDS, pick
 from ..models.errors import InputError
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
 from .folder import RunFolder
-from .settings import TRAINER_FIELDS, pick
 
 logger = logging.getLogger(__name__)
 
@@ -60,11 +60,11 @@ def fit(
 
         scores = plan.score_fit(trainer)
         share = scores["train_exact_match"]
-        if share >= plan.run.fit_threshold or record.restarts >= plan.run.max_restarts:
+        if share >= plan.settings.fit_threshold or record.restarts >= plan.settings.max_restarts:
             return trainer, scores | {
                 "train_runtime": seconds,
                 "train_steps": trainer.state.global_step,
-                "train_fitted": share >= plan.run.fit_threshold,
+                "train_fitted": share >= plan.settings.fit_threshold,
                 "train_rows_filled": len(attempt.filled),
                 "parameters": trainer.model.num_parameters(),
             }
@@ -73,7 +73,7 @@ def fit(
             "The model gets only %.2f%% of its training pairs right. Restart %d of %d.",
             100 * share,
             record.restarts,
-            plan.run.max_restarts,
+            plan.settings.max_restarts,
         )
         attempt = replace(
             plan.next_attempt(attempt, trainer.model, share), restarts=record.restarts

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,14 @@ from ..checkpoints.record import RECORD_NAME, RunRecord, shareable
 from ..checkpoints.remote_code import add_code
 from ..data.writing import write_json, write_text
 from ..families.plan import Plan
+from ..families.settings import Settings
 from ..hub.uploads import Uploads
-from ..tasks.arguments import OWN_DATA
+from ..tasks.task import OWN_DATA
 from ..training.base_trainer import BaseTrainer
 from ..training.checkpoints import require_whole, saving_in
 from .environment import describe_environment
 from .folder import RunFolder
-from .planning import make_plan
+from .planning import make_plan, plan_as_recorded
 from .restarts import fit, try_arguments
 
 logger = logging.getLogger(__name__)
@@ -47,13 +48,19 @@ def train(**settings: Any) -> RunResult:
     An unfinished run of the same settings in `output_dir` is resumed, and a finished one returned.
     """
     plan = make_plan(settings)
-    folder = RunFolder(Path(plan.settings.get("output_dir") or _default_folder(plan)).expanduser())
-    resume = plan.settings.get("resume_from_checkpoint")
+    path = Path(plan.settings.get("output_dir") or _default_folder(plan.settings)).expanduser()
+    folder, resume = RunFolder(path, plan.ignored), plan.settings.get("resume_from_checkpoint")
+    begun = folder.begun_as(shareable(plan.settings.given), resume)
+    if begun and (
+        change := begun.difference(replace(begun, settings=shareable(plan.settings)), plan.ignored)
+    ):
+        logger.warning("Its preset has changed (%s). The run keeps its own settings.", change)
+        plan = plan_as_recorded(plan, begun.settings)
 
     # All that can be refused is refused here, before anything is written.
     trial = try_arguments(plan)
     record = RunRecord(
-        overrides=shareable(plan.overrides),
+        overrides=shareable(plan.settings.given),
         settings=shareable(plan.settings),
         data=plan.describe_data(),
         environment=describe_environment(trial.args.device, trial.args.world_size),
@@ -84,11 +91,11 @@ def train(**settings: Any) -> RunResult:
     return RunResult(folder.path, record, plan.example, is_main)
 
 
-def _default_folder(plan: Plan) -> Path:
-    task = plan.run.task.replace("/", "-").replace(":", "-")
+def _default_folder(settings: Settings) -> Path:
+    task = settings.task.replace("/", "-").replace(":", "-")
     if task == OWN_DATA:
-        task = Path(plan.run.train_file or plan.run.dataset_name or task).name.partition(".")[0]
-    return Path("runs") / f"{task}-{Path(plan.settings['preset']).stem}-seed{plan.settings['seed']}"
+        task = Path(settings.train_file or settings.dataset_name or task).name.partition(".")[0]
+    return Path("runs") / f"{task}-{Path(settings.preset).stem}-seed{settings['seed']}"
 
 
 def _save(trainer: BaseTrainer, plan: Plan, folder: RunFolder, record: RunRecord) -> None:

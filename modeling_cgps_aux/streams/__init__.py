@@ -1,7 +1,7 @@
-"""Auxiliary streams: labelling examples with them, describing and checking them."""
+"""Auxiliary streams: labelling examples with them, and describing them."""
 
-from .checks import describe_streams, first_broken_segment, first_repeated_state
 from .counters import Segment, counter_streams, offset_streams
+from .kinds import describe_streams
 from .labelling import Labeller, keep_streams, label, labeller_of, positions
 
 __all__ = [
@@ -9,8 +9,6 @@ __all__ = [
     "Segment",
     "counter_streams",
     "describe_streams",
-    "first_broken_segment",
-    "first_repeated_state",
     "keep_streams",
     "label",
     "labeller_of",

@@ -45,7 +45,7 @@ def _csv_lines(table: ResultsTable) -> Iterator[dict[str, str | float]]:
         for column in table.sweep.columns if row.published is None else ():
             for measure in table.measures(row, column):
                 yield {
-                    "row": row.name,
+                    "row": table.title(row),
                     "column": column.name,
                     "score": measure.score,
                     "mean": measure.mean,

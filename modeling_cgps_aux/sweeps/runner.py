@@ -20,6 +20,7 @@ from ..checkpoints.record import RECORD_NAME, RunRecord
 from ..models.errors import InputError
 from ..runs.folder import RunFolder, RunInUse
 from ..runs.planning import data_key, make_plan
+from ..runs.presets import resolve_settings
 from ..runs.run import train
 from .sweep import Run
 
@@ -46,17 +47,17 @@ class Runner:
         data: dict[str, Any] = {}
         left = []
         for run in tqdm(runs, "Checking", leave=False, delay=2):
-            if (key := data_key(run.overrides)) not in data:
+            if (key := data_key(resolve_settings(run.overrides))) not in data:
                 data[key] = make_plan(self._settings(run)).describe_data()
             path = self.records_dir / f"{run.name}.json"
-            if not path.is_file() or RunRecord.load(path).data != data[key]:
+            if not path.is_file() or not RunRecord.load(path).has_data(data[key]):
                 left.append(run)
                 self._set_aside_if_stale(run, data[key])
         return left
 
     def _set_aside_if_stale(self, run: Run, data: dict[str, Any]) -> None:
         folder = self.runs_dir / run.name
-        if (folder / RECORD_NAME).is_file() and RunRecord.load(folder / RECORD_NAME).data != data:
+        if (path := folder / RECORD_NAME).is_file() and not RunRecord.load(path).has_data(data):
             with RunFolder(folder).locked():
                 aside = tempfile.mkdtemp(prefix=f"{run.name}-old-data-", dir=self.runs_dir)
                 shutil.move(folder, aside)

@@ -12,8 +12,7 @@ from ..checkpoints.record import essential
 from ..data.text import read_yaml
 from ..models.errors import InputError, unknown
 from ..runs.flags import checked
-from ..runs.presets import resolve_settings
-from ..runs.settings import merge, without_defaults
+from ..runs.presets import merge, resolve_settings, without_defaults
 
 T = TypeVar("T")
 
@@ -27,7 +26,7 @@ class Run:
 
     @classmethod
     def of(cls, overrides: dict[str, Any]) -> "Run":
-        settings = essential(resolve_settings(overrides))
+        settings = essential(resolve_settings(checked(overrides)))
         digest = hashlib.sha256(json.dumps(without_defaults(settings)).encode()).hexdigest()[:8]
         title = f"{settings['task']}-{Path(settings['preset']).stem}-seed{settings['seed']}"
         return cls(re.sub(r"[^\w-]", "-", f"{title}-{digest}"), overrides)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from ..checkpoints.record import RunRecord
 from ..models.errors import InputError
+from ..runs.planning import idle_flags
+from ..runs.presets import preset_names, resolve_settings
 from .sweep import Line, Sweep
 
 SHARES = ("exact_match", "success", "soft_f1")  # the endings of the scores that run from 0 to 1
@@ -63,6 +65,19 @@ class ResultsTable:
             if run.name in self.records
         ]
 
+    def title(self, row: Line) -> str:
+        """The row's name, with any of its settings that did nothing in its runs."""
+        idle: dict[str, str] = {}
+        for run in (self.sweep.cell(row, column)[0] for column in self.sweep.columns):
+            ran = (
+                self.records[run.name].settings.get("preset") if run.name in self.records else None
+            )
+            idle |= idle_flags(
+                resolve_settings(run.overrides, ran if ran in preset_names() else None)
+            )
+        names = [name for name in idle if name in row.settings]
+        return f"{row.name} (no effect: {', '.join(names)})" if names else row.name
+
     def measures(self, row: Line, column: Line) -> list[Measure]:
         records, measures = self.finished(row, column), []
         for score in self.sweep.scores(row, column) if records else ():
@@ -93,6 +108,11 @@ class ResultsTable:
             seconds = [record.scores["train_runtime"] for records in finished for record in records]
             runs = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
             lines.append(
-                [row.name, *cells, runs, f"{statistics.median(seconds):.0f}" if seconds else ""]
+                [
+                    self.title(row),
+                    *cells,
+                    runs,
+                    f"{statistics.median(seconds):.0f}" if seconds else "",
+                ]
             )
         return lines

@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..models.configuration_cgps import setting
-from ..models.errors import InputError, require_at_least, unknown
-from . import DEFAULT_TASK
+from ..models.configuration_fields import check_fields, setting
+from ..models.errors import InputError
+from .registry import DEFAULT_TASK
 
-OWN_DATA = "own-data"  # stands for the task where files or a dataset take its place
 AUX_SOURCES = ("task", "columns", "induce", "none")
-# The settings that only some tasks take, with their least values.
-TASK_OPTIONS = {"train_size": 1, "test_size": 1, "few_shot": 0, "generator_seed": 0}
 
 
 @dataclass
@@ -29,41 +26,32 @@ class DataArguments:
     dataset_config_name: str | None = setting(None, "Its configuration.")
     source_column: str | None = setting(None, "The commands' column: a name, or a position from 1.")
     target_column: str | None = setting(None, "The targets' column: a name, or a position from 1.")
-
-    train_size: int | None = setting(None, "gSCAN's training examples; 40,000 if generated.")
-    test_size: int | None = setting(None, "Those of each of its other splits; 2,000 if generated.")
-    few_shot: int | None = setting(None, "Its k: training examples with 'cautiously'. Default: 10.")
-    generator_seed: int | None = setting(None, "Seed of its examples. Default: 0, for any --seed.")
+    case_column: str | None = setting(None, "The column of kinds to score by. Default: `case`.")
 
     aux: str | None = setting(
-        None, "Where streams come from: task, columns, induce or none. Default: the first to apply."
+        None,
+        "Where streams come from: task, columns, induce or none. Default: the first to apply.",
+        choices=AUX_SOURCES,
     )
     labeller: str | None = setting(None, "module:function that gives an example's streams.")
     stream_set: str | None = setting(
         None, "Which of the task's sets of streams; SCAN has paper, counters and position."
     )
     streams: list[str] | None = setting(None, "Keep only these streams of the set.")
+    stream_kinds: dict[str, str] = setting(
+        {}, 'Counter, tag or pointer, as in {"head": "pointer"}. Default: by the values.'
+    )
 
     drop_duplicates: bool = setting(False, "Train on one copy of each pair.")
-    train_fraction: float = setting(1.0, "Train on this share of the training pairs.")
-    label_fraction: float = setting(1.0, "Keep the auxiliary labels of this share of the pairs.")
-    subset_seed: int | None = setting(None, "Seed of those two subsets. Default: --seed.")
+    train_fraction: float = setting(
+        1.0, "Train on this share of the training pairs.", above=0, most=1
+    )
+    label_fraction: float = setting(
+        1.0, "Keep the auxiliary labels of this share of the pairs.", least=0, most=1
+    )
+    subset_seed: int | None = setting(None, "Seed of those two subsets. Default: --seed.", least=0)
 
     def __post_init__(self) -> None:
-        if self.aux not in (None, *AUX_SOURCES):
-            raise unknown("aux", self.aux, AUX_SOURCES)
-        require_at_least(self, {name: TASK_OPTIONS[name] for name in self.task_options})
+        check_fields(self)
         if self.dataset_config_name and not self.dataset_name:
             raise InputError("dataset_config_name needs a dataset_name.")
-        if not 0 < self.train_fraction <= 1:
-            raise InputError(
-                f"train_fraction must be above 0 and at most 1, not {self.train_fraction}."
-            )
-        if not 0 <= self.label_fraction <= 1:
-            raise InputError(f"label_fraction must be from 0 to 1, not {self.label_fraction}.")
-        if (self.subset_seed or 0) < 0:
-            raise InputError(f"subset_seed must be at least 0, not {self.subset_seed}.")
-
-    @property
-    def task_options(self) -> dict[str, int]:
-        return {name: value for name in TASK_OPTIONS if (value := getattr(self, name)) is not None}

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.scenes import Scenes
-from ..models.configuration_cgps import setting
-from ..models.errors import require_at_least, unknown
+from ..models.configuration_fields import check_fields, setting
 from .world import Glyph
 
 ENVIRONMENTS = ("generated", "minigrid")
@@ -18,14 +17,16 @@ ENVIRONMENTS = ("generated", "minigrid")
 class SceneArguments:
     """The settings that decide a goal task's scenes."""
 
-    environment: str = setting("generated", "BabyAI's scenes: generated, or real minigrid ones.")
-    scenes_per_mission: int = setting(50, "Training scenes or demonstrations of each mission.")
+    environment: str = setting(
+        "generated", "BabyAI's scenes: generated, or real minigrid ones.", choices=ENVIRONMENTS
+    )
+    scenes_per_mission: int = setting(
+        50, "Training scenes or demonstrations of each mission.", least=1
+    )
     held_out: list[str] | None = setting(None, "The objects to test on, as in 'red ball'.")
 
     def __post_init__(self) -> None:
-        require_at_least(self, {"scenes_per_mission": 1})
-        if self.environment not in ENVIRONMENTS:
-            raise unknown("environment", self.environment, ENVIRONMENTS)
+        check_fields(self)
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,45 @@
 """A user's own data: files, a Hub dataset, or rows given from Python."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ..data.examples import Example, Rows, Splits
 from ..data.files import Columns, read_pairs, table_examples
 from ..data.files.records import numbered_table
 from ..models.errors import InputError
-from .registry import data_folder
-from .world import World
+from .task import Task
 
-HUB_SPLITS = {"train": ("train",), "validation": ("validation", "dev", "valid"), "test": ("test",)}
+logger = logging.getLogger(__name__)
+
+COLUMN_SETTINGS = ("source_column", "target_column", "case_column")
+TRAINING_DATA = ("train_file", "train_dataset", "dataset_name")  # a run takes one of these
+VALIDATION_NAMES = ("validation", "dev", "valid")
 
 
-def find_file(name: str | Path, data_dir: str | None) -> Path:
+def load(data_dir: Path | None, **settings: Any) -> Splits:
+    columns = chosen_columns(settings)
+    if name := settings.get("dataset_name"):
+        return _hub_splits(name, settings.get("dataset_config_name"), columns)
+    if name := settings.get("train_file"):
+        return {"train": read_pairs(find_file(name, data_dir), columns)}
+    if "train_dataset" in settings:
+        return {"train": row_examples("train_dataset", settings["train_dataset"], columns)}
+    raise InputError("There is no training data. Give --task, --train_file or --dataset_name.")
+
+
+TASK = Task(load, options=(*TRAINING_DATA, "dataset_config_name", *COLUMN_SETTINGS))
+
+
+def chosen_columns(settings: Mapping[str, Any]) -> Columns:
+    return Columns(*map(settings.get, COLUMN_SETTINGS))
+
+
+def find_file(name: str | Path, folder: Path | None) -> Path:
     """A relative path is also looked for in the data folder, plain or gzipped."""
-    paths = [Path(name).expanduser()]
-    if not paths[0].exists() and (folder := data_folder(data_dir)):
-        paths += [folder / name, folder / f"{name}.gz"]
+    paths = [Path(name).expanduser(), *([folder / name, folder / f"{name}.gz"] if folder else [])]
     return next(filter(Path.exists, paths), paths[0])
-
-
-def file_examples(name: str | Path, columns: Columns, data_dir: str | None = None) -> list[Example]:
-    return read_pairs(find_file(name, data_dir), columns)
-
-
-def world_splits(world: World | None, name: str | Path, data_dir: str | None) -> Splits:
-    """The splits of a file in a grounded task's own format."""
-    if world is None or world.read is None:
-        raise InputError(f"The task has no reader for {name}, and a file of pairs has no grids.")
-    return world.read(find_file(name, data_dir))
 
 
 def row_examples(origin: str, rows: Rows, columns: Columns) -> list[Example]:
@@ -41,7 +51,7 @@ def row_examples(origin: str, rows: Rows, columns: Columns) -> list[Example]:
     return table_examples(numbered_table(origin, records), columns)
 
 
-def hub_splits(name: str, config: str | None, columns: Columns) -> Splits:
+def _hub_splits(name: str, config: str | None, columns: Columns) -> Splits:
     import datasets  # training on tasks and files works without it
 
     try:
@@ -51,8 +61,14 @@ def hub_splits(name: str, config: str | None, columns: Columns) -> Splits:
         raise InputError(f"Cannot load the dataset {name}: {reason}") from error
     if "train" not in loaded:
         raise InputError(f"The dataset {name} has no train split; it has {', '.join(loaded)}.")
-    return {
-        split: row_examples(f"{name}, split {found}", loaded[found], columns)
-        for split, names in HUB_SPLITS.items()
-        if (found := next(filter(loaded.__contains__, names), None))
-    }
+    validation = next(filter(loaded.__contains__, VALIDATION_NAMES), None)
+    splits = {}
+    for found in sorted(loaded, key=lambda n: (n != "train", n != validation, n != "test")):
+        split = "validation" if found == validation else found
+        try:
+            splits[split] = row_examples(f"{name}, split {found}", loaded[found], columns)
+        except InputError as error:
+            if split in ("train", "validation", "test"):
+                raise
+            logger.warning("Not scoring the split %s. %s", found, error)
+    return splits

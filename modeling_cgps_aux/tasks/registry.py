@@ -9,9 +9,9 @@ from ..data.examples import Splits, as_examples
 from ..models.errors import InputError, unknown
 from ..plugins import import_object
 from ..streams import Labeller, label, positions
-from . import babyai, cogs, gscan, languages, scan
+from . import babyai, cogs, gscan, languages, own_data, scan
 from .goal_task import GoalTask
-from .task import Task
+from .task import OWN_DATA, Task
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
@@ -28,8 +28,8 @@ DEFAULT_TASK = "scan/length"
 
 def find_any_task(name: str) -> Task | GoalTask:
     """A built-in task, or a user's own given as `module:object`."""
-    if name in TASKS:
-        return TASKS[name]
+    if name in (known := {**TASKS, OWN_DATA: own_data.TASK}):
+        return known[name]
     if ":" not in name:
         raise unknown("task", name, [*TASKS, "module:object"])
     task = import_object(name)
@@ -41,12 +41,6 @@ def find_any_task(name: str) -> Task | GoalTask:
 def find_task(name: str) -> Task:
     if not isinstance(task := find_any_task(name), Task):
         raise InputError(f"{name} has scenes and goals, and this needs commands and actions.")
-    return task
-
-
-def find_goal_task(name: str) -> GoalTask:
-    if not isinstance(task := find_any_task(name), GoalTask):
-        raise InputError(f"{name} has commands and actions, and this needs scenes and goals.")
     return task
 
 
@@ -74,7 +68,9 @@ def data_folder(data_dir: str | Path | None) -> Path | None:
 def load_splits(
     task: Task, data_dir: str | Path | None = None, settings: Mapping[str, Any] | None = None
 ) -> Splits:
-    options = {k: v for k, v in (settings or {}).items() if k in task.options and v is not None}
+    options = {
+        k: v for k, v in (settings or {}).items() if k in task.option_names and v is not None
+    }
     loaded = task.load(data_folder(data_dir), **options)
     splits = {name: examples for name, rows in loaded.items() if (examples := as_examples(rows))}
     if "train" not in splits:

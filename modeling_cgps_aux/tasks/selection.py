@@ -8,18 +8,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..data.examples import Example, Splits, distinct
-from ..data.files import Columns
+from ..data.files import read_pairs
 from ..data.tokenization import vocabulary
-from ..induction import Rules, induce_rules
+from ..induction import Induced, Induction, induce_rules
 from ..models.errors import InputError, unknown
 from ..plugins import import_object
 from ..streams import Labeller, describe_streams, keep_streams, label, labeller_of
-from .arguments import OWN_DATA, DataArguments
-from .own_data import file_examples, hub_splits, row_examples, world_splits
-from .registry import find_labeller, find_task, labellers, load_splits
-from .task import Task
+from .arguments import DataArguments
+from .own_data import TRAINING_DATA, chosen_columns, find_file, row_examples
+from .registry import data_folder, find_labeller, find_task, labellers, load_splits
+from .task import OWN_DATA, TASK_OPTIONS, Task
 
-DATASETS = {"train_dataset": "train", "eval_dataset": "validation", "test_dataset": "test"}
+# Each split's settings: a file, and rows from Python.
+HELD_OUT = {
+    "validation": ("validation_file", "eval_dataset"),
+    "test": ("test_file", "test_dataset"),
+}
+DATASETS = ("train_dataset", "eval_dataset", "test_dataset")
 
 
 @dataclass
@@ -35,59 +40,44 @@ class Data:
     splits: Splits
     aux: str  # where the streams were sought: task, columns, induce or none
     stream_set: str | None = None
-    rules: Rules | None = None
+    induced: Induced | None = None
 
     def report(self) -> str | None:
         """What induction found, if it ran."""
-        if self.aux != "induce":
-            return None
-        if self.rules is None:
-            return "Found no structure of repeated units in the training pairs, and so no streams."
-        train = self.splits["train"]
-        explained = sum(self.rules.explain(example) is not None for example in train)
-        share = f"{explained:,} of {len(train):,} training pairs ({explained / len(train):.1%})"
-        return f"These rules explain {share}:\n{self.rules}"
+        if self.induced:
+            return self.induced.report(self.splits["train"])
+        nothing = "Found no structure of repeated units in the training pairs, and so no streams."
+        return nothing if self.aux == "induce" else None
 
 
-def read_source(args: DataArguments, objects: Mapping[str, Any]) -> Source:
-    """`objects` has what only Python can give: datasets, and a labeller as a function."""
-    columns = Columns(args.source_column, args.target_column)
-    files = {"train": args.train_file, "validation": args.validation_file, "test": args.test_file}
-    origins = {"task": args.task != OWN_DATA, "dataset_name": args.dataset_name}
-    for name, split in DATASETS.items():
-        given = {f"{split}_file": files[split], name: name in objects}
-        given |= origins if split == "train" else {}
-        if len(names := [key for key, value in given.items() if value]) > 1:
+def read_source(settings: Mapping[str, Any]) -> Source:
+    """`settings` may hold what only Python can give: datasets, and a labeller as a function."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    origins = [n for n in TRAINING_DATA if n in given] + ["task"] * (given["task"] != OWN_DATA)
+    for names in (origins, *([n for n in pair if n in given] for pair in HELD_OUT.values())):
+        if len(names) > 1:
             raise InputError(f"Give either {names[0]} or {names[1]}, not both.")
-
-    task = Task(lambda _: {}) if args.task == OWN_DATA else find_task(args.task)
-    if stray := [name for name in args.task_options if name not in task.options]:
+    task = find_task(given["task"])
+    if stray := [name for name in given if name in TASK_OPTIONS and name not in task.option_names]:
         raise InputError(f"This task takes no {stray[0]}.")
-    splits = {} if args.task == OWN_DATA else load_splits(task, args.data_dir, args.task_options)
-    if args.dataset_name:
-        splits = hub_splits(args.dataset_name, args.dataset_config_name, columns)
-    for name, split in DATASETS.items():
-        if (path := files[split]) and task.world:
-            splits |= _held_out_in(world_splits(task.world, path, args.data_dir), split)
-        elif path:
-            splits[split] = file_examples(path, columns, args.data_dir)
-        elif name in objects:
-            splits[split] = row_examples(name, objects[name], columns)
-    if "train" not in splits:
-        raise InputError("There is no training data. Give --task, --train_file or --dataset_name.")
-    if args.labeller:
-        labeller = objects.get("labeller") or import_object(args.labeller)
-        if not callable(labeller):
-            raise InputError(f"The labeller {args.labeller} is not a function.")
+
+    splits, columns = load_splits(task, given.get("data_dir"), given), chosen_columns(given)
+    for split, (file, rows) in HELD_OUT.items():
+        if rows in given:
+            splits[split] = row_examples(rows, given[rows], columns)
+        elif given.get(file):
+            path = find_file(given[file], data_folder(given.get("data_dir")))
+            if task.read_file is None:
+                splits[split] = read_pairs(path, columns)
+            elif split == "test":  # it has splits of its own, which are scored beside the task's
+                splits |= {f"file_{k}": v for k, v in task.read_file(path).items() if k != "train"}
+            else:
+                raise InputError(f"This task takes a test_file, and no {file}.")
+    if name := given.get("labeller"):
+        if not callable(labeller := import_object(name) if isinstance(name, str) else name):
+            raise InputError(f"The labeller {name} is not a function.")
         task = replace(task, stream_sets={"labeller": labeller})
     return Source(task, splits)
-
-
-def _held_out_in(file: Splits, role: str) -> Splits:
-    """A grounded task's file has splits of its own, which are scored beside the task's."""
-    if role != "test":
-        raise InputError(f"A task with grids takes a test_file, and no {role}_file.")
-    return {f"file_{name}": examples for name, examples in file.items() if name != "train"}
 
 
 def prepare(
@@ -96,6 +86,7 @@ def prepare(
     seed: int,
     set_is_optional: bool = False,
     needed: Collection[str] | None = None,
+    induction: Induction = induce_rules,
 ) -> Data:
     """Take the training subset, then label it, so that induction sees that subset alone.
 
@@ -114,8 +105,8 @@ def prepare(
     vocabulary(splits["train"])  # refuse what is past the limits before any slow step
 
     aux = args.aux or _first_that_applies(source, args, may_induce=needed is None)
-    rules = induce_rules(splits["train"]) if aux == "induce" else None
-    offered = _offered(source, aux, args.stream_set, rules)
+    induced = induction(splits["train"]) if aux == "induce" else None
+    offered = _offered(source, aux, args.stream_set, induced)
     stream_set = args.stream_set
     if args.labeller and aux != "task":
         raise InputError(f"The labeller would go unused, as aux is {aux}.")
@@ -127,11 +118,11 @@ def prepare(
         stream_set = None
     labeller = find_labeller(replace(source.task, stream_sets=offered), stream_set)
 
-    if aux == "none" or (aux == "induce" and rules is None):
+    if aux == "none" or (aux == "induce" and induced is None):
         splits = {name: keep_streams(examples, ()) for name, examples in splits.items()}
     else:
         # Induced rules would label only those held-out rows that they get right.
-        on_held_out = (lambda _: None) if rules else _lenient(labeller)
+        on_held_out = (lambda _: None) if induced else _lenient(labeller)
         splits = {
             name: label(rows, labeller if name == "train" else on_held_out)
             for name, rows in splits.items()
@@ -141,7 +132,7 @@ def prepare(
         example if row in labelled else replace(example, aux={})
         for row, example in zip(kept, splits["train"], strict=True)
     ]
-    return Data(splits, aux, stream_set, rules)
+    return Data(splits, aux, stream_set, induced)
 
 
 def _first_that_applies(source: Source, args: DataArguments, may_induce: bool) -> str:
@@ -153,7 +144,7 @@ def _first_that_applies(source: Source, args: DataArguments, may_induce: bool) -
 
 
 def _offered(
-    source: Source, aux: str, stream_set: str | None, rules: Rules | None
+    source: Source, aux: str, stream_set: str | None, induced: Induced | None
 ) -> dict[str, Labeller]:
     if aux == "columns" and not _has_streams(source.splits["train"]):
         raise InputError("--aux columns needs aux_NAME columns, and the training data has none.")
@@ -161,7 +152,7 @@ def _offered(
         if not source.task.stream_sets and stream_set != "position":
             raise InputError("--aux task needs a task with a labeller, or --labeller.")
         return labellers(source.task)
-    return rules.stream_sets if rules else {}
+    return dict(induced.stream_sets) if induced else {}
 
 
 def _lenient(labeller: Labeller) -> Labeller:

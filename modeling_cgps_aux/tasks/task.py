@@ -1,12 +1,17 @@
 """What a task is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data.examples import Splits
+from ..models.configuration_fields import fields_of
 from ..streams import Labeller
 from .world import World
+
+OWN_DATA = "own-data"  # the task that reads a user's files, dataset or rows
+TASK_OPTIONS: dict[str, Field] = {}  # the settings that tasks have brought with them
 
 
 class Pose(NamedTuple):
@@ -29,8 +34,10 @@ class Task:
         segments: For the demo: each step's clause and repetition, from predicted streams.
         route: For the demo: the poses that a list of actions goes through.
         preset: The preset to train with when none is asked for.
-        options: The settings of a run that `load` takes as keywords, where the user gave them.
+        options: A dataclass of settings of its own, or the names of existing ones. `load` takes
+            those that the user gave as keywords.
         world: What the examples' grids mean, if they have any.
+        read_file: Gives the splits of a `test_file` in the task's own format.
     """
 
     load: Callable[..., Splits]
@@ -39,5 +46,13 @@ class Task:
     segments: Callable[[Mapping[str, Sequence[Any]]], list[tuple[int, int]] | None] | None = None
     route: Callable[[Sequence[str]], list[Pose]] | None = None
     preset: str | None = None
-    options: Sequence[str] = ()
+    options: type | Sequence[str] = ()
     world: World | None = None
+    read_file: Callable[[Path], Splits] | None = None
+
+    def __post_init__(self) -> None:
+        TASK_OPTIONS.update(fields_of(self.options) if isinstance(self.options, type) else {})
+
+    @property
+    def option_names(self) -> list[str]:
+        return list(fields_of(self.options) if isinstance(self.options, type) else self.options)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from ..data.examples import Example, Splits
+from ..data.examples import Example
 from .moves import walk
 
 Glyph = Callable[[Sequence[int]], tuple[str, str]]
@@ -21,7 +20,6 @@ class World:
             last channel is the walker, whose ids 1 to 4 are its headings: +x, +y, -x, -y.
         moves: The tokens on which the walker steps forward, turns left and turns right.
         glyph: For drawing: a cell's ids -> a short text and its CSS colour.
-        read: Gives the splits of a file in the task's own format.
         stage: For showing a typed command: its words and a seed -> an example of it.
         example: A command for the demo to start with.
     """
@@ -29,7 +27,6 @@ class World:
     factors: Mapping[str, Sequence[str]]
     moves: tuple[str, str, str]
     glyph: Glyph | None = None
-    read: Callable[[Path], Splits] | None = None
     stage: Callable[[Sequence[str], int], Example] | None = None
     example: str = ""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from transformers import TrainingArguments
 
-from ..models.configuration_cgps import setting
+from ..models.configuration_fields import setting
 from ..models.errors import InputError, require_at_least
 
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from ..data.examples import Rows, as_examples, with_progress
-from ..models.errors import InputError
+from ..models.processing_cgps import pad, processor_for
 from ..models.teacher_forcing import IGNORE
 
 
@@ -21,33 +20,10 @@ def encode_examples(
 
     The model's `config` is needed where a stream's values are not its ids, as with tags.
     """
-    stream_ids = {
-        stream["name"]: {value: index for index, value in enumerate(stream["values"])}
-        for stream in getattr(config, "aux_streams", [])
-        if "values" in stream
-    }
-    vocabulary = tokenizer.get_vocab()
-
-    def ids(words: Sequence[str]) -> list[int]:
-        try:
-            return [*(vocabulary[word] for word in words), end_id]
-        except KeyError as error:
-            raise InputError(f"The tokenizer lacks {error}, from {' '.join(words)!r}.") from None
-
-    def aux_ids(name: str, values: Sequence[Any]) -> Sequence[int]:
-        known = stream_ids.get(name)
-        if stray := [v for v in values if (v not in known if known else isinstance(v, str))]:
-            raise InputError(f"The config given has no value {stray[0]!r} in the stream {name!r}.")
-        return [known[value] for value in values] if known else values
-
-    end_id = tokenizer.eos_token_id
+    processor = processor_for(tokenizer, config)
     return [
-        {
-            "input_ids": ids(example.source),
-            "labels": ids(example.target),
-            "aux_labels": {name: aux_ids(name, values) for name, values in example.aux.items()},
-            **({} if example.grid is None else {"grid": example.grid}),
-        }
+        processor.encode_pair(example.source, example.target, example.aux)
+        | ({} if example.grid is None else {"grid": example.grid})
         for example in with_progress(as_examples(rows), "Encoding")
     ]
 
@@ -63,8 +39,8 @@ class StreamCollator:
     with_streams: bool = True
 
     def __call__(self, features: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        input_ids = _pad([row["input_ids"] for row in features], self.pad_token_id)
-        labels = _pad([row["labels"] for row in features], IGNORE)
+        input_ids = pad([row["input_ids"] for row in features], self.pad_token_id)
+        labels = pad([row["labels"] for row in features], IGNORE)
         batch: dict[str, Any] = {
             "input_ids": input_ids,
             "attention_mask": (input_ids != self.pad_token_id).long(),
@@ -75,14 +51,7 @@ class StreamCollator:
         if self.with_streams:
             aux = [row.get("aux_labels") or {} for row in features]
             batch["aux_labels"] = {
-                name: _pad([row.get(name) or () for row in aux], IGNORE, labels.shape[1])
+                name: pad([row.get(name) or () for row in aux], IGNORE, labels.shape[1])
                 for name in dict.fromkeys(name for row in aux for name in row)
             }
         return batch
-
-
-def _pad(rows: Sequence[Sequence[int]], value: int, width: int | None = None) -> Tensor:
-    padded = np.full((len(rows), width or max(map(len, rows))), value, dtype=np.int64)
-    for index, row in enumerate(rows):
-        padded[index, : len(row)] = row
-    return torch.from_numpy(padded)

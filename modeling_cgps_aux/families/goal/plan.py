@@ -15,12 +15,12 @@ from ...models.errors import InputError
 from ...models.goal_finding import GoalFinder
 from ...models.grid_cells import describe_factors, read_cells
 from ...models.modeling_goal import GoalModel
-from ...runs.settings import GOAL_MODEL_FIELDS, RunArguments, pick
 from ...tasks.goal_task import GoalTask
 from ...training.arguments import CGPSTrainingArguments
 from ...training.base_trainer import BaseTrainer
 from ...training.goal_trainer import GoalTrainer
 from ..plan import Attempt, Plan
+from ..settings import GOAL_MODEL_FIELDS, Settings, pick
 from .card import write_goal_card
 
 
@@ -69,7 +69,7 @@ class GoalPlan(Plan):
         return self.splits.get("test", self.splits["train"])
 
 
-def plan_goals(task: GoalTask, overrides: dict[str, Any], settings: dict[str, Any]) -> GoalPlan:
+def plan_goals(task: GoalTask, settings: Settings) -> GoalPlan:
     splits = task.splits(settings)
     if "train" not in splits:
         raise InputError("The task has no training scenes.")
@@ -93,4 +93,4 @@ def plan_goals(task: GoalTask, overrides: dict[str, Any], settings: dict[str, An
                 scenes.column("goals")
         except InputError as error:
             raise InputError(f"In the {split} split: {error}") from None
-    return GoalPlan(overrides, settings, RunArguments.of(settings), tokenizer, task, splits, config)
+    return GoalPlan(settings, tokenizer, task, splits, config)

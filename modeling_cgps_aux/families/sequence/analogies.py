@@ -27,9 +27,9 @@ class AnalogyFinder:
     predictor: Predictor
 
     def __post_init__(self) -> None:
-        limit = self.predictor.model.config.target_vocab_size
-        self.words = self.predictor.reader.ids
-        self.tokens = {token for index, token in self.predictor.words.items() if index < limit}
+        limit, processor = self.predictor.model.config.target_vocab_size, self.predictor.processor
+        self.words = processor.words
+        self.tokens = {token for index, token in processor.spellings.items() if index < limit}
 
     def new_words(self, examples: Sequence[Example]) -> list[str]:
         return sorted({word for example in examples for word in example.source} - set(self.words))

@@ -69,7 +69,7 @@ class _Mask:
 def grow(
     finder: AnalogyFinder, train: Sequence[Example], analogies: Mapping[str, Analogy]
 ) -> Start:
-    model, old_words = finder.predictor.model, finder.predictor.words
+    model, old_words = finder.predictor.model, finder.predictor.processor.spellings
     known = Example(list(finder.words), sorted(finder.tokens - set(SPECIAL_TOKENS)))
     tokenizer, config = build_tokenizer([known, *train]), deepcopy(model.config)
 

@@ -8,13 +8,14 @@ from string import ascii_uppercase
 
 from ...data.examples import Example
 from ...streams import Labeller, Segment, counter_streams, offset_streams
+from ..contract import Induced
 from .patterns import Pattern, Template, WordClasses, Words, split
 
 MAX_UNITS_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Rules:
+class Rules(Induced):
     """An output is one segment for each clause, and a segment is a unit repeated."""
 
     classes: WordClasses
@@ -48,9 +49,11 @@ class Rules:
         output = [token for _, unit, repeats in segments for token in list(unit) * repeats]
         return segments if segments and output == list(example.target) else None
 
+    def explains(self, example: Example) -> bool:
+        return self.explain(example) is not None
+
     @property
     def stream_sets(self) -> dict[str, Labeller]:
-        """Labellers that give nothing for a row that the rules do not explain."""
         sizes = max(self.counts.values(), default=1), max(map(len, self.units.values()))
 
         def counters(example: Example) -> dict[str, list[int]] | None:

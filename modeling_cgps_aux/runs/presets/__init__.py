@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ...data.text import read_yaml
+from ...families.settings import OWN_FIELDS, Settings, is_mapping
 from ...models.errors import InputError, unknown
-from ...tasks.arguments import OWN_DATA
 from ...tasks.registry import DEFAULT_TASK, find_any_task
+from ...tasks.task import OWN_DATA
 from ..flags import checked
-from ..settings import merge
 
 FOLDER = Path(__file__).parent
 DEFAULT_PRESET = "fast"
@@ -39,17 +39,40 @@ def load_preset(name: str, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]
     return merge(base, settings)
 
 
-def resolve_settings(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The preset's settings with the overrides on top, before any data is seen."""
-    overrides = checked(overrides)
-    preset = overrides.get("preset") or _default_preset(overrides.get("task", OWN_DATA))
-    settings = merge(load_preset(preset), overrides) | {"preset": preset}
-    if settings.get("train_file") or settings.get("dataset_name"):
-        settings.setdefault("task", OWN_DATA)
-    if "max_steps" in overrides and "max_restarts" not in overrides:
-        settings["max_restarts"] = 0  # the user asked for exactly that many steps
-    return COMMON_SETTINGS | settings
+def own_preset_names(name: str) -> set[str]:
+    """The settings that a user's own preset file states itself."""
+    return set() if name in preset_names() else set(read_yaml(Path(name)))
 
 
-def _default_preset(task: str) -> str:
-    return (task != OWN_DATA and find_any_task(task).preset) or DEFAULT_PRESET
+def resolve_settings(
+    given: Mapping[str, Any], preset: str | None = None, objects: Mapping[str, Any] | None = None
+) -> Settings:
+    """The user's checked settings, on top of `preset` or else of the one that they call for."""
+    task = find_any_task(given.get("task", OWN_DATA))
+    preset = preset or given.get("preset") or task.preset or DEFAULT_PRESET
+    stated = merge(load_preset(preset), given) | {"preset": preset}
+    if stated.get("train_file") or stated.get("dataset_name"):
+        stated.setdefault("task", OWN_DATA)
+    if "max_steps" in given and "max_restarts" not in given:
+        stated["max_restarts"] = 0  # the user asked for exactly that many steps
+    return Settings(COMMON_SETTINGS | stated, given, objects or {})
+
+
+def without_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Less those of our own that are at their default. The libraries' defaults may move."""
+    return {k: v for k, v in settings.items() if k not in OWN_FIELDS or v != OWN_FIELDS[k].default}
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**base, **overrides}
+    for name in filter(is_mapping, base.keys() & overrides.keys()):
+        merged[name] = _merge_deep(base[name], overrides[name])
+    if "num_train_epochs" in overrides and "max_steps" not in overrides:
+        merged.pop("max_steps", None)  # it would outrank the epochs that were asked for
+    return merged
+
+
+def _merge_deep(base: Any, override: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return base | {key: _merge_deep(base.get(key), value) for key, value in override.items()}

@@ -27,9 +27,12 @@ def load(data_dir: Path | None, **options: Any) -> Splits:
     return _marked(splits.load(data_dir, **options))
 
 
+def read(path: Path) -> Splits:
+    return _marked(splits.read(path))
+
+
 WORLD = replace(
     splits.WORLD,
     factors=FACTORS,
-    read=lambda path: _marked(splits.read(path)),
     stage=lambda words, seed: _mark(generator.stage(words, seed)),
 )

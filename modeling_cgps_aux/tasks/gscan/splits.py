@@ -38,7 +38,6 @@ WORLD = World(
     FACTORS,
     (WALK, LEFT, RIGHT),
     glyph,
-    read,
     generator.stage,
     "pull a red small square while spinning",
 )

@@ -1,14 +1,50 @@
-"""Finding the tokens with which targets quote their commands, from the training pairs alone."""
+"""What decoders find in the training pairs, or check there, before a model is built."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Protocol
 
-from ..data.examples import Example
+from .configuration_cgps import Value
 
 POSITIONS_FACTOR = 4  # positions get a token up to this many times the longest training command
 
 
-def find_lexicon(examples: Sequence[Example]) -> dict[str, str]:
+class Pair(Protocol):
+    """An `Example`, which the code that travels with a checkpoint cannot import."""
+
+    @property
+    def source(self) -> Sequence[str]: ...
+    @property
+    def target(self) -> Sequence[str]: ...
+    @property
+    def aux(self) -> Mapping[str, Sequence[Value]]: ...
+
+
+def first_repeated_state(examples: Sequence[Pair]) -> Pair | None:
+    """An example in which two steps have the same values in all streams, if there is one.
+
+    A decoder with no memory but its streams cannot tell such steps apart. It skips the rows that
+    lack a stream, so they are not checked.
+    """
+    streams = max(len(example.aux) for example in examples)
+    for example in examples:
+        states = set(zip(*example.aux.values(), strict=True))
+        if len(example.aux) == streams > 0 and len(states) < len(example.target):
+            return example
+    return None
+
+
+def first_broken_segment(examples: Sequence[Pair]) -> Pair | None:
+    """An example in which an outer stream changes before the innermost has come to 0."""
+    for example in examples:
+        for before, after in pairwise(zip(*example.aux.values(), strict=True)):
+            if before[-1] != 0 and before[:-1] != after[:-1]:
+                return example
+    return None
+
+
+def find_lexicon(examples: Sequence[Pair]) -> dict[str, str]:
     """Each word that a token stands for, as `eat` does for "eat", "ate" and "eaten".
 
     Of the tokens that are in every pair with the word, it is the word itself, or else the rarest.
@@ -31,7 +67,7 @@ def find_lexicon(examples: Sequence[Example]) -> dict[str, str]:
     return {word: token for word, token in lexicon.items() if token not in unbacked}
 
 
-def find_position_tokens(examples: Sequence[Example]) -> list[str]:
+def find_position_tokens(examples: Sequence[Pair]) -> list[str]:
     """The token for each position from 0, if the targets' numbers may all be positions.
 
     They may if none is larger than its command is long, and none is ever a word of a command.

@@ -1,0 +1,1 @@
+"""What all families that turn a command into a sequence share."""

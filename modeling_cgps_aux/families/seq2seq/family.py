@@ -1,0 +1,135 @@
+"""Predicting with, scoring and showing any sequence-to-sequence model."""
+
+import json
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...checkpoints.loading import locate
+from ...data.examples import Example
+from ...data.files import read_commands, read_pairs
+from ...evaluation.misses import judged_record
+from ...evaluation.scores import predict, progress_bar, score
+from ...hub.card import widget_commands
+from ...inspection.attention import Explanation
+from ...inspection.html import explanation_html
+from ...inspection.text import aligned
+from ...models.configuration_cgps import ACTION
+from ...models.errors import InputError
+from ...models.prediction import Command, Prediction, Predictor
+from ...streams import label, labeller_of
+from ...tasks.own_data import find_file
+from ...tasks.registry import data_folder, labellers, load_splits
+from ...tasks.selection import DATASETS, Source, read_source
+from ...tasks.task import Task
+from ..family import Answer, Evaluation, Family, Page, Request
+from ..settings import SEQUENCE_FIELDS, Settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Seq2SeqFamily(Family):
+    kind_of_task = "a sequence task"
+    settings = ChainMap[str, Any](SEQUENCE_FIELDS, dict.fromkeys(DATASETS))
+
+    @classmethod
+    def read(cls, settings: Settings) -> Source:
+        return read_source({**settings, **settings.objects})
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.model, self.tokenizer)
+
+    @property
+    def stream_order(self) -> list[str]:
+        """The streams in the order in which the model decides them within a step."""
+        return [ACTION]
+
+    # Predicting
+
+    def answer(self, request: Request) -> Iterator[Answer]:
+        for command in request.commands:
+            self.predictor.processor.read(command)  # a typed command's mistake is an error
+        commands = self.commands(request)
+        stream = self.predictor.stream(commands, request.batch_size, **request.decoding)
+        for row, found in enumerate(progress_bar(stream, "Predicting", len(commands)), start=1):
+            cut = f"Row {row} was cut at the length limit; see --max_new_tokens."
+            error = found.error and f"Row {row}: {found.error}"
+            yield Answer(
+                self.render(found, request.format), error, cut if found.truncated else None
+            )
+
+    def commands(self, request: Request) -> Sequence[Command]:
+        if request.file is None:
+            return request.commands
+        return read_commands(Path(request.file), request.columns.source)
+
+    def render(self, found: Prediction, format: str) -> str:
+        if format == "jsonl":
+            return json.dumps(found.to_record(), ensure_ascii=False)
+        if format == "aligned":
+            return f"{found.source}\n{found.error or aligned(found.tokens, found.aux)}\n"
+        return self._separator.join(found.tokens)  # an unreadable row leaves its line empty
+
+    @cached_property
+    def _separator(self) -> str:
+        return ", " if any(" " in word for word in self.predictor.processor.vocabulary) else " "
+
+    # Scoring
+
+    def evaluate(self, request: Request) -> Evaluation:
+        if request.environment:
+            raise InputError("--environment is for goal models.")
+        predictions, examples = self._predict_held_out(request)
+        pairs, order = zip(predictions, examples, strict=True), self.stream_order
+        records = [judged_record(found, example, order) for found, example in pairs]
+        return Evaluation(score(self.predictor, predictions, examples), records)
+
+    def held_out(self, request: Request) -> list[Example]:
+        """With gold streams from the file's columns, or from the task's labeller for them."""
+        if request.file is None:
+            task = self.task(request, Task)
+            splits = load_splits(task, request.data_dir, self.recorded)
+            name = request.task or self.recorded["task"]
+            return self.labelled(task, request.chosen_split(splits, name))
+        if request.task:
+            raise InputError("Give either --task or --test_file, not both.")
+        return read_pairs(find_file(request.file, data_folder(request.data_dir)), request.columns)
+
+    def labelled(self, task: Task, examples: list[Example]) -> list[Example]:
+        streams, offered = self.predictor.processor.values, labellers(task)
+        name = labeller_of(streams, offered, examples) if streams else None
+        return label(examples, offered[name]) if name else examples
+
+    def _predict_held_out(self, request: Request) -> tuple[list[Prediction], list[Example]]:
+        examples = self.held_out(request)
+        commands = [example.input for example in examples]
+        options = {"progress": "Scoring", **request.decoding}
+        return predict(self.predictor, commands, request.batch_size, **options), examples
+
+    # Showing
+
+    @property
+    def figures(self) -> dict[str, Callable[[Request], "Figure"]]:
+        from ...inspection.plots import length_figure
+
+        def length(request: Request) -> "Figure":
+            task = request.task or self.recorded.get("task")
+            title = str(request.file or f"{task}, {request.split}")
+            return length_figure(*self._predict_held_out(request), title)
+
+        return {"length": length}
+
+    def explain(self, command: str) -> Explanation:
+        return Explanation(self.predictor.one(command))
+
+    def page(self) -> Page:
+        def show(command: str) -> str:
+            return explanation_html(self.explain(command), self.built_in_task(Task))
+
+        example = next(iter(widget_commands(locate(self.name))), "")
+        words = list(self.predictor.processor.words)
+        return Page("From a command to its actions", words, example, show)

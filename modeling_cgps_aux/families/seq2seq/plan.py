@@ -1,0 +1,151 @@
+"""The plan of a run that turns commands into actions."""
+
+import logging
+import random
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, ClassVar
+
+from transformers import GenerationConfig, PreTrainedModel
+
+from ...checkpoints.record import RunRecord
+from ...data.examples import Example, Splits, distinct, fingerprint, score_prefix
+from ...evaluation.misses import is_right
+from ...evaluation.overlap import Overlap
+from ...hub.card import About, write_card
+from ...models.prediction import Prediction, Predictor
+from ...tasks.selection import Data
+from ...tasks.task import Task
+from ...training.arguments import CGPSTrainingArguments
+from ...training.base_trainer import BaseTrainer
+from ...training.trainer import CGPSTrainer
+from ..plan import Attempt, Plan
+from .card import about_sequence_model
+
+logger = logging.getLogger(__name__)
+
+LENGTH_LIMIT_FACTOR = 4  # times the longest training target
+FIT_SAMPLE = 4096  # training pairs that are decoded to see whether the model fits them
+TUNING_STRIDE = 10  # where no validation split is like it, tune on every tenth row of a split
+
+
+@dataclass
+class Seq2SeqPlan(Plan):
+    task: Task
+    data: Data
+    can_deepen: ClassVar[bool] = True
+
+    @property
+    @abstractmethod
+    def description(self) -> tuple[str, str]:
+        """For the card: what kind of model it is, and what it was trained on besides the pairs."""
+
+    @abstractmethod
+    def new_model(self, deepenings: int) -> PreTrainedModel: ...
+
+    @property
+    def splits(self) -> Splits:
+        return self.data.splits
+
+    @property
+    def known_pairs(self) -> list[Example]:
+        """Those that hold all the words that the model will know."""
+        return self.splits["train"]
+
+    @property
+    def length_limit(self) -> int:
+        return LENGTH_LIMIT_FACTOR * max(len(row.target) for row in self.splits["train"]) + 1
+
+    @property
+    def example(self) -> str:
+        return " ".join(self.samples()[0].source)
+
+    def describe_data(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {"rows": len(rows), "sha256": fingerprint(rows)}
+            for name, rows in self.splits.items()
+        }
+
+    def report_data(self) -> dict[str, float]:
+        if report := self.data.report():
+            logger.info("%s", report)
+        figures: dict[str, float] = {}
+        for split, rows in self.splits.items():
+            if split != "train":
+                overlap = Overlap.of(rows, self.known_pairs)
+                for warning in overlap.warnings(split):
+                    logger.warning("%s", warning)
+                figures |= {f"data_{split}_{name}": n for name, n in overlap.counts().items()}
+        for split, rows in self.splits.items():
+            if induced := self.data.induced:
+                figures[f"rules_{split}_exact_match"] = fmean(map(induced.explains, rows))
+        return figures
+
+    def build_model(self, deepenings: int = 0) -> PreTrainedModel:
+        model = self.new_model(deepenings)
+        model.generation_config = GenerationConfig(
+            max_new_tokens=self.length_limit,
+            decoder_start_token_id=model.config.pad_token_id,
+            pad_token_id=model.config.pad_token_id,
+            eos_token_id=model.config.eos_token_id,
+        )
+        return model
+
+    def training_pairs(self, attempt: Attempt) -> list[Example]:
+        return self.splits["train"]
+
+    def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> CGPSTrainer:
+        model, train = self.build_model(attempt.deepenings), self.training_pairs(attempt)
+        return CGPSTrainer(model, args, self.tokenizer, train, self.splits.get("validation"))
+
+    def score_fit(self, trainer: BaseTrainer) -> dict[str, float]:
+        """On the distinct pairs: all if a restart hangs on them, as misses hide in rare ones.
+
+        Those that induced rules do not explain are left out: no restart would fit a wrong output.
+        """
+        rows = distinct(self.splits["train"])
+        if self.data.induced:
+            rows = list(filter(self.data.induced.explains, rows))
+        if not self.settings.max_restarts and len(rows) > FIT_SAMPLE:
+            rows = random.Random(0).sample(rows, FIT_SAMPLE)
+        return trainer.predict(rows, metric_key_prefix="train").metrics
+
+    def next_attempt(self, attempt: Attempt, model: PreTrainedModel, fit: float) -> Attempt:
+        """Only a first and near miss is put down to the seed."""
+        if self.can_deepen and (fit < self.settings.deepen_below or attempt.restarts):
+            logger.info("The next attempt has one more encoder layer.")
+            return replace(attempt, deepenings=attempt.deepenings + 1)
+        return attempt
+
+    def score_held_out(self, trainer: BaseTrainer) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        for split, rows in self.splits.items():
+            if split == "train":
+                continue
+            output = trainer.predict(rows, metric_key_prefix=(prefix := score_prefix(split)))
+            scores |= output.metrics
+            has_validation = "validation" in self.splits and split in ("validation", "test")
+            if not has_validation and len(rows) > 1:
+                hits = list(map(is_right, output.predictions, rows))
+                scores[f"{prefix}_tuning_exact_match"] = fmean(hits[::TUNING_STRIDE])
+                del hits[::TUNING_STRIDE]
+                scores[f"{prefix}_untuned_exact_match"] = fmean(hits)
+        return scores
+
+    def write_card(self, record: RunRecord, model: PreTrainedModel) -> str:
+        predictor = Predictor(model, self.tokenizer)
+        samples = list(predictor.stream([row.input for row in self.samples()]))
+        return write_card(record, self.about(record, samples))
+
+    def about(self, record: RunRecord, samples: list[Prediction]) -> About:
+        credit, induced = self.task.credit, self.data.report()
+        return about_sequence_model(record, *self.description, credit, samples, induced)
+
+    def samples(self) -> list[Example]:
+        """A few readable commands to show the model on, from the test set where there is one."""
+        known = {word for row in self.known_pairs for word in row.source}
+        readable = [row for row in self.splits.get("test", []) if known >= set(row.source)]
+        rows = sorted(readable or self.splits["train"], key=lambda row: len(row.target))
+        picked = (rows[len(rows) * k // 8] for k in (1, 3, 6))
+        return list({tuple(row.source): row for row in picked}.values())
