@@ -81,7 +81,9 @@ def test_the_simplest_commands_are_right_too(name):
 def test_users_text_stays_text_in_a_card():
     record, text = find_record(SHIPPED / "fast-length"), '<img src=x> | *a* ``` [b](c) "d"'
     record = replace(record, settings=record.settings | {"task": text, "preset": text})
-    about = about_sequence_model(record, "A model", "more", "", [Prediction(text, [text])])
+    about = about_sequence_model(
+        record, "A model", "more", "", [Prediction(text, [text], text=text)]
+    )
     card = ModelCard(write_card(record, about))
     assert card.data["widget"] == [{"text": text, "output": {"text": text}}]
     html = MarkdownIt().render(card.text)

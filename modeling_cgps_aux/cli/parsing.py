@@ -9,7 +9,7 @@ from ..models.errors import InputError
 from ..tasks.own_data import chosen_columns
 from ..tasks.registry import find_any_task
 
-DECODING = ("num_beams", "max_new_tokens", "follow")
+DECODING = ("num_beams", "max_new_tokens", "follow", "min_confidence")
 
 
 class Parser(argparse.ArgumentParser):
@@ -56,6 +56,9 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument("--num_beams", type=positive, help="default: greedy decoding")
         self.add_argument("--max_new_tokens", type=positive, help="default: the model's own limit")
+        self.add_argument(
+            "--min_confidence", type=float, help="give no answer below this, from 0 to 1"
+        )
 
 
 def request_of(args: argparse.Namespace) -> Request:

@@ -31,9 +31,11 @@ class CGPSGenerateOutput(ModelOutput):
         aux_sequences: Each auxiliary stream's values in the same shape, with -100 wherever
             `sequences` holds no action.
         sequences_scores: The joint log-probability of all streams, over length ** length_penalty.
+        confidence: The probability of each output, all streams together.
         truncated: True for each output that the length limit cut before its end token.
         scores: With `output_scores`, each step's action log-probabilities, (B * num_beams, ids).
         goal_logits: Of a model that picks a cell of the grid: each cell's, (B, W, H).
+        warnings: For each output, any reasons not to trust it.
     """
 
     sequences: Tensor | None = None
@@ -42,6 +44,8 @@ class CGPSGenerateOutput(ModelOutput):
     truncated: Tensor | None = None
     scores: tuple[Tensor, ...] | None = None
     goal_logits: Tensor | None = None
+    confidence: Tensor | None = None
+    warnings: tuple[tuple[str, ...], ...] | None = None
 
 
 class CGPSGenerationMixin(GenerationMixin):
@@ -103,13 +107,18 @@ class CGPSGenerationMixin(GenerationMixin):
             return sequences
         ends = sequences == self.config.eos_token_id
         no_action = ends | (sequences == self.config.pad_token_id)
+        scores, steps = (
+            found.scores[:, :keep].flatten(),
+            (sequences != self.config.pad_token_id).sum(1),
+        )
         return CGPSGenerateOutput(
             sequences=sequences,
             aux_sequences={
                 name: ids.masked_fill(no_action, IGNORE)
                 for name, ids in zip(self.decoder.streams[1:], aux, strict=True)
             },
-            sequences_scores=found.scores[:, :keep].flatten(),
+            sequences_scores=scores,
+            confidence=(scores * steps**options.length_penalty).exp(),
             truncated=~ends.any(1),
             scores=found.action_log_probs and found.action_log_probs[: length - 1],
             goal_logits=encoded.vectors.get("goal_logits"),

@@ -14,8 +14,11 @@ Fields = dict[str, Any]
 class CGPSPipeline(Pipeline):
     """Gives `generated_text`, `prediction` (its tokens), `aux`, `truncated` and `source`.
 
+    Our models add a `confidence`, and a `warning` where there is one. Below `min_confidence` the
+    output is empty.
+
     A single command that cannot be read raises an error. In a list it gives a record with `source`
-    and `error`, and the others go on. Keywords other than `batch_size` go to `generate`.
+    and `error`, and the others go on. Other keywords go to `generate`.
 
     A model that reads a grid takes `{"command": ..., "grid": ...}`, and may add its `goal`.
     """
@@ -48,7 +51,7 @@ class CGPSPipeline(Pipeline):
 
     def postprocess(self, outputs: Fields) -> Fields:
         found = outputs["predictions"]
-        text = {} if found.error else {"generated_text": " ".join(found.tokens)}
+        text = {} if found.error else {"generated_text": found.text}
         return text | found.to_record()
 
 

@@ -32,6 +32,9 @@ class Prediction:
     tokens: list[str] = field(default_factory=list)
     aux: dict[str, list[Value]] = field(default_factory=dict)
     score: float = 0.0  # the joint log-probability, where the model gives it
+    text: str = ""  # the tokens, spaced as the training targets were
+    confidence: float | None = None  # from 0 to 1, where the model gives one
+    warnings: list[str] = field(default_factory=list)  # why it may not be trusted
     truncated: bool = False  # cut at the length limit
     error: str | None = None  # why the command could not be read
     goal_logits: torch.Tensor | None = None  # (W, H), where the model picks a cell
@@ -42,11 +45,25 @@ class Prediction:
         logits = self.goal_logits
         return None if logits is None else list(divmod(int(logits.argmax()), logits.shape[1]))
 
+    @property
+    def warning(self) -> str | None:
+        return " ".join(self.warnings) or None
+
+    def withhold(self, min_confidence: float) -> None:
+        """Give no answer in place of a doubtful one."""
+        if self.error is None and self.confidence is None:
+            raise InputError("This model gives no confidence, so it takes no min_confidence.")
+        if self.confidence is not None and self.confidence < min_confidence:
+            self.tokens, self.text, self.aux = [], "", {name: [] for name in self.aux}
+            self.warnings.append(f"No answer: the confidence is only {self.confidence:.2f}.")
+
     def to_record(self) -> dict[str, Any]:
         if self.error is not None:
             return {"source": self.source, "error": self.error}
         record: dict[str, Any] = {"source": self.source, "prediction": self.tokens, "aux": self.aux}
-        return record | {"truncated": self.truncated} | ({"goal": self.goal} if self.goal else {})
+        record |= {"truncated": self.truncated, "text": self.text}
+        optional = {"confidence": self.confidence, "warning": self.warning, "goal": self.goal}
+        return record | {key: value for key, value in optional.items() if value is not None}
 
 
 class Predictor:
@@ -80,6 +97,7 @@ class Predictor:
         commands: Sequence[Command],
         batch_size: int = 256,
         follow: Mapping[str, Sequence[Any]] | None = None,
+        min_confidence: float | None = None,
         **options: Any,
     ) -> Iterator[Prediction]:
         """One prediction for each command, in order. An unreadable one gets an `error`.
@@ -88,9 +106,14 @@ class Predictor:
         """
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        if not 0 <= (min_confidence or 0) <= 1:
+            raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
         followed = {name: self._ids(name, values) for name, values in (follow or {}).items()}
         for start in range(0, len(commands), batch_size):
-            yield from self._batch(commands[start : start + batch_size], followed, options)
+            for found in self._batch(commands[start : start + batch_size], followed, options):
+                if min_confidence:
+                    found.withhold(min_confidence)
+                yield found
 
     def _ids(self, stream: str, values: Sequence[Any]) -> list[int]:
         ids = self.processor.value_ids(stream)
@@ -133,7 +156,17 @@ class Predictor:
             prediction.tokens, prediction.aux = self.processor.decode(
                 prediction.source, ids[:length], own
             )
-            prediction.score = log_probs[index]
+            prediction.text, prediction.score = (
+                self.processor.text(prediction.tokens),
+                log_probs[index],
+            )
+        # Our own models say how far each output can be trusted.
+        if (confidences := getattr(output, "confidence", None)) is not None:
+            for prediction, value in zip(predictions, confidences[::stride].tolist(), strict=True):
+                prediction.confidence = round(value, 4)
+        warnings = getattr(output, "warnings", None) or ()
+        for prediction, own in zip(predictions, warnings[::stride], strict=False):
+            prediction.warnings += own
         if (goal_logits := getattr(output, "goal_logits", None)) is not None:
             for prediction, logits in zip(predictions, goal_logits.float().cpu(), strict=True):
                 prediction.goal_logits = logits

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from accelerate.utils import gather_object
 from torch import Tensor, nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.trainer_utils import PredictionOutput
 
 from ..data.examples import Example, Rows, as_examples
@@ -53,10 +53,16 @@ class CGPSTrainer(BaseTrainer):
             model=model,
             args=args,
             processing_class=processing_class,
-            train_dataset=encode_examples(usable, processing_class, model.config) or None,
+            train_dataset=self.encode(usable, processing_class, model.config) or None,
             eval_dataset=eval_dataset,
             **kwargs,
         )
+
+    def encode(
+        self, examples: list[Example], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig
+    ) -> list[dict[str, Any]]:
+        """The features that the collator takes. A subclass may leave out rows with no loss."""
+        return encode_examples(examples, tokenizer, config)
 
     def _usable(self, examples: list[Example]) -> list[Example]:
         """A decoder that needs the streams learns nothing from rows that lack one."""

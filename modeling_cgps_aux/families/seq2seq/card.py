@@ -33,7 +33,7 @@ def about_sequence_model(
             "It does not check grammar: known words in a meaningless order still give an output.",
         ],
         pipeline_tag="text-generation",
-        widget=[{"text": s.source, "output": {"text": " ".join(s.tokens)}} for s in samples],
+        widget=[{"text": s.source, "output": {"text": s.text}} for s in samples],
     )
 
 
@@ -46,4 +46,4 @@ tokenizer = AutoTokenizer.from_pretrained(model_id, trust_remote_code=True)
 model = AutoModelForSeq2SeqLM.from_pretrained(model_id, trust_remote_code=True)
 {setup}output = model.generate(**tokenizer([{command}], return_tensors="pt"){keywords})
 print(tokenizer.decode(output[0], skip_special_tokens=True))
-# {" ".join(sample.tokens)}"""
+# {sample.text}"""

@@ -57,10 +57,9 @@ class Seq2SeqFamily(Family):
         stream = self.predictor.stream(commands, request.batch_size, **request.decoding)
         for row, found in enumerate(progress_bar(stream, "Predicting", len(commands)), start=1):
             cut = f"Row {row} was cut at the length limit; see --max_new_tokens."
+            warning = cut if found.truncated else found.warning and f"Row {row}: {found.warning}"
             error = found.error and f"Row {row}: {found.error}"
-            yield Answer(
-                self.render(found, request.format), error, cut if found.truncated else None
-            )
+            yield Answer(self.render(found, request.format), error, warning)
 
     def commands(self, request: Request) -> Sequence[Command]:
         if request.file is None:
@@ -72,11 +71,12 @@ class Seq2SeqFamily(Family):
             return json.dumps(found.to_record(), ensure_ascii=False)
         if format == "aligned":
             return f"{found.source}\n{found.error or aligned(found.tokens, found.aux)}\n"
-        return self._separator.join(found.tokens)  # an unreadable row leaves its line empty
+        # An unreadable row leaves its line empty.
+        return ", ".join(found.tokens) if self._has_phrases else found.text
 
     @cached_property
-    def _separator(self) -> str:
-        return ", " if any(" " in word for word in self.predictor.processor.vocabulary) else " "
+    def _has_phrases(self) -> bool:
+        return any(" " in word for word in self.predictor.processor.vocabulary)
 
     # Scoring
 
