@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from training_speed import plan_of
 
 from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.data.examples import Example
-from modeling_cgps_aux.runs.planning import make_plan
 
 SHIPPED = Path(__file__).parents[1] / "model_cards"
 UNSHARED = "fast without shared tables"
@@ -41,7 +41,7 @@ def without_sharing(model: Any) -> Any:
 
 
 def decoding_rows(data_dir: str | None) -> list[list[str]]:
-    plan = make_plan({"task": "scan/length", "preset": "transformer", "data_dir": data_dir})
+    plan = plan_of({"task": "scan/length", "preset": "transformer", "data_dir": data_dir})
     fast, paper = (
         load_checkpoint(SHIPPED / f"{name}-length", "cpu")[0] for name in ("fast", "paper")
     )

@@ -16,7 +16,7 @@ from transformers import (
 )
 
 from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, encode_examples
-from modeling_cgps_aux.families.sequence.plan import SequencePlan
+from modeling_cgps_aux.families.seq2seq.plan import Seq2SeqPlan
 from modeling_cgps_aux.families.settings import TRAINER_FIELDS, pick
 from modeling_cgps_aux.runs.planning import make_plan
 
@@ -29,7 +29,13 @@ THROUGHPUT_STEPS = 150
 QUIET: dict[str, Any] = {"save_strategy": "no", "disable_tqdm": True, "use_cpu": True}
 
 
-def trained(plan: SequencePlan, steps: int, seed: int = 0) -> tuple[CGPSTrainer, dict[str, float]]:
+def plan_of(settings: dict[str, Any]) -> Seq2SeqPlan:
+    plan = make_plan(settings)
+    assert isinstance(plan, Seq2SeqPlan)
+    return plan
+
+
+def trained(plan: Seq2SeqPlan, steps: int, seed: int = 0) -> tuple[CGPSTrainer, dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
         settings: dict[str, Any] = (
             pick(plan.settings, TRAINER_FIELDS) | QUIET | {"max_steps": steps, "seed": seed}
@@ -58,7 +64,7 @@ class Schedule(NamedTuple):
 
 def shortest_training(preset: str, data_dir: str | None) -> Schedule:
     """The first whole schedule on which most of the seeds reach the target, or the last tried."""
-    plan = make_plan({"task": "scan/mcd3", "preset": preset, "data_dir": data_dir})
+    plan = plan_of({"task": "scan/mcd3", "preset": preset, "data_dir": data_dir})
     for steps in budgets(preset):
         seconds, reached = [], []
         for seed in SEEDS:
@@ -84,7 +90,7 @@ def time_to_target_rows(data_dir: str | None) -> list[list[str]]:
     ]
 
 
-def stock_t5_metrics(plan: SequencePlan) -> dict[str, Any]:
+def stock_t5_metrics(plan: Seq2SeqPlan) -> dict[str, Any]:
     features = [
         {"input_ids": row["input_ids"], "labels": row["labels"]}
         for row in encode_examples(plan.splits["train"], plan.tokenizer)
@@ -107,14 +113,14 @@ def stock_t5_metrics(plan: SequencePlan) -> dict[str, Any]:
 
 def throughput_rows(data_dir: str | None) -> list[list[str]]:
     data = {"task": "scan/mcd3", "data_dir": data_dir}
-    paper = make_plan(data | {"preset": "paper"})
+    paper = plan_of(data | {"preset": "paper"})
     ours = trained(paper, THROUGHPUT_STEPS)[1]["train_samples_per_second"]
     rows = [["Training on MCD3", "paper", "T5 under Seq2SeqTrainer", "Ratio"]]
     for title, dropout in {
         "T5 with its default dropout": 0.1,
         "T5 with none, like paper": 0.0,
     }.items():
-        t5 = make_plan(data | {"preset": "transformer", "dropout": dropout})
+        t5 = plan_of(data | {"preset": "transformer", "dropout": dropout})
         theirs = stock_t5_metrics(t5)["train_samples_per_second"]
         rows.append(
             [
