@@ -43,3 +43,12 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def refuse_overwriting(output: str | Path | None, *inputs: str | Path | None) -> None:
+    """Refuse to write over a file that the command reads, whatever link or spelling leads to it."""
+    if output is None or not Path(output).is_file():
+        return
+    for name in filter(None, inputs):
+        if (path := Path(name).expanduser()).is_file() and path.samefile(output):
+            raise InputError(f"{output} is an input of this command. Write to another file.")
