@@ -170,7 +170,7 @@ def test_the_plots(trained, cgps, tmp_path):
     assert cgps("plot", "goal", MODEL, "go to a blue key", "--output_file", path)[0] == 0
     assert "go to a blue key" in path.read_text()
     assert "no correlations" in cgps("plot", "heatmaps", SHIPPED / "fast-length")[2]
-    assert "goal model" in cgps("plot", "attention", MODEL, "go")[2]
+    assert "no attention plot" in cgps("plot", "attention", MODEL, "go")[2]
 
 
 def test_users_text_stays_text_in_the_demo():

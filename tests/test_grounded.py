@@ -183,7 +183,7 @@ def test_a_typed_command_gets_a_scene(cgps, tmp_path):
     assert "push a square" in path.read_text()
     assert cgps("plot", "heatmaps", MODEL, "--output_file", path)[0] == 0
     assert "cylinder" in path.read_text()
-    assert "Plot its goal" in cgps("plot", "attention", MODEL, "push a square")[2]
+    assert "It has: length, goal" in cgps("plot", "attention", MODEL, "push a square")[2]
 
 
 def test_the_pipeline_takes_grids_of_any_size_and_reports_bad_ones():
