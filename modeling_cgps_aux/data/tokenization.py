@@ -1,34 +1,77 @@
-"""A word-level tokenizer, built from training pairs."""
+"""Word-level tokenizers, built from training pairs."""
 
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from ..models.errors import InputError
 from ..models.processing_cgps import word_pattern
+from ..models.processing_open import BYTES, WORD_START, piece_of
 from .examples import Rows, as_examples
+from .spelling import TextStyle
 
 PAD, UNKNOWN, END = SPECIAL_TOKENS = ("<pad>", "<unk>", "</s>")
 MAX_VOCABULARY = 10_000
 
 
-def build_tokenizer(train: Rows) -> PreTrainedTokenizerFast:
-    """A stock fast tokenizer that splits on white space, keeps case and appends an end token.
+def build_tokenizer(train: Rows, style: TextStyle | None = None) -> PreTrainedTokenizerFast:
+    """A stock fast tokenizer with one id a word, which appends an end token.
 
-    Ids go to the special tokens, then to words of targets only, of both, and of commands only.
+    With no `style` it splits on white space and keeps case. Ids go to the special tokens, then to
+    words of targets only, of both, and of commands only.
     """
     sources, targets = vocabulary(train)
-    groups = (targets - sources, targets & sources, sources - targets)
-    words = [*SPECIAL_TOKENS, *(word for group in groups for word in sorted(group))]
-    ids = {word: index for index, word in enumerate(words)}
-
+    ids = _numbered(_in_order(sources, targets))
     backend = Tokenizer(models.WordLevel(ids, unk_token=UNKNOWN))
+    _set_splitting(backend, sources, targets, style)
+    if style:
+        join = decoders.WordPiece(prefix="\0", cleanup=False)  # a space before every word
+        backend.decoder = decoders.Sequence([join, decoders.Fuse(), *style.spacers])
+    return _wrapped(backend)
+
+
+def build_open_tokenizer(train: Rows, style: TextStyle | None = None) -> PreTrainedTokenizerFast:
+    """Like `build_tokenizer`, with the same ids, but it keeps an unseen word as byte pieces."""
+    sources, targets = vocabulary(train)
+    words = _in_order(sources, targets)
+    if marked := [word for word in words if WORD_START in word]:
+        raise InputError(f"The training data holds {marked[0]!r}, and {WORD_START} is reserved.")
+    ids = _numbered([*map(piece_of, words), WORD_START, *BYTES])
+    backend = Tokenizer(
+        models.BPE(ids, [], unk_token=UNKNOWN, byte_fallback=True, ignore_merges=True)
+    )
+    _set_splitting(backend, sources, targets, style)
+    mark = pre_tokenizers.Metaspace(WORD_START, split=False)
+    backend.pre_tokenizer = pre_tokenizers.Sequence([backend.pre_tokenizer, mark])
+    join = [decoders.Replace(WORD_START, " "), decoders.ByteFallback(), decoders.Fuse()]
+    spacers = style.spacers if style else []
+    backend.decoder = decoders.Sequence([*join, decoders.Replace(Regex(r"\A "), ""), *spacers])
+    return _wrapped(backend)
+
+
+def _in_order(sources: set[str], targets: set[str]) -> list[str]:
+    groups = (targets - sources, targets & sources, sources - targets)
+    return [word for group in groups for word in sorted(group)]
+
+
+def _numbered(pieces: list[str]) -> dict[str, int]:
+    return {piece: index for index, piece in enumerate([*SPECIAL_TOKENS, *pieces])}
+
+
+def _set_splitting(
+    backend: Tokenizer, sources: set[str], targets: set[str], style: TextStyle | None
+) -> None:
     backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    if any(" " in word for word in sources):  # such as gSCAN's "while spinning"
+    if style:
+        backend.normalizer, backend.pre_tokenizer = style.normalizer, style.pre_tokenizer
+    elif any(" " in word for word in sources):  # such as gSCAN's "while spinning"
         backend.normalizer = normalizers.Replace(Regex(r"\s+"), " ")
         pattern = Regex(word_pattern(sources | targets))
         backend.pre_tokenizer = pre_tokenizers.Split(pattern, "removed", invert=True)
+
+
+def _wrapped(backend: Tokenizer) -> PreTrainedTokenizerFast:
     backend.post_processor = processors.TemplateProcessing(
-        single=f"$A {END}", special_tokens=[(END, ids[END])]
+        single=f"$A {END}", special_tokens=[(END, SPECIAL_TOKENS.index(END))]
     )
     return PreTrainedTokenizerFast(
         tokenizer_object=backend,

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from .configuration_cgps import ACTION, POINTER, Value, stream_values
 from .errors import InputError, nearest, unknown
+from .processing_open import BYTES, WORD_START, OpenVocabulary, piece_of
 
 MAX_COMMAND_WORDS = 1024  # attention over a command grows with the square of its length
 
@@ -26,6 +28,13 @@ def word_pattern(words: Iterable[str]) -> str:
     """A regular expression for one word: a run with no space, or a known one that has some."""
     phrases = sorted((word for word in words if " " in word), key=lambda word: (-len(word), word))
     return "|".join([*(rf"{re.escape(phrase)}(?!\S)" for phrase in phrases), r"\S+"])
+
+
+def split_text(backend: Tokenizer, text: str) -> list[str]:
+    """The words into which a word-level tokenizer splits a text, known or not."""
+    text = text.encode(errors="replace").decode()  # the library refuses a lone surrogate
+    text = backend.normalizer.normalize_str(text) if backend.normalizer else text
+    return [text[start:end] for _, (start, end) in backend.pre_tokenizer.pre_tokenize_str(text)]
 
 
 def pad(rows: Sequence[Sequence[int]], value: int, width: int | None = None) -> torch.Tensor:
@@ -90,8 +99,8 @@ class Processor:
         streams = {}
         for name, values in aux.items():
             ids = self._stream_ids(name, values)
-            if name in self.pointers:  # at the word's first piece
-                ids = [words.index(word) for word in ids]
+            if name in self.pointers:
+                ids = [self._pointed(words).index(word) for word in ids]
             streams[name] = ids if len(tokens) == len(ids) else [ids[token] for token in tokens]
         return {"input_ids": input_ids, "labels": labels, "aux_labels": streams}
 
@@ -100,7 +109,7 @@ class Processor:
     ) -> tuple[list[str], dict[str, list[Value]]]:
         """An output's tokens, and each stream's value at the first piece of each."""
         tokens, starts = self._group(ids)
-        words = self._source(self.read(command))[1] if self.pointers else []
+        words = self._pointed(self._source(self.read(command))[1]) if self.pointers else []
         return tokens, {
             name: [(words if name in self.pointers else self.values[name])[row[i]] for i in starts]
             for name, row in aux.items()
@@ -130,6 +139,10 @@ class Processor:
         if stray := [v for v in values if (v not in tags if tags else isinstance(v, str))]:
             raise InputError(f"The config given has no value {stray[0]!r} in the stream {name!r}.")
         return [tags[value] for value in values] if tags else values
+
+    def _pointed(self, owners: Sequence[int]) -> Sequence[int]:
+        """The word that each value of a pointer stands for: that of the piece at that place."""
+        return owners
 
     def _source(self, words: Sequence[str]) -> tuple[list[int], Sequence[int]]:
         """A command's ids, and which word each of them spells."""
@@ -188,7 +201,12 @@ class WordProcessor(Processor):
         return dict(words)
 
     def split(self, text: str) -> list[str]:
+        if self.tokenizer.backend_tokenizer.decoder:  # only one for text as it is written has any
+            return split_text(self.tokenizer.backend_tokenizer, text)
         return self._splitter.findall(" ".join(text.split()))
+
+    def text(self, tokens: Sequence[str]) -> str:
+        return self.tokenizer.convert_tokens_to_string(list(tokens))
 
     def read(self, command: Text) -> list[str]:
         return [w if w in self.words else self._respell(w) for w in super().read(command)]
@@ -217,11 +235,56 @@ class WordProcessor(Processor):
         return [self.spellings[index] for index in ids], range(len(ids))
 
 
+class OpenProcessor(Processor):
+    """One id a known word, and bytes for any other. Pointers count words, not pieces."""
+
+    @cached_property
+    def open(self) -> OpenVocabulary:
+        return OpenVocabulary([piece for _, piece in sorted(self.spellings.items())])
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        first = self.config.get("first_source_id", 0)
+        return {word: index for word, index in sorted(self.open.known.items()) if index >= first}
+
+    def split(self, text: str) -> list[str]:
+        return split_text(self.tokenizer.backend_tokenizer, text)
+
+    def text(self, tokens: Sequence[str]) -> str:
+        return self.tokenizer.convert_tokens_to_string([piece_of(token) for token in tokens])
+
+    def can_write(self, tokens: Sequence[str]) -> bool:
+        return True
+
+    def value_ids(self, stream: str) -> dict[str, int]:
+        ids = super().value_ids(stream)
+        if stream == ACTION:
+            words = {word: i for word, i in self.open.known.items() if piece_of(word) in ids}
+            return {self.spellings[self.end_id]: self.end_id, **words}
+        return ids
+
+    def _pointed(self, owners: Sequence[int]) -> Sequence[int]:
+        return list(dict.fromkeys(owners))
+
+    def _spell(self, words: Sequence[str], **options: bool) -> tuple[list[int], list[int]]:
+        owners = [place for place, word in enumerate(words) for _ in self.open.spell(word)]
+        ends = options["add_special_tokens"]
+        return self.open.ids(words) + [self.end_id] * ends, owners + [-1] * ends
+
+    def _group(self, ids: Sequence[int]) -> tuple[list[str], Sequence[int]]:
+        words = self.open.words_by_start(ids)
+        return list(words.values()), list(words)
+
+
 def processor_for(
     tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig | None = None
 ) -> Processor:
-    is_word_level = type(tokenizer.backend_tokenizer.model).__name__ == "WordLevel"
-    return (WordProcessor if is_word_level else Processor)(tokenizer, config)
+    model = tokenizer.backend_tokenizer.model
+    if type(model).__name__ == "WordLevel":
+        return WordProcessor(tokenizer, config)
+    is_open = model.id_to_token(max(len(tokenizer) - len(BYTES) - 1, 0)) == WORD_START
+    is_open &= getattr(model, "ignore_merges", False)
+    return (OpenProcessor if is_open else Processor)(tokenizer, config)
 
 
 def _fold(word: str) -> str:
