@@ -12,6 +12,8 @@ EXTRAS["dev"] = [
     *EXTRAS["demo"],
     *EXTRAS["babyai"],
     "pytest",
+    "peft",
+    "optuna",
     "playwright",
     "ruff",
     "mypy",

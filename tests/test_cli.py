@@ -80,7 +80,7 @@ def test_the_summary_gives_scores_the_folder_and_a_command_that_works(cgps, tmp_
         ("--adam_beta2 1.5", ["beta"]),
         ("--lr_scheduler_type cosine_with_min_lr", ["min_lr"]),
         ("--gradient_checkpointing true", ["checkpointing"]),
-        ("--metric_for_best_model loss", ["exact_match"]),
+        ("--metric_for_best_model bleu", ["exact_match", "loss"]),
         ("--dataloader_drop_last --per_device_train_batch_size 500", ["all 160"]),
         ("--train_fraction 5", ["train_fraction"]),
         ("--loss_weights 3", ["--loss_weights"]),

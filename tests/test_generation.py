@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 import torch
 from support import DECODERS, batch_of, labelled, tiny_model, tiny_splits, tiny_tokenizer
-from transformers import AutoModel, GenerationConfig
+from transformers import AutoModel, GenerationConfig, TextIteratorStreamer
 
 from modeling_cgps_aux import CGPSConfig, CGPSModel, InputError
 from modeling_cgps_aux.models import generation_cgps, generation_search
@@ -160,8 +160,68 @@ def test_keywords_outrank_a_given_config_which_outranks_the_models(model):
 def test_step_scores_are_the_actions_log_probabilities(model):
     output = generate(model, output_scores=True)
     assert len(output.scores) == output.sequences.shape[1] - 1
-    chosen, is_action = torch.stack(output.scores, 1).argmax(-1), output.sequences[:, 1:] > END
+    scores, is_action = torch.stack(output.scores, 1), output.sequences[:, 1:] > END
+    chosen = scores[..., END + 1 :].argmax(-1) + END + 1
     assert torch.equal(chosen[is_action], output.sequences[:, 1:][is_action])
+    assert scores.shape[-1] == model.config.vocab_size and scores.exp().sum(-1).max() < 1.001
+
+
+WAYS = [{}, {"num_beams": 3, "num_return_sequences": 2}, {"do_sample": True}]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_transition_scores_are_finite_and_without_streams_add_up(model, way):
+    output = generate(model, output_scores=True, **way)
+    steps = model.compute_transition_scores(output.sequences, output.scores, output.beam_indices)
+    assert steps.shape == output.sequences[:, 1:].shape and steps.isfinite().all()
+    if model.config.aux_streams:
+        assert (steps.sum(1) >= output.sequences_scores - 1e-3).all()
+    else:
+        torch.testing.assert_close(steps.sum(1), output.sequences_scores)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_processor_that_shifts_all_scores_changes_no_output_or_confidence(model, way):
+    outputs = []
+    for processors in ([], [lambda ids, scores: scores + (0 if way.get("num_beams") else 3)]):
+        torch.manual_seed(0)
+        outputs.append(generate(model, logits_processor=processors, output_scores=True, **way))
+    assert rows(outputs[0]) == rows(outputs[1])
+    torch.testing.assert_close(outputs[1].confidence, rescore(model, outputs[1]).exp())
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_constraints_decide_the_actions_and_the_end(model, way):
+    targets = [[3 + row % 4] * (row % 5) + [END] for row in range(len(COMMANDS))]
+
+    def allowed(row, ids):
+        return targets[row][len(ids) - 1 : len(ids)] or [END]
+
+    way = way | {"num_return_sequences": 1}
+    output = generate(model, prefix_allowed_tokens_fn=allowed, **way)
+    assert [[frame[0] for frame in row] for row in rows(output)] == targets
+    torch.testing.assert_close(output.sequences_scores, rescore(model, output))
+
+    common = int(generate(model, min_new_tokens=1).sequences[:, 1].mode().values)
+    assert common not in generate(model, bad_words_ids=[[common]], **way).sequences
+    twice = generate(model, bad_words_ids=[[common, common]], **way).sequences == common
+    assert not (twice[:, 1:] & twice[:, :-1]).any()
+    with pytest.raises(InputError, match="step 1, the options of generate allow no token"):
+        generate(model, prefix_allowed_tokens_fn=lambda *_: [model.config.vocab_size - 1], **way)
+
+
+def test_stopping_criteria_stop_each_row_and_a_streamer_gets_each_action(model):
+    def after_its_number(ids, scores):
+        return torch.arange(len(ids)) % 3 + 2 <= ids.shape[1]
+
+    whole = rows(generate(model, min_new_tokens=3))
+    cut = generate(model, min_new_tokens=3, stopping_criteria=[after_its_number])
+    assert rows(cut) == [row[: number % 3 + 1] for number, row in enumerate(whole)]
+    assert cut.truncated.all()
+
+    streamer = TextIteratorStreamer(tiny_tokenizer(), skip_special_tokens=True, timeout=1)
+    (ids,) = generate(model, COMMANDS[:1], min_new_tokens=3, streamer=streamer).sequences
+    assert "".join(streamer) == tiny_tokenizer().decode(ids, skip_special_tokens=True) != ""
 
 
 @pytest.mark.parametrize(
@@ -169,7 +229,7 @@ def test_step_scores_are_the_actions_log_probabilities(model):
     [
         {"repetition_penalty": 1.2},
         {"no_repeat_ngram_size": 2},
-        {"logits_processor": [print]},
+        {"streamer": print, "num_beams": 2},
         {"eos_token_id": 5},
         {"forced_bos_token_id": 0},
         {"output_attentions": True},

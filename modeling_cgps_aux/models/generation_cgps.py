@@ -14,7 +14,7 @@ from .decoder import Decoder
 from .encoder import Encoder
 from .errors import InputError, unknown
 from .generation_frames import FrameChooser
-from .generation_options import resolve_options
+from .generation_options import CGPSGenerationConfig, resolve_options
 from .generation_search import search
 from .generation_table import can_tabulate, search_table
 from .layers import Trace
@@ -32,8 +32,10 @@ class CGPSGenerateOutput(ModelOutput):
             `sequences` holds no action.
         sequences_scores: The joint log-probability of all streams, over length ** length_penalty.
         confidence: The probability of each output, all streams together.
-        truncated: True for each output that the length limit cut before its end token.
-        scores: With `output_scores`, each step's action log-probabilities, (B * num_beams, ids).
+        truncated: True for each output that a limit or a stopping criterion cut short.
+        scores: With `output_scores`, each step's log-probabilities of the actions and the end,
+            after any logits processors, (B * num_beams, vocab_size).
+        beam_indices: With that and beams, each token's row in `scores`, or -1 on padding.
         goal_logits: Of a model that picks a cell of the grid: each cell's, (B, W, H).
         warnings: For each output, any reasons not to trust it.
     """
@@ -46,15 +48,23 @@ class CGPSGenerateOutput(ModelOutput):
     goal_logits: Tensor | None = None
     confidence: Tensor | None = None
     warnings: tuple[tuple[str, ...], ...] | None = None
+    beam_indices: Tensor | None = None
 
 
 class CGPSGenerationMixin(GenerationMixin):
     """Replaces the stock loop, whose beams carry token ids only."""
 
     config: CGPSConfig
-    generation_config: GenerationConfig
     encoder: Encoder
     decoder: Decoder
+
+    @property
+    def generation_config(self) -> GenerationConfig:
+        return self._generation_config
+
+    @generation_config.setter
+    def generation_config(self, settings: GenerationConfig) -> None:
+        self._generation_config = CGPSGenerationConfig.sharing(settings)
 
     @torch.no_grad()
     def generate(
@@ -71,6 +81,7 @@ class CGPSGenerationMixin(GenerationMixin):
         Args:
             input_ids, attention_mask: The commands, (B, S), padded on either side.
             generation_config, kwargs: Decoding options. One that cannot be honoured is refused.
+                Logits processors, stopping criteria and a streamer see the actions alone.
             follow: Stream name -> values (B, T) to take in place of the model's own choice, from
                 the first step on; -100 leaves a step free. The output lasts while values are given.
             grid: For a model that reads one: whole numbers (B, W, H, factors).
@@ -107,20 +118,18 @@ class CGPSGenerationMixin(GenerationMixin):
             return sequences
         ends = sequences == self.config.eos_token_id
         no_action = ends | (sequences == self.config.pad_token_id)
-        scores, steps = (
-            found.scores[:, :keep].flatten(),
-            (sequences != self.config.pad_token_id).sum(1),
-        )
+        origins = found.beam_indices
         return CGPSGenerateOutput(
             sequences=sequences,
             aux_sequences={
                 name: ids.masked_fill(no_action, IGNORE)
                 for name, ids in zip(self.decoder.streams[1:], aux, strict=True)
             },
-            sequences_scores=scores,
-            confidence=(scores * steps**options.length_penalty).exp(),
+            sequences_scores=found.scores[:, :keep].flatten(),
+            confidence=found.log_probs[:, :keep].flatten().exp().clamp(max=1.0),
             truncated=~ends.any(1),
-            scores=found.action_log_probs and found.action_log_probs[: length - 1],
+            scores=found.step_scores and found.step_scores[: length - 1],
+            beam_indices=None if origins is None else origins[:, :keep, : length - 1].flatten(0, 1),
             goal_logits=encoded.vectors.get("goal_logits"),
         )
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .decoder import Decoder, State
 from .generation_options import Options
 from .teacher_forcing import IGNORE
+
+NEVER = -1e4  # a log-probability that, unlike -inf, can be subtracted from itself
 
 
 @dataclass
@@ -18,7 +21,8 @@ class Proposal:
 
     frames: Tensor  # (B, K, streams)
     log_probs: Tensor  # (B, K), joint over the streams
-    action_log_probs: Tensor  # (B, actions), for the first candidate
+    added: Tensor  # (B, K), the part of that which logits processors gave
+    scores: Tensor | None  # (B, vocab_size), of the next token
 
 
 class FrameChooser:
@@ -30,30 +34,77 @@ class FrameChooser:
         self.first = decoder.order[0]  # the column that decides the end
         self.end_id = decoder.end_frame[self.first]
 
-    def propose(self, state: State, rows: int, follow: Mapping[int, Tensor]) -> Proposal:
-        """Candidates for the step that `state` last read.
+    def propose(self, state: State, actions: Tensor, follow: Mapping[int, Tensor]) -> Proposal:
+        """Candidates for the step that `state` last read, after the `actions` (B, steps) so far.
 
-        `follow` maps a column to the ids (rows,) that it must take, IGNORE where it is free.
+        `follow` maps a column to the ids (B,) that it must take, IGNORE where it is free.
         """
-        frames = self.blank.repeat(rows, 1, 1)
-        total = torch.zeros(rows, 1, device=frames.device)
+        frames = self.blank.repeat(len(actions), 1, 1)
+        total = torch.zeros(len(actions), 1, device=frames.device)
+        bias, biases = (
+            self._steer(state, actions, follow) if self.options.processors else (None, {})
+        )
+        scores, seen = None, {}
         for column in self.decoder.order:
-            frames, total, log_probs = self.extend(state, frames, total, column, follow)
-            if column == 0:
-                action_log_probs = log_probs[:, 0]
+            log_probs = self._log_probs(state, column, frames, follow)
+            seen[column] = log_probs = log_probs + biases[column] if column in biases else log_probs
+            if column == 0 and self.options.output_scores:
+                shares = total.masked_fill(self.ended(frames), -math.inf).clamp(min=NEVER)
+                mixed = (shares.log_softmax(1)[..., None] + log_probs).logsumexp(1)
+                scores = self._scores(mixed, seen[self.first][:, 0])
+            frames, total = self._choose(frames, total, column, log_probs)
         frames = torch.where(self.ended(frames)[..., None], self.end, frames)
-        return Proposal(frames, total, action_log_probs)
+        added = torch.zeros_like(total) if bias is None else bias.gather(1, frames[..., 0])
+        return Proposal(frames, total, added, scores)
 
     def extend(
-        self, state: State, frames: Tensor, total: Tensor, column: int, follow: Mapping[int, Tensor]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Fill in one more stream of `frames` (B, K, streams), whose log-probabilities are `total`.
+        self, state: State, frames: Tensor, total: Tensor, column: int
+    ) -> tuple[Tensor, Tensor]:
+        """Add a stream to `frames` (B, K, streams), and its log-probabilities to their `total`."""
+        return self._choose(frames, total, column, self._log_probs(state, column, frames, {}))
 
-        Returns both anew, and the stream's own log-probabilities.
+    def _scores(self, actions: Tensor, first: Tensor) -> Tensor:
+        """The next token's log-probabilities, (B, vocab_size), whichever stream decides the end."""
+        config = self.decoder.config
+        if self.first != 0:
+            actions = actions + self._without_end(first).logsumexp(-1, keepdim=True)
+            actions[:, config.eos_token_id] = first[:, self.end_id]
+        return F.pad(actions, (0, max(config.vocab_size - actions.shape[1], 0)), value=-math.inf)
+
+    def _steer(
+        self, state: State, history: Tensor, follow: Mapping[int, Tensor]
+    ) -> tuple[Tensor, dict[int, Tensor]]:
+        """What the logits processors add to each token's score, and so to each column's.
+
+        They may forbid the end, or all else. So they are asked before the step, with the scores
+        that the best frame would give if it went on.
         """
-        log_probs = self._log_probs(state, column, frames, follow)
+        frames, order, seen = self.blank.repeat(len(history), 1, 1), self.decoder.order, {}
+        for column in order[: order.index(0) + 1]:
+            seen[column] = log_probs = self._log_probs(state, column, frames, follow)[:, 0]
+            going_on = self._without_end(log_probs) if column == self.first else log_probs
+            frames[:, 0, column] = going_on.argmax(-1)
+        scores = self._scores(seen[0], seen[self.first]).clamp(min=NEVER)
+        assert self.options.processors is not None
+        bias = self.options.processors(history, scores.clone()) - scores
+        on_actions = bias[:, : seen[0].shape[1]]
+        if self.first == 0:
+            return bias, {0: on_actions[:, None]}
+        # Going on gains or loses what the actions do on the whole.
+        shares = seen[0].clamp(min=NEVER).log_softmax(-1)
+        whole = (shares + on_actions).logsumexp(-1, keepdim=True).clamp(min=NEVER)
+        on_first = whole.repeat(1, seen[self.first].shape[1])
+        on_first[:, self.end_id] = bias[:, self.decoder.config.eos_token_id]
+        return bias, {self.first: on_first[:, None], 0: (on_actions - whole)[:, None]}
+
+    def _without_end(self, log_probs: Tensor) -> Tensor:
+        return log_probs.index_fill(-1, self.end[self.first], -math.inf)
+
+    def _choose(
+        self, frames: Tensor, total: Tensor, column: int, log_probs: Tensor
+    ) -> tuple[Tensor, Tensor]:
         choose = self._extend_beams if self.options.num_beams > 1 else self._extend_one
-        return *choose(frames, total, column, log_probs), log_probs
+        return choose(frames, total, column, log_probs)
 
     def ended(self, frames: Tensor) -> Tensor:
         return frames[..., self.first] == self.end_id
@@ -65,7 +116,7 @@ class FrameChooser:
             gain, ids = log_probs.max(-1)
         else:
             warped = self.options.warpers(None, log_probs[:, 0])  # these warpers read no history
-            ids = warped.softmax(-1).multinomial(1)
+            ids = warped.softmax(-1).nan_to_num(1.0).multinomial(1)  # NaN if none is allowed
             gain = log_probs[:, 0].gather(1, ids)
         if column != self.first:
             gain = gain.masked_fill(self.ended(frames), 0.0)

@@ -8,6 +8,9 @@ from transformers import (
     GenerationConfig,
     LogitsProcessorList,
     MinPLogitsWarper,
+    NoBadWordsLogitsProcessor,
+    PrefixConstrainedLogitsProcessor,
+    StoppingCriteriaList,
     TemperatureLogitsWarper,
     TopKLogitsWarper,
     TopPLogitsWarper,
@@ -40,6 +43,11 @@ HONOURED = {
     "use_cache",
     "output_scores",
     "return_dict_in_generate",
+    "logits_processor",
+    "prefix_allowed_tokens_fn",
+    "bad_words_ids",
+    "stopping_criteria",
+    "streamer",
 }
 # Values with which an option that the loop lacks asks for nothing.
 NEUTRAL: dict[str, tuple[Any, ...]] = {
@@ -53,7 +61,7 @@ NEUTRAL: dict[str, tuple[Any, ...]] = {
     "diversity_penalty": (0.0,),
     "num_beam_groups": (1,),
 }
-# Seq2SeqTrainer fills these in. Most are for an assistant model, which is refused.
+# Seq2SeqTrainer may fill these in. Most are for an assistant model, which is refused.
 BOOKKEEPING = {
     "transformers_version",
     "synced_gpus",
@@ -63,6 +71,21 @@ BOOKKEEPING = {
     "assistant_lookbehind",
     "target_lookbehind",
 }
+
+
+class CGPSGenerationConfig(GenerationConfig):
+    """Keeps our defaults, where `Seq2SeqTrainer` would write the stock ones into it for good."""
+
+    @classmethod
+    def sharing(cls, settings: GenerationConfig) -> "CGPSGenerationConfig":
+        """The same settings: a change to either is a change to both."""
+        own = cls()
+        own.__dict__ = settings.__dict__
+        return own
+
+    def _get_default_generation_params(self) -> dict[str, Any]:  # type: ignore[override]
+        # It pads each batch to this length. Unequal batches would be joined with -100.
+        return {"max_length": 1 + (self.max_new_tokens or DEFAULT_MAX_NEW_TOKENS)}
 
 
 @dataclass(frozen=True)
@@ -76,6 +99,15 @@ class Options:
     use_cache: bool = True
     output_scores: bool = False
     return_dict: bool = False
+    processors: LogitsProcessorList | None = None  # these three see the actions alone
+    stopping_criteria: StoppingCriteriaList | None = None
+    streamer: Any = None
+
+    @property
+    def is_watched(self) -> bool:
+        """True if the caller sees each step, and so needs every row to keep its place."""
+        watchers = (self.processors, self.stopping_criteria, self.streamer)
+        return self.output_scores or any(watcher is not None for watcher in watchers)
 
 
 def resolve_options(
@@ -111,9 +143,22 @@ def resolve_options(
         use_cache=settings.get("use_cache", True),
         output_scores=settings.get("output_scores", False),
         return_dict=settings.get("return_dict_in_generate", False),
+        processors=_processors(config, settings) or None,
+        stopping_criteria=StoppingCriteriaList(settings.get("stopping_criteria", [])) or None,
+        streamer=settings.get("streamer"),
     )
     _check(options)
     return options
+
+
+def _processors(config: CGPSConfig, settings: Mapping[str, Any]) -> LogitsProcessorList:
+    processors = LogitsProcessorList()
+    if bad_words := settings.get("bad_words_ids"):
+        processors.append(NoBadWordsLogitsProcessor(bad_words, config.eos_token_id))
+    if allowed := settings.get("prefix_allowed_tokens_fn"):
+        processors.append(PrefixConstrainedLogitsProcessor(allowed, settings.get("num_beams", 1)))
+    processors.extend(settings.get("logits_processor", []))
+    return processors
 
 
 def _refuse_unsupported(config: CGPSConfig, settings: Mapping[str, Any]) -> None:
@@ -146,6 +191,8 @@ def _check(options: Options) -> None:
     sampling = options.warpers is not None
     if sampling and options.num_beams > 1:
         raise InputError("generate cannot honour do_sample together with num_beams above 1.")
+    if options.streamer is not None and options.num_beams > 1:
+        raise InputError("generate cannot honour a streamer together with num_beams above 1.")
     if not sampling and options.num_return_sequences > options.num_beams:
         raise InputError(
             f"num_return_sequences ({options.num_return_sequences}) needs do_sample, or at least "

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .decoder import State
+from .errors import InputError
 from .generation_frames import FrameChooser, Proposal, carry_over
 
 DROP_SHARE = 0.125  # dropping rows copies the cache, which pays once this share of them has ended
@@ -19,7 +20,9 @@ class Hypotheses:
 
     frames: Tensor  # (B, beams, 1 + T, streams), from the start frame, padded with blank ones
     scores: Tensor  # (B, beams)
-    action_log_probs: tuple[Tensor, ...] | None = None  # T x (B * beams, actions)
+    log_probs: Tensor  # (B, beams), the model's own: no length penalty and no logits processor
+    step_scores: tuple[Tensor, ...] | None = None  # T x (B * beams, vocab_size)
+    beam_indices: Tensor | None = None  # (B, beams, T), each token's row in those
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Beams:
     commands: Tensor  # (C,), their rows in the batch
     frames: Tensor  # (C, beams, steps, streams)
     log_probs: Tensor  # (C, beams)
+    added: Tensor  # (C, beams), the part of that which logits processors gave
     lengths: Tensor  # (C, beams)
     ended: Tensor  # (C, beams)
 
@@ -38,7 +42,8 @@ class Beams:
         log_probs = zeros.clone()
         log_probs[:, 1:] = -math.inf  # the beams start out alike, so only one of them counts
         commands = torch.arange(batch, device=blank.device)
-        return cls(commands, blank.expand(batch, width, 1, -1), log_probs, zeros, zeros.bool())
+        frames = blank.expand(batch, width, 1, -1)
+        return cls(commands, frames, log_probs, zeros, zeros, zeros.bool())
 
     def select(self, indices: Tensor) -> "Beams":
         return Beams(*(tensor[indices] for tensor in vars(self).values()))
@@ -59,9 +64,12 @@ class Beams:
         frames = proposal.frames.unflatten(0, (count, width))  # (C, beams, K, streams)
         frames = torch.where(self.ended[..., None, None], chooser.blank, frames)
         gains = proposal.log_probs.view(count, width, -1)
+        added = proposal.added.view_as(gains).masked_fill(self.ended[..., None], 0.0)
+        added = self.added[..., None] + added
         self.lengths, parent_rows = self.lengths + ~self.ended, None
         if width == 1:
             self.log_probs = self.log_probs + gains[..., 0].masked_fill(self.ended, 0.0)
+            self.added = added[..., 0]
         else:
             joint = self.log_probs[..., None] + carry_over(gains, self.ended)
             scores = joint / self.lengths[..., None] ** chooser.options.length_penalty
@@ -69,6 +77,7 @@ class Beams:
             parents = best // gains.shape[-1]
             parent_rows = self.rows.gather(1, parents).flatten()
             self.log_probs = joint.flatten(1).gather(1, best)
+            self.added = added.flatten(1).gather(1, best)
             self.lengths = self.lengths.gather(1, parents)
             self.ended = self.ended.gather(1, parents) | self.log_probs.isneginf()
             self.frames = self.frames.take_along_dim(parents[..., None, None], dim=1)
@@ -76,6 +85,46 @@ class Beams:
         self.frames = torch.cat([self.frames, frames], dim=2)
         self.ended = self.ended | (frames[..., 0, 0] == chooser.decoder.config.eos_token_id)
         return parent_rows
+
+
+class Watcher:
+    """Shows the actions to the caller's streamer and stopping criteria, and keeps the scores."""
+
+    def __init__(self, chooser: FrameChooser, beams: Beams) -> None:
+        self.options, self.pad_id = chooser.options, chooser.decoder.config.pad_token_id
+        self.scores: tuple[Tensor, ...] = ()
+        self.origins = beams.rows.new_empty(beams.ended.numel(), 0)
+        if self.options.streamer is not None:
+            self.options.streamer.put(beams.frames[:, 0, :, 0].cpu())
+
+    def see(self, beams: Beams, proposal: Proposal, ended: Tensor, parents: Tensor | None) -> None:
+        """`ended` marks the rows that had ended before the step."""
+        options, actions = self.options, beams.frames[..., 0].flatten(0, 1)
+        if options.processors and beams.log_probs[:, 0].isneginf().any():
+            raise InputError(
+                f"At step {actions.shape[1] - 1}, the options of generate allow no token that the "
+                "model can write."
+            )
+        if (scores := proposal.scores) is not None:
+            padding = torch.full_like(scores[0], -math.inf)
+            padding[self.pad_id] = 0.0
+            self.scores += (torch.where(ended.flatten()[:, None], padding, scores),)
+            if parents is not None:
+                self.origins = torch.cat([self.origins[parents], parents[:, None]], dim=1)
+        if options.streamer is not None:
+            options.streamer.put(actions[:, -1].cpu())
+        if options.stopping_criteria:
+            stops = options.stopping_criteria(actions, self.scores or None)
+            beams.ended = beams.ended | stops.view_as(beams.ended)
+
+    def finish(self, found: Hypotheses) -> Hypotheses:
+        if self.options.streamer is not None:
+            self.options.streamer.end()
+        found.step_scores = self.scores or None
+        if self.origins.numel():
+            is_padding = found.frames[:, :, 1:, 0] == self.pad_id
+            found.beam_indices = self.origins.view_as(is_padding).masked_fill(is_padding, -1)
+        return found
 
 
 def check_interval(device: torch.device) -> int:
@@ -89,7 +138,7 @@ def search(
     decoder, options, blank = chooser.decoder, chooser.options, chooser.blank
     beams = Beams.start(batch, options.num_beams, blank)
     state = start if options.num_beams == 1 else start.select(beams.sources)
-    finished, action_log_probs = [], []
+    finished, watcher = [], Watcher(chooser, beams) if options.is_watched else None
 
     for step in range(options.max_new_tokens):
         history = beams.frames.flatten(0, 1)
@@ -101,25 +150,27 @@ def search(
             for column, ids in follow.items()
             if step < ids.shape[1]
         }
-        proposal = chooser.propose(state, len(history), follow=wanted)
-        if options.output_scores:
-            action_log_probs.append(proposal.action_log_probs)
+        proposal, ended = chooser.propose(state, history[..., 0], wanted), beams.ended
         if (parent_rows := beams.advance(proposal, chooser)) is not None:
             state = state.select(parent_rows)
 
-        if (step + 1) % check_interval(blank.device):
+        if watcher:
+            watcher.see(beams, proposal, ended, parent_rows)
+        elif (step + 1) % check_interval(blank.device):
             continue
         done = beams.ended.all(1)
         share = int(done.sum()) / len(done)
         if share == 1:
             break
-        if share >= DROP_SHARE and not options.output_scores:
+        if share >= DROP_SHARE and not watcher:
             finished.append(beams.select(done))
             state, beams = state.select(beams.rows[~done].flatten()), beams.select(~done)
 
     frames = blank.repeat(batch, options.num_beams, beams.frames.shape[2], 1)
-    scores = torch.empty(batch, options.num_beams, device=blank.device)
+    scores, log_probs = torch.empty(2, batch, options.num_beams, device=blank.device)
     for part in (*finished, beams):
         frames[part.commands, :, : part.frames.shape[2]] = part.frames
         scores[part.commands] = part.log_probs / part.lengths**options.length_penalty
-    return Hypotheses(frames, scores, tuple(action_log_probs) or None)
+        log_probs[part.commands] = (part.log_probs - part.added).nan_to_num(-math.inf)
+    found = Hypotheses(frames, scores, log_probs)
+    return watcher.finish(found) if watcher else found

@@ -17,7 +17,7 @@ MAX_TABLE_STATES = 128
 
 def can_tabulate(decoder: Decoder, options: Options) -> bool:
     plain_greedy = options.num_beams == 1 and options.warpers is None and options.use_cache
-    needs_steps = options.min_new_tokens or options.output_scores
+    needs_steps = options.min_new_tokens or options.is_watched
     small = math.prod(decoder.blank_frame[1:]) <= MAX_TABLE_STATES
     return decoder.memoryless and small and plain_greedy and not needs_steps
 
@@ -37,11 +37,12 @@ def search_table(chooser: FrameChooser, start: State, roles: Tensor) -> Hypothes
 
     first = blank.expand(len(roles), 1, -1)
     state = decoder.step(start, torch.cat([first, frames[:, :-1]], dim=1))
-    frames, log_probs, _ = chooser.extend(state, frames, log_probs, 0, {})
+    frames, log_probs = chooser.extend(state, frames, log_probs, 0)
     frames = torch.where(chooser.ended(frames)[..., None], chooser.end, frames)
     frames = torch.cat([first, torch.where(live[..., None], frames, blank)], dim=1)
-    scores = (log_probs * live).sum(1) / live.sum(1) ** chooser.options.length_penalty
-    return Hypotheses(frames[:, None], scores[:, None])
+    log_probs = (log_probs * live).sum(1)
+    scores = log_probs / live.sum(1) ** chooser.options.length_penalty
+    return Hypotheses(frames[:, None], scores[:, None], log_probs[:, None])
 
 
 def _counter_paths(chooser: FrameChooser, start: State, batch: int) -> tuple[Tensor, ...]:
@@ -59,7 +60,7 @@ def _counter_paths(chooser: FrameChooser, start: State, batch: int) -> tuple[Ten
     table = blank.repeat(batch, len(states), 1)
     log_probs = torch.zeros(batch, len(states), device=blank.device)
     for column in decoder.order[:-1]:
-        table, log_probs, _ = chooser.extend(state, table, log_probs, column, {})
+        table, log_probs = chooser.extend(state, table, log_probs, column)
     successor = (table * strides).sum(-1).masked_fill(chooser.ended(table), after_end)
     jump = F.pad(successor, (0, 1), value=after_end)  # (B, N + 1)
 

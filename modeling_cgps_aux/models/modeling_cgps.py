@@ -1,7 +1,10 @@
 """The CGPS model: an encoder, a decoder of several streams, and their loss."""
 
-from collections.abc import Mapping
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -56,6 +59,24 @@ class CGPSOutput(ModelOutput):
     goal_logits: Tensor | None = None
 
 
+class _AuxLabelsOptional:
+    """Makes Trainer pass `aux_labels` on to `forward`, and not insist on it.
+
+    Trainer keeps the columns that a model's `forward` names. But it evaluates only batches that
+    have every parameter with "label" in its name, and those it reads off the model's class.
+    """
+
+    def __init__(self, forward: Callable[..., Any]) -> None:
+        self.forward = forward
+        self.of_class: Any = wraps(forward)(lambda *args, **kwargs: forward(*args, **kwargs))
+        signature = inspect.signature(forward)
+        shown = [each for each in signature.parameters.values() if each.name != "aux_labels"]
+        vars(self.of_class)["__signature__"] = signature.replace(parameters=shown)
+
+    def __get__(self, model: nn.Module | None, owner: type) -> Callable[..., Any]:
+        return self.of_class if model is None else self.forward.__get__(model)
+
+
 class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
     """A sequence-to-sequence model that predicts actions jointly with auxiliary streams."""
 
@@ -82,6 +103,18 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.encoder.words
 
+    def resize_token_embeddings(
+        self, new_num_tokens: int | None = None, *args: Any, **kwargs: Any
+    ) -> nn.Embedding:
+        if new_num_tokens not in (None, self.config.vocab_size):
+            raise InputError(
+                "A word's id says whether commands or targets use it, so ids cannot be appended. "
+                "To add a word, train on pairs that have it: "
+                "cgps train --model_name_or_path MODEL --train_file PAIRS."
+            )
+        return self.get_input_embeddings()
+
+    @_AuxLabelsOptional
     def forward(
         self,
         input_ids: Tensor,
@@ -97,6 +130,8 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         output_hidden_states: bool | None = None,
         return_dict: bool | None = None,
         grid: Any = None,
+        decoder_attention_mask: Tensor | None = None,
+        **unset: None,
     ) -> CGPSOutput | tuple:
         """Score given targets with teacher forcing.
 
@@ -113,7 +148,11 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
             num_items_in_batch: The stock Trainer's coarser form of that: the number of target
                 tokens in all the parts.
             grid: For a model that reads one: whole numbers (B, W, H, factors).
+            decoder_attention_mask: Not needed, as targets are padded on the right.
+            unset: Other models' inputs, which wrappers such as PEFT's pass on as None.
         """
+        if given := [name for name, value in unset.items() if value is not None]:
+            raise InputError(f"forward cannot take {', '.join(given)}.")
         if labels is not None:
             forced = force(self.decoder, labels, aux_labels, steps_to_keep)
         elif decoder_input_ids is not None:
@@ -145,6 +184,8 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
                 counts = {k: n.clamp(min=1) for k, n in forced.counts(self.decoder).items()}
             else:
                 counts = {k: max(n, 1) for k, n in term_counts.items()}
+            if not (any(term_counts.values()) if term_counts else forced.trained_steps.any()):
+                warnings.warn(self._why_no_loss(labels), stacklevel=1)
             share: Tensor | float = 1.0
             if term_counts is None and num_items_in_batch is not None:
                 share = (labels != IGNORE).sum() / num_items_in_batch
@@ -216,6 +257,16 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         """The names that `loss_weights` may use."""
         return [*self.decoder.streams, *self.encoder.term_names, "state_penalty"]
 
+    def _why_no_loss(self, labels: Tensor) -> str:
+        reason = f"All its labels are {IGNORE}, so no stream has a target."
+        if (labels != IGNORE).any():
+            reason = (
+                f"The {self.config.decoder_type} decoder needs aux_labels for the streams "
+                f"{', '.join(self.decoder.streams[1:])}, and no row has them all. Use "
+                "encode_examples and StreamCollator on rows with aux_NAME columns."
+            )
+        return f"This batch teaches nothing, and its loss of 0.0 means nothing. {reason}"
+
     def _term_sums(
         self,
         logits: Mapping[str, Tensor],
@@ -236,6 +287,7 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
 
 
 def _cross_entropy_sum(logits: Tensor, targets: Tensor) -> Tensor:
-    if logits.shape[-1] < SHORT_AXIS:
+    # On CUDA only the flat form has a deterministic kernel.
+    if logits.is_cpu and logits.shape[-1] < SHORT_AXIS:
         return F.cross_entropy(logits.mT, targets, reduction="sum")  # (B, values, T)
     return F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="sum")

@@ -31,7 +31,8 @@ class CGPSTrainingArguments(TrainingArguments):
         default=None, metadata={"help": "Further settings of the scheduler, as JSON."}
     )
     metric_for_best_model: str | None = field(
-        default=None, metadata={"help": "With load_best_model_at_end; default: exact_match."}
+        default=None,
+        metadata={"help": "With load_best_model_at_end: exact_match (default) or loss."},
     )
     per_device_eval_batch_size: int = field(
         default=256, metadata={"help": "Commands decoded at once."}
@@ -68,12 +69,9 @@ class CGPSTrainingArguments(TrainingArguments):
                 raise InputError(f"{name} is not supported; use a smaller batch and accumulation.")
         if self.load_best_model_at_end or self.lr_scheduler_type == "reduce_lr_on_plateau":
             self.metric_for_best_model = self.metric_for_best_model or "exact_match"
-        if not (self.metric_for_best_model or "exact_match").endswith("exact_match"):
-            raise InputError(
-                "Evaluation generates, and has no loss: metric_for_best_model must be exact_match "
-                f"or aux_NAME_exact_match, not {self.metric_for_best_model!r}."
-            )
         if self.lr_scheduler_type == "reduce_lr_on_plateau" and not self.lr_scheduler_kwargs:
-            self.lr_scheduler_kwargs = {"mode": "max"}
+            rises = self.greater_is_better
+            rises = not str(self.metric_for_best_model).endswith("loss") if rises is None else rises
+            self.lr_scheduler_kwargs = {"mode": "max" if rises else "min"}
         self.dataloader_pin_memory &= torch.cuda.is_available()
         super().__post_init__()

@@ -11,7 +11,7 @@ from transformers.trainer_utils import TrainOutput
 
 from ..checkpoints.progress_bars import slow_work_bars_only
 from ..models.configuration_cgps import ACTION
-from ..models.errors import InputError
+from ..models.errors import InputError, unknown
 from .arguments import CGPSTrainingArguments
 from .checkpoints import WholeCheckpointTrainer
 from .interruption import SaveOnSignal
@@ -29,12 +29,16 @@ class BaseTrainer(WholeCheckpointTrainer):
     args: CGPSTrainingArguments
     control: TrainerControl
     optimizer: Any
+    metrics: tuple[str, ...] = ("exact_match",)  # what can choose the best model
 
     def __init__(self, args: CGPSTrainingArguments, **kwargs: Any) -> None:
         super().__init__(args=args, **kwargs)
         rows = len(self.train_dataset or ())
         if args.dataloader_drop_last and 0 < rows < args.train_batch_size * args.world_size:
             raise InputError(f"dataloader_drop_last would drop all {rows} training examples.")
+        best = args.metric_for_best_model
+        if best and not best.endswith(self.metrics) and self.compute_metrics is None:
+            raise unknown("metric_for_best_model", best, self.metrics)
         self._term_totals: dict[str, float] = {}
         self._steps_since_log = 0
         self._progress, self._signals = ProgressBar(), SaveOnSignal(self.accelerator)
@@ -45,6 +49,7 @@ class BaseTrainer(WholeCheckpointTrainer):
 
     def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
         """As `Trainer.train`. Ctrl-C or SIGTERM saves, then raises `TrainingInterrupted`."""
+        self._term_totals, self._steps_since_log = {}, 0
         try:
             with self._signals.watching(), slow_work_bars_only():
                 return super().train(*args, **kwargs)
@@ -69,6 +74,9 @@ class BaseTrainer(WholeCheckpointTrainer):
                 **self._sampler_options(self.train_dataset),
             )
             loader.set_sampler(sampler)
+        if self.args.dataloader_persistent_workers:
+            # Starting workers draws a seed. Only a resumed run would do so after the first epoch.
+            loader.base_dataloader.generator = torch.Generator().manual_seed(self._data_seed)
         return loader
 
     def _sampler_options(self, rows: Any) -> dict[str, Any]:
@@ -142,7 +150,7 @@ class BaseTrainer(WholeCheckpointTrainer):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> dict[str, float]:
-        """Score as `predict` does, and log the result."""
+        """Score as `predict` does, with the loss where there is one, and log the result."""
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
         if dataset is None:
             raise InputError("There is no dataset to evaluate on.")
@@ -151,8 +159,12 @@ class BaseTrainer(WholeCheckpointTrainer):
         for name, rows in named.items():
             prefix = f"{metric_key_prefix}_{name}".rstrip("_")
             metrics |= self.predict(rows, metric_key_prefix=prefix).metrics or {}
+            metrics |= {f"{prefix}_{key}": value for key, value in self._loss_on(rows).items()}
         self.log(dict(metrics))
         self.control = self.callback_handler.on_evaluate(
             self.args, self.state, self.control, metrics
         )
         return metrics
+
+    def _loss_on(self, rows: Any) -> dict[str, float]:
+        return {}

@@ -40,18 +40,23 @@ class StreamCollator:
 
     def __call__(self, features: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         input_ids = pad([row["input_ids"] for row in features], self.pad_token_id)
-        labels = pad([row["labels"] for row in features], IGNORE)
         batch: dict[str, Any] = {
             "input_ids": input_ids,
             "attention_mask": (input_ids != self.pad_token_id).long(),
-            "labels": labels,
         }
         if "grid" in features[0]:
             batch["grid"] = torch.from_numpy(np.stack([row["grid"] for row in features]))
+        if all(row.get("labels") is None for row in features):  # commands alone
+            return batch
+        batch["labels"] = labels = pad([_listed(row.get("labels")) for row in features], IGNORE)
         if self.with_streams:
             aux = [row.get("aux_labels") or {} for row in features]
             batch["aux_labels"] = {
-                name: pad([row.get(name) or () for row in aux], IGNORE, labels.shape[1])
+                name: pad([_listed(row.get(name)) for row in aux], IGNORE, labels.shape[1])
                 for name in dict.fromkeys(name for row in aux for name in row)
             }
         return batch
+
+
+def _listed(ids: Sequence[int] | None) -> Sequence[int]:
+    return () if ids is None else ids

@@ -1,25 +1,34 @@
 """The Trainer for models of several streams."""
 
 import math
+import operator
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from accelerate.utils import gather_object
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.trainer_utils import PredictionOutput
+from transformers.trainer_utils import (
+    EvalPrediction,
+    PredictionOutput,
+    denumpify_detensorize,
+    number_of_arguments,
+)
 
 from ..data.examples import Example, Rows, as_examples
 from ..evaluation import predict, score
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError, unknown
 from ..models.modeling_cgps import CGPSModel
-from ..models.prediction import Predictor
+from ..models.prediction import Prediction, Predictor
+from ..models.processing_cgps import pad
+from ..models.teacher_forcing import IGNORE
 from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
 from .batching import StreamCollator, encode_examples
+from .held_out import loss_batches, readable, with_own_streams
 from .sampling import rare_word_weights, rarity_weights, sample_steps
 
 
@@ -27,36 +36,52 @@ class CGPSTrainer(BaseTrainer):
     """Trains on the weighted sum of all streams' losses, and evaluates by generating.
 
     The datasets are `datasets.Dataset` objects or lists, with `source`, `target` and any `aux_NAME`
-    columns. A stock sequence-to-sequence model trains too, on its own loss.
+    columns. A stock sequence-to-sequence model trains too, on its own loss. `compute_metrics` gets
+    the generated ids and the labels, as from a `Seq2SeqTrainer` with `predict_with_generate`.
     """
 
+    model: Any
     optimizer: torch.optim.Optimizer | None
+    metrics = ("exact_match", "loss")
 
     def __init__(
         self,
-        model: PreTrainedModel,
-        args: CGPSTrainingArguments,
-        processing_class: PreTrainedTokenizerBase,
+        model: PreTrainedModel | None = None,
+        args: CGPSTrainingArguments | None = None,
+        processing_class: PreTrainedTokenizerBase | None = None,
         train_dataset: Rows | None = None,
         eval_dataset: Rows | None = None,
         **kwargs: Any,
     ) -> None:
-        self.stream_model = model if isinstance(model, CGPSModel) else None
+        args, model_init = args or CGPSTrainingArguments(), kwargs.get("model_init")
+        if processing_class is None or (model is None) == (model_init is None):
+            raise InputError(
+                "CGPSTrainer needs a tokenizer as processing_class, and a model or a model_init."
+            )
+        if not isinstance(args, CGPSTrainingArguments):
+            raise InputError(f"args must be CGPSTrainingArguments, not {type(args).__name__}.")
+        # The data is encoded once, for a model like those that Trainer will make.
+        self.model = model_init(*[None] * number_of_arguments(model_init)) if model_init else model
+        config = self.model.config
         self._check_arguments(args)
-        kwargs.setdefault(
-            "data_collator",
-            StreamCollator(model.config.pad_token_id, self.stream_model is not None),
-        )
-        examples = as_examples(train_dataset or [])
-        usable = self._usable(examples)
+        if kwargs.get("data_collator") is None:
+            with_streams = self.stream_model is not None
+            kwargs["data_collator"] = StreamCollator(config.pad_token_id, with_streams)
+        usable = self._usable(as_examples(train_dataset or []))
         super().__init__(
             model=model,
             args=args,
             processing_class=processing_class,
-            train_dataset=self.encode(usable, processing_class, model.config) or None,
+            train_dataset=self.encode(usable, processing_class, config) or None,
             eval_dataset=eval_dataset,
             **kwargs,
         )
+
+    @property
+    def stream_model(self) -> CGPSModel | None:
+        """The model, out of any PEFT wrapper, if it is one with streams."""
+        model = self.model.get_base_model() if hasattr(self.model, "peft_type") else self.model
+        return model if isinstance(model, CGPSModel) else None
 
     def encode(
         self, examples: list[Example], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig
@@ -175,8 +200,11 @@ class CGPSTrainer(BaseTrainer):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "test",
     ) -> PredictionOutput:
-        """Generate from the commands alone, and score. `predictions` is a list of `Prediction`."""
-        examples, started = as_examples(test_dataset), time.perf_counter()
+        """Generate from the commands alone. `predictions` is a list of `Prediction`.
+
+        The rows that have a target are scored.
+        """
+        examples, started = _with_any_targets(test_dataset), time.perf_counter()
         predictor = Predictor(self.model, self.processing_class)
         rank, world = self.args.process_index, self.args.world_size
         share = examples[len(examples) * rank // world : len(examples) * (rank + 1) // world]
@@ -190,8 +218,67 @@ class CGPSTrainer(BaseTrainer):
                 f"Scoring {metric_key_prefix}" if shown else None,
             )
         )
-        scores = score(predictor, predictions, examples) | {
-            "runtime": round(time.perf_counter() - started, 3)
-        }
-        metrics = {f"{metric_key_prefix}_{name}": value for name, value in scores.items()}
+        scores: dict[str, float] = {}
+        if scored := [row for row, example in enumerate(examples) if example.target]:
+            found, gold = [predictions[row] for row in scored], [examples[row] for row in scored]
+            scores = score(predictor, found, gold) | self._users_metrics(found, gold)
+        scores["runtime"] = round(time.perf_counter() - started, 3)
+        prefix = f"{metric_key_prefix}_"
+        metrics = {prefix + name.removeprefix(prefix): value for name, value in scores.items()}
         return PredictionOutput(predictions=predictions, label_ids=None, metrics=metrics)
+
+    def _users_metrics(self, found: list[Prediction], gold: list[Example]) -> dict[str, float]:
+        if self.compute_metrics is None:
+            return {}
+        tokenizer = self.processing_class
+
+        def ids(texts: list[Sequence[str]], padding: int, start: Sequence[int] = ()) -> Any:
+            rows = tokenizer(list(map(" ".join, texts)), add_special_tokens=False).input_ids
+            return pad([[*start, *row, tokenizer.eos_token_id] for row in rows], padding).numpy()
+
+        outputs = ids([p.tokens for p in found], tokenizer.pad_token_id, [tokenizer.pad_token_id])
+        wants_inputs = "inputs" in self.args.include_for_metrics
+        inputs = ids([row.source for row in gold], IGNORE) if wants_inputs else None
+        given = EvalPrediction(outputs, ids([row.target for row in gold], IGNORE), inputs)
+        at_once = {"compute_result": True} if self.args.batch_eval_metrics else {}
+        return denumpify_detensorize(self.compute_metrics(given, **at_once))
+
+    @torch.no_grad()
+    def _loss_on(self, rows: Rows) -> dict[str, float]:
+        """The loss of training, without its noise. Each process computes all of it."""
+        examples, model = _with_any_targets(rows), self.stream_model
+        usable = readable(examples, Predictor(self.model, self.processing_class))
+        features = self.encode(usable, self.processing_class, self.model.config)
+        left_out: dict[str, float] = {"rows_without_loss": len(examples) - len(features)}
+        if not features:
+            return left_out
+        was_training = self.model.training
+        self.model.eval()
+        try:
+            parts = loss_batches(features, self.args.eval_batch_size)
+            batches = [self._prepare_inputs(self.data_collator(part)) for part in parts]
+            if model is None:  # a mean over target tokens, as a rule
+                sizes = [sum(len(row.get("labels", [0])) for row in part) for part in parts]
+                shares = [size / sum(sizes) for size in sizes]
+            else:
+                batches = [with_own_streams(model, batch) for batch in batches]
+                counts = [model.count_terms(b["labels"], b.get("aux_labels")) for b in batches]
+                totals = {name: int(sum(count[name] for count in counts)) for name in counts[0]}
+                batches, shares = [b | {"term_counts": totals} for b in batches], [1] * len(parts)
+            with self.accelerator.autocast():
+                losses = [float(self.compute_loss(self.model, batch)) for batch in batches]
+        finally:
+            self.model.train(was_training)
+        return left_out | {"loss": sum(map(operator.mul, shares, losses))}
+
+
+def _with_any_targets(rows: Iterable[Example | Mapping[str, Any] | str]) -> list[Example]:
+    """A command that comes alone gets an empty target."""
+    given = ({"source": row} if isinstance(row, str) else row for row in rows)
+    examples = as_examples(
+        row if isinstance(row, Example) or row.get("target") else {**row, "target": ""}
+        for row in given
+    )
+    if not examples:
+        raise InputError("The dataset has no rows.")
+    return examples
