@@ -41,7 +41,7 @@ setup(
         "safetensors",
         "charset-normalizer>=3.4",
         "xopen>=2",
-        "fsspec",
+        "openpyxl>=3.1",
         "ijson>=3.5,<4",
         "pooch>=1.8",
         "filelock",

@@ -4,6 +4,7 @@ Usage: python tests/fuzz.py SECONDS [SEED]
 """
 
 import gzip
+import io
 import json
 import logging
 import random
@@ -12,19 +13,20 @@ import sys
 import tempfile
 import time
 import traceback
+import zipfile
 from collections import Counter
 from itertools import cycle
 from pathlib import Path
 
 from support import SHIPPED
 from test_gscan_data import as_file
-from test_readers import FORMS
+from test_readers import FORMS, lines, zipped
 
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.data.files import read_cases, read_commands, read_pairs
-from modeling_cgps_aux.data.text import read_json_rows, read_text
+from modeling_cgps_aux.data.text import BLANK, read_json_rows, read_text
 from modeling_cgps_aux.families.grounded import _json_command
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.presets import FOLDER, load_preset
@@ -59,6 +61,14 @@ def damaged(data, rng):
     return bytes(data)
 
 
+def damaged_within(data, rng):
+    """A zip with one damaged member, and with checksums that fit."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    files = {name: archive.read(name) for name in archive.namelist()}
+    name = rng.choice([*files, *(name for name in files if "sheets/" in name)])
+    return zipped(files | {name: damaged(files[name], rng)})
+
+
 def targets():
     """Each is a file's name, its good content, and the parser that takes its path."""
     (row,) = splits.load(None, 1, 1, 0)["test"]
@@ -66,9 +76,18 @@ def targets():
     line = json.dumps({"command": " ".join(row.source), "grid": [[[0, 0, 0, 1], [1, 1, 2, 0]]]})
 
     def grounded_rows(path):
-        return [walker.read(_json_command(each)) for each in read_json_rows(path).values()]
+        return [
+            walker.read(_json_command(each))
+            for each in read_json_rows(path).values()
+            if each is not BLANK
+        ]
+
+    def parallel(path):
+        path.with_suffix(".tgt").write_text(lines("{1}"))
+        return read_pairs(path)
 
     texts = [
+        ("train.src", lines("{0}"), parallel),
         *(
             (name, text, read)
             for name, text in FORMS.items()
@@ -98,7 +117,8 @@ def fuzz(seconds, seed):
     with tempfile.TemporaryDirectory() as folder:
         while time.monotonic() < end:
             name, good, read = next(cases)
-            data = damaged(good, rng)
+            is_within = good.startswith(b"PK") and rng.random() < 0.7
+            data = (damaged_within if is_within else damaged)(good, rng)
             if rng.random() < 0.05:
                 data = rng.choice([gzip.compress(data), damaged(gzip.compress(good), rng)])
             (path := Path(folder, name)).write_bytes(data)

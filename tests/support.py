@@ -22,6 +22,7 @@ from modeling_cgps_aux import (
     build_tokenizer,
     encode_examples,
 )
+from modeling_cgps_aux.data.files import read_commands
 from modeling_cgps_aux.data.tokenization import id_ranges
 from modeling_cgps_aux.streams import describe_streams, label
 from modeling_cgps_aux.tasks.scan import TASKS
@@ -122,3 +123,7 @@ def new_environment(folder, *requirements):
 def isolated(tmp_path, **extra):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "PYTHON"))}
     return inherited | {"HF_HOME": str(tmp_path / "home"), "OMP_NUM_THREADS": "1", **extra}
+
+
+def commands_in(path, column=None):
+    return [words for words in read_commands(path, column).values() if words is not None]

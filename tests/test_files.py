@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import hashlib
 import io
@@ -10,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support import commands_in
+from test_readers import CSV, RECORDS, parquet, workbook, zipped
+from xopen import xopen
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.data.files import read_commands, read_pairs
-from modeling_cgps_aux.data.text import read_json, read_json_rows, read_yaml
-from modeling_cgps_aux.data.writing import replacing, write_text
+from modeling_cgps_aux.data.files import read_pairs
+from modeling_cgps_aux.data.text import read_json, read_json_rows, read_text, read_yaml
+from modeling_cgps_aux.data.writing import refuse_overwriting, replacing, write_text
 from modeling_cgps_aux.tasks.official_files import OfficialFile, cache_dir
 from modeling_cgps_aux.tasks.scan.splits import load_split
 
@@ -22,10 +26,22 @@ TEXT = "IN: jump twice OUT: I_JUMP I_JUMP\nIN: läuft OUT: 走\n"
 CONTENT = TEXT.encode()
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
 BLOB_ID = "fdfe621731941b43589795c95803898ba1aafdfd"  # from git hash-object
+
+
+def zstd(data):
+    with xopen(packed := io.BytesIO(), "wb", format="zst", threads=0) as file:
+        file.write(data)
+    return packed.getvalue()
+
+
 SAVED_FORMS = {
     "plain": CONTENT,
     "gzip": gzip.compress(CONTENT),
     "xz": lzma.compress(CONTENT),
+    "bzip2": bz2.compress(CONTENT),
+    "zstd": zstd(CONTENT),
+    "utf-32": TEXT.encode("utf-32"),
+    "utf-16, big-endian": TEXT.encode("utf-16-be"),
     "mark": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 without a mark": TEXT.encode("utf-16-le"),
@@ -43,7 +59,7 @@ def test_files_as_people_save_them(form, tmp_path):
         Example(["jump", "twice"], ["I_JUMP"] * 2),
         Example(["läuft"], ["走"]),
     ]
-    assert read_commands(path) == [["jump", "twice"], ["läuft"]]
+    assert commands_in(path) == [["jump", "twice"], ["läuft"]]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +84,7 @@ def test_broken_files_are_named_with_their_line(content, message, tmp_path):
 @pytest.mark.parametrize("text", ["прыгай дважды\tJ J\n", "x ∀ )\t) x\n)\t∀ (\n", "é é\té\n" * 40])
 def test_utf_8_that_is_unlike_prose_is_still_utf_8(text, tmp_path):
     (path := tmp_path / "pairs.tsv.gz").write_bytes(text.encode())  # a browser has unpacked it
-    assert read_commands(path) == [line.split("\t")[0].split() for line in text.splitlines()]
+    assert commands_in(path) == [line.split("\t")[0].split() for line in text.splitlines()]
 
 
 def test_windows_1252_is_read_with_a_warning(tmp_path, caplog):
@@ -185,3 +201,45 @@ def test_what_is_past_a_parsers_limits_is_refused(read, value, tmp_path):
     with pytest.raises(InputError, match="too long, or brackets"):
         read(path)
     assert read_json_rows(path) == {"line 1": None}
+
+
+@pytest.mark.parametrize("read", [read_text, read_pairs])
+def test_a_stray_zero_byte_is_refused_wherever_it_is(read, tmp_path):
+    for text in (b"jump twice\tJ J\n", b"jump twice\tJ JJ\n"):
+        for at in range(len(text) + 1):
+            (path := tmp_path / "a.tsv").write_bytes(text[:at] + b"\0" + text[at:])
+            with pytest.raises(InputError, match="zero byte"):
+                read(path)
+
+
+@pytest.mark.parametrize("name", ["a.yaml", "a.yaml.gz"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_preset_is_unpacked_by_its_content(name, pack, tmp_path):
+    (path := tmp_path / name).write_bytes(pack("seed: 1\n".encode("utf-8-sig")))
+    assert read_yaml(path) == {"seed": 1}
+
+
+@pytest.mark.parametrize("form", ["packed.csv.gz", "packed.zip", "book.xlsx", "rows.parquet"])
+def test_unpacked_size_is_limited(form, tmp_path, monkeypatch):
+    monkeypatch.setattr("modeling_cgps_aux.data.text.MAX_UNPACKED", 50_000)
+    contents = {
+        "packed.csv.gz": gzip.compress(CSV.encode() * 2000),
+        "packed.zip": zipped({"a.csv": CSV * 2000}),
+        "book.xlsx": workbook(a=[["a", "A"]] * 1000),
+        "rows.parquet": parquet(RECORDS * 2000),
+    }
+    (path := tmp_path / form).write_bytes(contents[form])
+    with pytest.raises(InputError, match="unpacks to more than"):
+        read_pairs(path)
+    path.write_text(CSV * 2000)
+    assert len(read_pairs(path)) == 8000
+
+
+def test_no_name_of_an_input_can_be_written_to(tmp_path):
+    for name in ("a.src", "a.tgt", "other"):
+        (tmp_path / name).write_text("a")
+    (tmp_path / "link").symlink_to(tmp_path / "a.src")
+    for name in ("link", "a.tgt"):
+        with pytest.raises(InputError, match="is an input"):
+            refuse_overwriting(tmp_path / name, None, tmp_path / "a.src")
+    refuse_overwriting(tmp_path / "other", tmp_path / "a.src")

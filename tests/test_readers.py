@@ -1,15 +1,23 @@
 import gzip
+import io
 import json
 import random
+import tarfile
 import unicodedata
+import zipfile
+from datetime import date
 
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import commands_in
 
 from modeling_cgps_aux import Example, InputError
 from modeling_cgps_aux.data.examples import fingerprint
 from modeling_cgps_aux.data.files import Columns, read_cases, read_commands, read_pairs, write_pairs
+from modeling_cgps_aux.tasks.own_data import find_file, row_examples
 
 PAIRS = [("jump twice", "J J"), ("NA", "null"), ("läuft 007", "走 007"), ("jump", "J")]
 EXAMPLES = [Example(source.split(), target.split()) for source, target in PAIRS]
@@ -20,6 +28,47 @@ def lines(template, header=None):
     return "\n".join([*[header] * (header is not None), *(template.format(*p) for p in PAIRS), ""])
 
 
+def chat(source, target, role="role", content="content", speakers=("user", "assistant")):
+    return [
+        {role: who, content: text} for who, text in zip(speakers, (source, target), strict=True)
+    ]
+
+
+def json_lines(record):
+    return "".join(json.dumps(record(*pair)) + "\n" for pair in PAIRS)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return saved.getvalue()
+
+
+def tarred(name, content):
+    with tarfile.open(fileobj=(saved := io.BytesIO()), mode="w:gz") as archive:
+        (member := tarfile.TarInfo(name)).size = len(content)
+        archive.addfile(member, io.BytesIO(content))
+    return saved.getvalue()
+
+
+def parquet(rows):
+    pq.write_table(pa.Table.from_pylist(rows), saved := io.BytesIO())
+    return saved.getvalue()
+
+
+HEADER = ["Input", "Output"]
+LEXICON = "".join(f"w{n},T{n}\n" for n in range(5))
 CSV = lines("{},{}", "source,target")
 FORMS = {
     "scan.txt": lines("IN: {} OUT: {}"),
@@ -57,6 +106,39 @@ FORMS = {
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "columns.json": json.dumps({key: [row[key] for row in RECORDS] for key in RECORDS[0]}),
     "pandas.json": json.dumps({k: dict(enumerate(row[k] for row in RECORDS)) for k in RECORDS[0]}),
+    **{
+        f"{layout}.json": pd.DataFrame(RECORDS).to_json(orient=layout)
+        for layout in ("split", "index", "table")
+    },
+    "reordered.json": json.dumps(
+        {"in": dict(enumerate(p[0] for p in PAIRS)), "out": {n: PAIRS[n][1] for n in (3, 1, 0, 2)}}
+    ),
+    "small-letters.txt": lines("in: {} out: {}"),
+    "line-break.tsv": lines("{}\t{}\tyes", "in\tout\tchecked").replace("J J", '"J\nJ"'),
+    "table.md": lines("| {} | {} |", "# Pairs\n\n| input | output |\n|:--|-|"),
+    "ruled.tsv": lines("{}\t{}", "source\ttarget\n------\t------"),
+    "invisible.csv": CSV.replace("jump,", "jump\u200b,").replace("target", "tar\xadget"),
+    "prompts.csv": lines("{},{}", "Prompt,Completion"),
+    "book.xlsx": workbook(
+        pairs=[["My pairs"], [], [None, *HEADER], *([None, *p] for p in PAIRS)], notes=[["Hi"]]
+    ),
+    "bare.xlsx": workbook(pairs=PAIRS),
+    "packed.zip": zipped({"data/pairs.csv": CSV, "__MACOSX/._pairs.csv": "x"}),
+    "packed.tar.gz": tarred("pairs.csv", CSV.encode()),
+    "rows.parquet": parquet(RECORDS),
+    "chat.parquet": parquet([{"messages": chat(*pair)} for pair in PAIRS]),
+    "chat.jsonl": json_lines(
+        lambda *pair: {"messages": [{"role": "system", "content": "Hi"}, *chat(*pair)]}
+    ),
+    "bare-chat.jsonl": json_lines(
+        lambda source, target: chat([{"type": "text", "text": source}], target)
+    ),
+    "sharegpt.jsonl": json_lines(
+        lambda *pair: {"conversations": chat(*pair, "from", "value", ("human", "gpt"))}
+    ),
+    "turns.jsonl": json_lines(
+        lambda *pair: {"prompt": chat(*pair)[:1], "completion": chat(*pair)[1:]}
+    ),
 }
 
 
@@ -74,7 +156,7 @@ def test_every_form_gives_the_same_examples(name, saved):
     path = saved(name, FORMS[name])
     assert read_pairs(path) == EXAMPLES
     if name != "bare.txt":  # to predict, that is one command a line
-        assert read_commands(path) == [example.source for example in EXAMPLES]
+        assert commands_in(path) == [example.source for example in EXAMPLES]
 
 
 def test_parquet_plain_gzipped_and_damaged(saved, tmp_path):
@@ -101,15 +183,15 @@ def test_numbers_keep_their_spelling_and_punctuation_is_text(saved):
     path = saved("b.tsv", 'in\t" x "\nb\t[1, 20]\n')
     assert [row.target for row in read_pairs(path, Columns("1", "2"))] == [
         ['"', "x", '"'],
-        ["1", "20"],
+        ["[1,", "20]"],
     ]
-    assert read_commands(saved("a.txt", "a , b\ninput\n")) == [["a", ",", "b"], ["input"]]
+    assert commands_in(saved("a.txt", "a , b\ninput\n")) == [["a", ",", "b"], ["input"]]
 
 
 def test_flags_name_columns_or_give_their_positions(saved):
     path = saved("a.csv", lines("1,{1},{0}", "id,Meaning,The Sentence"))
     assert read_pairs(path, Columns("the sentence", "meaning")) == EXAMPLES
-    assert read_commands(path, "The Sentence")[0] == ["jump", "twice"]
+    assert commands_in(path, "The Sentence")[0] == ["jump", "twice"]
     assert read_pairs(saved("b.csv", lines("x,{1},{0}")), Columns("3", "2")) == EXAMPLES
 
 
@@ -167,7 +249,29 @@ def test_streams_come_from_aux_columns_on_some_rows(saved):
         ("a.jsonl", '{"source": "\\ud800", "target": "A"}', "line 1: the command holds half"),
         ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
         ("a.json", "[" * 100_000, "nest too deep"),
-        ("a.xlsx", b"PK\x03\x04\0\0", "Save the sheet as CSV"),
+        ("a.xlsx", b"PK\x03\x04\0\0", "is damaged"),
+        ("a.xls", b"\xd0\xcf\x11\xe0\0", "Save it as .xlsx"),
+        ("a.xlsx", workbook(a=[HEADER, *PAIRS], b=[HEADER, *PAIRS]), "sheets 'a', 'b'.*#a"),
+        ("a.xlsx", workbook(a=[HEADER, ["a", date(2026, 1, 2)]]), "row 2: .*type it in as text"),
+        ("a.xlsx", workbook(a=[HEADER, ["=A1", "=A2"]]), "row 2: the command is a formula"),
+        ("a.xlsx", workbook(a=[HEADER, ["a", "#NAME?"]]), "row 2: the target is the error"),
+        ("a.zip", zipped({"a.csv": CSV, "b.csv": CSV}), "files 'a.csv', 'b.csv'"),
+        ("a.csv", LEXICON + "in,out\n" + LEXICON * 9, "line 6: this looks like a header"),
+        ("a.csv", LEXICON + "input,output\n" + LEXICON * 9, "line 6: this looks like a header"),
+        ("a.csv", "up,down\nin,out\n" + LEXICON, "line 2: this looks like a header"),
+        ("a.csv", "foo,bar\n" + LEXICON, "may be a header or a pair"),
+        ("a.csv", "latin,german\ncanis,hund\nfeles,katze\n", "may be a header or a pair"),
+        ("a.json", json.dumps([["question", "sql"], *PAIRS]), "may be a header or a pair"),
+        ("a.tsv", "ex7\ta\tA\nex2\tb\tB\n", "Which columns hold the pair"),
+        ("a.tsv", "Row 1\ta\tA\nRow 2\tb\tB\n", "Which columns hold the pair"),
+        ("a.csv", lines("train,{},{}"), "Which columns hold the pair"),
+        ("a.json", '[[9, "a", "A"], [4, "b", "B"]]', "Which columns hold the pair"),
+        ("a.json", json.dumps([HEADER, ["a", "A", "B"]]), "item 2: 3 cells, where 2"),
+        ("a.jsonl", '{"source": "a", "target": "A", "target": "B"}', "target is given twice"),
+        ("a.jsonl", json.dumps({"messages": chat("a", "A") * 2}), "one of several turns"),
+        ("a.jsonl", '{"t": {"en": "a", "fr": "A"}}', "'t.en', 't.fr'.*--source_column"),
+        ("a.csv", CSV.encode() + b"caf\xe9,C\n", "line 6: this is not UTF-8"),
+        ("a.txt", "IN: a" + " " * 100_000 + "b", "line 1: The target is empty"),
         ("a.csv", "", "holds no pairs"),
     ],
     ids=lambda value: str(value)[:30],
@@ -205,3 +309,84 @@ def test_damage_raises_only_our_own_errors(name, saved):
         except InputError:
             refused += 1
     assert 0 < refused < 300
+
+
+@pytest.mark.parametrize("target", ["[1, 2, 3]", "[]", "['a', 'b']", '["a", "b"]', '["a b"]'])
+def test_a_target_in_brackets_is_text(target, saved, tmp_path):
+    expected = [Example(["count"], target.split())]
+    assert read_pairs(saved("a.tsv", f"input\toutput\ncount\t{target}\n")) == expected
+    assert (
+        read_pairs(saved("a.json", json.dumps({"source": "count", "target": target}))) == expected
+    )
+    write_pairs(tmp_path / "b.csv", expected)
+    assert read_pairs(tmp_path / "b.csv") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "note"),
+    [
+        ("invisible.csv", "line 5: the command holds the invisible U+200B"),
+        ("pandas.csv", "['jump', 'twice'] as tokens"),
+        ("title.csv", "skipped 2 line(s) above the header: 'My pairs'"),
+        ("book.xlsx", "not 'notes'"),
+        ("lone-quotes.tsv", "line 2: quotes around a whole cell are left out"),
+    ],
+)
+def test_what_is_left_out_is_said(name, note, saved, caplog):
+    read_pairs(saved(name, FORMS.get(name, 'a\tA\na a\t"A"\n')))
+    assert note in caplog.text
+
+
+def test_joiners_stay_in_the_scripts_that_spell_with_them(saved):
+    word = "\u0645\u06cc\u200c\u0631\u0648\u0645"
+    assert read_pairs(saved("a.tsv", f"{word} go\u200d\tGO")) == [Example([word, "go"], ["GO"])]
+
+
+def test_nested_columns_sheets_and_members_are_named(saved):
+    path = saved("a.jsonl", json_lines(lambda en, act: {"translation": {"en": en, "act": act}}))
+    assert read_pairs(path, Columns("translation.en", "translation.act")) == EXAMPLES
+    path = saved("a.xlsx", workbook(train=[HEADER, *PAIRS], test=[HEADER, [12, True], [0.5, 3.0]]))
+    assert read_pairs(find_file("a.xlsx#train", path.parent)) == EXAMPLES
+    assert [row.pair for row in read_pairs(path.with_name("a.xlsx#test"))] == [
+        (("12",), ("TRUE",)),
+        (("0.5",), ("3",)),
+    ]
+    path = saved("a.zip", zipped({"d/train.csv": CSV, "d/test.csv": "a,A"}))
+    assert read_pairs(path.with_name("a.zip#train.csv")) == EXAMPLES
+
+
+@pytest.mark.parametrize(
+    "names", ["a.src a.tgt", "SRC-a.txt TGT-a.txt", "a.in.gz a.out.gz", "a.en a.fr"]
+)
+def test_parallel_files(names, saved):
+    source, target = names.split()
+    path = saved(source, lines("{0}\n").replace("\n", "\r\n").encode("utf-16"))
+    other = saved(target, gzip.compress(lines("{1}\n").encode()))
+    both = path.parent / f"{source},{other}"
+    assert read_pairs(both) == EXAMPLES
+    if source != "a.en":
+        assert read_pairs(path) == EXAMPLES
+        assert commands_in(path) == [example.source for example in EXAMPLES]
+    saved(target, lines("{1}"))
+    with pytest.raises(InputError, match=r"has 7 lines, and .* has 4"):
+        read_pairs(both)
+
+
+@pytest.mark.parametrize("line", ["{}", "IN: {} OUT: A", "{}\tA", '{{"input": "{}"}}'])
+def test_each_line_of_commands_keeps_its_place(line, saved):
+    path = saved("a.txt", f"\n{line.format('a')}\n \n{line.format('b')}\n\n")
+    found = [None, ["a"], None, ["b"], None]
+    assert list(read_commands(path).items()) == [(f"line {n}", c) for n, c in enumerate(found, 1)]
+
+
+def test_tables_from_python():
+    tokenised = pa.Table.from_pylist([example.to_row() for example in EXAMPLES])
+    for table in (
+        pd.DataFrame(RECORDS).assign(aux_n=None),
+        pd.DataFrame(PAIRS),
+        tokenised,
+        tokenised.to_pandas(),
+    ):
+        assert row_examples("rows", table, Columns()) == EXAMPLES
+    with pytest.raises(InputError, match="row 2: The target is empty"):
+        row_examples("rows", pd.DataFrame({"in": ["a", "b"], "out": ["A", None]}), Columns())

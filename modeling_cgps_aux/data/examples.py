@@ -109,8 +109,21 @@ def tokens(text: str | Sequence[str]) -> list[str]:
 
 
 def as_examples(rows: Rows) -> list[Example]:
-    """Examples from a `datasets.Dataset`, a list of dicts, or examples."""
-    return [row if isinstance(row, Example) else Example.from_row(row) for row in rows]
+    """Examples from a `datasets.Dataset`, a DataFrame, a list of dicts, or examples."""
+    return [row if isinstance(row, Example) else Example.from_row(row) for row in rows_of(rows)]
+
+
+def rows_of(table: Any) -> Iterable[Any]:
+    """The rows of a table of pandas, Polars or Arrow, which iterate over their columns."""
+    if hasattr(table, "iloc") and hasattr(table, "columns"):
+        if table.columns.has_duplicates:
+            raise InputError("Two of the DataFrame's columns have the same name.")
+        plain = table.astype(object).where(table.notna(), None).to_dict("records")
+        rows = [{k: v.tolist() if hasattr(v, "tolist") else v for k, v in r.items()} for r in plain]
+        is_unnamed = list(table.columns) == list(range(table.shape[1]))
+        return [list(row.values()) for row in rows] if is_unnamed else rows
+    convert = getattr(table, "to_dicts", None) or getattr(table, "to_pylist", None)
+    return convert() if convert else table
 
 
 def with_progress(examples: Iterable[Example], title: str) -> Iterable[Example]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..models.errors import InputError
+from .paths import files_of
 
 
 @contextmanager
@@ -49,6 +50,6 @@ def refuse_overwriting(output: str | Path | None, *inputs: str | Path | None) ->
     """Refuse to write over a file that the command reads, whatever link or spelling leads to it."""
     if output is None or not Path(output).is_file():
         return
-    for name in filter(None, inputs):
-        if (path := Path(name).expanduser()).is_file() and path.samefile(output):
+    for path in (path for name in inputs if name for path in files_of(Path(name).expanduser())):
+        if path.is_file() and path.samefile(output):
             raise InputError(f"{output} is an input of this command. Write to another file.")

@@ -1,7 +1,7 @@
 """CGPS models that carry a command out in a grid."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -11,7 +11,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from ..checkpoints.record import RunRecord
 from ..data.examples import Example, Splits
-from ..data.text import read_json_rows
+from ..data.text import BLANK, read_json_rows
 from ..hub.card import About, grid_code
 from ..inspection.goal_views import cosine_scorer, heatmap, view_walk
 from ..inspection.html import goal_html
@@ -28,6 +28,7 @@ from ..tasks.task import Task
 from .family import Page, Request
 from .plan import Attempt
 from .seq2seq.card import PAPER, usage
+from .seq2seq.family import numbered
 from .sequence.family import SequenceFamily
 from .sequence.plan import SequencePlan
 from .settings import Settings
@@ -105,21 +106,24 @@ class GroundedFamily(SequenceFamily):
     def presets(cls, source: Source, settings: Settings) -> list[str]:
         return [settings.preset]
 
-    def commands(self, request: Request) -> Sequence[Command]:
+    def commands(self, request: Request) -> Mapping[str, Command | None]:
         """A typed command gets a scene from the task. A file brings its own grids."""
         if request.file is None:
             world = self.task(request, Task).world
             walks = [view_walk(self.predictor, world, command) for command in request.commands]
             for walk in walks:
                 logger.info("%s", drawn(walk.view))
-            return [walk.command for walk in walks]
+            return numbered("Row", (walk.command for walk in walks))
         if ".jsonl" in map(str.lower, Path(request.file).suffixes):
-            return list(map(_json_command, read_json_rows(Path(request.file)).values()))
+            rows = read_json_rows(Path(request.file)).items()
+            return {place: None if row is BLANK else _json_command(row) for place, row in rows}
         splits = self._file_splits(request, request.file)
         request = replace(
             request, split=request.split or (min(splits) if len(splits) == 1 else None)
         )
-        return [row.input for row in request.chosen_split(splits, request.file)]
+        return numbered(
+            "example", (row.input for row in request.chosen_split(splits, request.file))
+        )
 
     def held_out(self, request: Request) -> list[Example]:
         if request.file is None:

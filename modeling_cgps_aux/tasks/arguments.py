@@ -18,7 +18,7 @@ class DataArguments:
         None, "Folder of official files (or set CGPS_DATA_DIR). Without it they are downloaded."
     )
     train_file: str | None = setting(
-        None, "Your own pairs in place of a task: SCAN lines, TSV, CSV, JSON, JSON Lines, Parquet."
+        None, "Your own pairs in place of a task: CSV, TSV, Excel, JSON, Parquet, parallel files."
     )
     validation_file: str | None = setting(None, "Your own validation pairs.")
     test_file: str | None = setting(None, "Your own test pairs.")

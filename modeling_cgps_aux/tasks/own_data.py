@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..data.examples import Example, Rows, Splits
+from ..data.examples import Example, Rows, Splits, rows_of
 from ..data.files import Columns, read_pairs, table_examples
 from ..data.files.records import numbered_table
+from ..data.paths import files_of
 from ..models.errors import InputError
 from .task import Task
 
@@ -39,15 +40,15 @@ def chosen_columns(settings: Mapping[str, Any]) -> Columns:
 def find_file(name: str | Path, folder: Path | None) -> Path:
     """A relative path is also looked for in the data folder, plain or gzipped."""
     paths = [Path(name).expanduser(), *([folder / name, folder / f"{name}.gz"] if folder else [])]
-    return next(filter(Path.exists, paths), paths[0])
+    return next((path for path in paths if files_of(path)[0].exists()), paths[0])
 
 
 def row_examples(origin: str, rows: Rows, columns: Columns) -> list[Example]:
-    if isinstance(rows, (str, Path, Mapping)) or hasattr(rows, "iloc"):
+    if isinstance(rows, (str, Path, Mapping)):
         raise InputError(
-            f"{origin} takes a Dataset or a list of rows, not a {type(rows).__name__}."
+            f"{origin} takes a Dataset, a DataFrame or a list of rows, not a {type(rows).__name__}."
         )
-    records = (row.to_row() if isinstance(row, Example) else row for row in rows)
+    records = (row.to_row() if isinstance(row, Example) else row for row in rows_of(rows))
     return table_examples(numbered_table(origin, records), columns)
 
 

@@ -15,6 +15,11 @@ USUAL_NAMES = {
     "source": ("source", "sources", "command", "commands", "input", "inputs", "src", "in"),
     "target": ("target", "targets", "action", "actions", "output", "outputs", "tgt", "out"),
 }
+# Where no column has a usual name: the last part of the names that chats and prompts have.
+CHAT_NAMES = {
+    "source": ("user", "human", "prompt"),
+    "target": ("assistant", "gpt", "model", "completion", "response"),
+}
 STREAM = re.compile(r"aux[_ -](.+)")
 POSITIONS = {"source": "1", "target": "2"}
 
@@ -42,20 +47,22 @@ class Columns:
         if chosen is None:
             wanted = USUAL_NAMES[side] if table.has_header else (POSITIONS[side],)
             found = [name for name in names if name in wanted]
+            found = found or [name for name in names if name.split(".")[-1] in CHAT_NAMES[side]]
         elif column_key(chosen) in names:
             found = [column_key(chosen)]
         else:
-            found = names[int(chosen) - 1 : int(chosen)] if chosen.isdecimal() else []
+            found = [name for number, name in enumerate(names, 1) if str(number) == chosen]
         if len(found) == 1:
             return found[0]
         if not table.has_header and chosen is None:
             raise InputError(
                 f"{table.origin}, {table.rows[0].place}: expected a command and its target, with a "
-                "tab, comma or semicolon between them, or 'IN: ... OUT: ...'."
+                "tab, comma or semicolon between them, or 'IN: ... OUT: ...'. If the targets are "
+                "in a file of their own, name both, as in train.en,train.fr."
             )
         problem = f"no column {chosen!r}" if chosen else f"no column that is plainly the {side}"
         raise InputError(
-            f"{table.origin} has {problem}; its columns are {', '.join(map(repr, names))}. "
+            f"{table.origin} has {problem}; its columns are {', '.join(map(repr, names[:30]))}. "
             f"Name one with --{side}_column."
         )
 

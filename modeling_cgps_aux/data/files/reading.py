@@ -1,26 +1,29 @@
-"""Telling a file's format from its content, and turning its rows into examples or commands."""
+"""Turning a file's rows into examples or commands."""
 
-import re
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...models.errors import InputError
 from ..examples import Example
-from ..text import decode_text, numbered_lines, read_bytes, read_text
-from .cells import cell_case, cell_tokens, cell_values, cell_words
+from ..text import read_text
+from .cells import (
+    as_list,
+    cell_case,
+    cell_tokens,
+    cell_values,
+    cell_words,
+    is_written_list,
+    spells_list,
+)
 from .columns import Columns, note_unused
 from .delimited import read_delimited
-from .records import read_json_table, read_parquet
-from .table import Row, Table
+from .formats import read_table, scan_table
+from .table import INVISIBLE, Table
 
-WORDS = r"\S(?:(?!\bOUT:).)*?"
-SCAN_LINE = re.compile(rf"IN:\s*(?P<source>{WORDS})(?:\s+OUT:\s*(?P<target>{WORDS}))?")
-JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\["])')
-PACKED = re.compile(r"\.(gz|bz2|xz|zst)$")
-PARQUET_MAGIC = b"PAR1"
-WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t"}
+logger = logging.getLogger(__name__)
+
 # How a cell is read and what an error calls it, for any key of a row but a stream's.
 READERS = {
     "source": (cell_words, "the command"),
@@ -31,12 +34,12 @@ READERS = {
 
 def read_pairs(path: Path, columns: Columns | None = None) -> list[Example]:
     columns = columns or Columns()
-    return table_examples(_read_table(path, columns, plain_lines=False), columns)
+    return table_examples(read_table(path, columns), columns)
 
 
 def read_scan_lines(path: Path) -> list[Example]:
     """Pairs written as `IN: jump twice OUT: I_JUMP I_JUMP`."""
-    return table_examples(_scan_table(str(path), read_text(path)), Columns())
+    return table_examples(scan_table(str(path), read_text(path)), Columns())
 
 
 def read_cases(path: Path) -> list[Example]:
@@ -49,76 +52,64 @@ def read_cases(path: Path) -> list[Example]:
     return [replace(row, case=str(row.case)) for row in table_examples(table, columns)]
 
 
-def read_commands(path: Path, column: str | None = None) -> list[list[str]]:
-    """The commands of a file of pairs, or of a text file that has one a line."""
+def read_commands(path: Path, column: str | None = None) -> dict[str, list[str] | None]:
+    """Each row's place -> its command, or None if it is blank. A text file has one a line."""
     columns = Columns(source=column)
-    table = _read_table(path, columns, plain_lines=column is None)
+    table = read_table(path, columns, plain_lines=column is None)
     if not table.rows:
         raise InputError(f"{path} holds no commands.")
     name = columns.find("source", table)
     if not table.has_header:
         note_unused(table, [name])
-    return [_read_cell(table, row, "source", name) for row in table.rows]
+    commands = _read_column(table, "source", name, _is_tokenised(table, name))
+    found = dict(zip((row.place for row in table.rows), commands, strict=True))
+    places = sorted([*found, *table.blanks], key=lambda place: int(place.split()[-1]))
+    return {place: found.get(place) for place in places}
 
 
 def table_examples(table: Table, columns: Columns) -> list[Example]:
     if not table.rows:
         raise InputError(f"{table.origin} holds no pairs.")
     assigned, examples = columns.assign(table), []
-    for row in table.rows:
-        cells = {key: _read_cell(table, row, key, name) for key, name in assigned.items()}
+    is_tokenised = _is_tokenised(table, assigned["source"])
+    read = [_read_column(table, key, name, is_tokenised) for key, name in assigned.items()]
+    for row, *cells in zip(table.rows, *read, strict=True):
         try:
-            examples.append(Example.from_row(cells).checked())
+            examples.append(Example.from_row(dict(zip(assigned, cells, strict=True))).checked())
         except InputError as error:
             raise InputError(f"{table.origin}, {row.place}: {error}") from None
     return examples
 
 
-def _read_cell(table: Table, row: Row, key: str, name: str) -> Any:
+def _is_tokenised(table: Table, source: str) -> bool:
+    """Whether every command is a list, as when pandas saves columns of tokens."""
+    return all(spells_list(row.cells.get(source)) for row in table.rows)
+
+
+def _read_column(table: Table, key: str, name: str, is_tokenised: bool) -> list[Any]:
+    """A cell that spells a list is text, unless the table is tokenised or is one that we wrote."""
     read, title = READERS.get(key, (cell_values, name))
-    try:
-        return read(row.cells.get(name))
-    except InputError as error:
-        raise InputError(f"{table.origin}, {row.place}: {title} {error}.") from None
+    cells: list[Any] = [row.cells.get(name) for row in table.rows]
+    lists = [cell for cell in cells if spells_list(cell)] if key in READERS else []
+    is_ours = name == key and not table.is_typed and all(map(is_written_list, lists))
+    has_lists = bool(lists) and (is_tokenised or is_ours)
+    if has_lists:
+        logger.warning("%s: reading a cell such as %s as tokens.", table.origin, lists[0][:40])
+    _note_invisible(table, cells, title)
+    values = []
+    for row, cell in zip(table.rows, cells, strict=True):
+        try:
+            values.append(read(as_list(cell) if has_lists else cell))
+        except InputError as error:
+            raise InputError(f"{table.origin}, {row.place}: {title} {error}.") from None
+    return values
 
 
-def _read_table(path: Path, columns: Columns, plain_lines: bool) -> Table:
-    """With `plain_lines`, only tabs, a header or the file's name make a text into columns."""
-    origin, data = str(path), read_bytes(path)
-    if data.startswith(PARQUET_MAGIC) and b"\0" in data:
-        return read_parquet(origin, data)
-    if data.startswith(WORKBOOK_MAGICS):
-        raise InputError(
-            f"{path} is a workbook or an archive. Save the sheet as CSV, or unpack it."
-        )
-
-    text, suffix = decode_text(data, path), Path(PACKED.sub("", path.name.lower())).suffix
-    start = [line.strip() for line in text[:20_000].split("\n") if line.strip()]
-    if start and 2 * sum(line.startswith("IN:") for line in start) >= len(start):
-        return _scan_table(origin, text)
-    if suffix not in TABLE_SUFFIXES and (JSON_START.match(text) or (start and "json" in suffix)):
-        return read_json_table(origin, text, is_lines=suffix in (".jsonl", ".ndjson"))
-    if plain_lines and suffix not in TABLE_SUFFIXES and not _has_columns(start, columns):
-        rows = [Row(f"line {n}", {"1": _command_of(s)}) for n, s in numbered_lines(text).items()]
-        return Table(origin, rows, has_header=False)
-    return read_delimited(origin, text, columns, default=TABLE_SUFFIXES.get(suffix, "\t"))
-
-
-def _has_columns(lines: list[str], columns: Columns) -> bool:
-    cells = re.split("[,;|]", lines[0].replace('"', "")) if lines else []
-    has_header = len(cells) > 1 and columns.is_header(cells)
-    return has_header or 2 * sum("\t" in line for line in lines) > len(lines)
-
-
-def _command_of(line: str) -> str:
-    return match["source"] if (match := SCAN_LINE.fullmatch(line)) else line
-
-
-def _scan_table(origin: str, text: str) -> Table:
-    rows = []
-    for number, line in numbered_lines(text).items():
-        place = f"line {number}"
-        if not (match := SCAN_LINE.fullmatch(line)):
-            raise InputError(f"{origin}, {place}: expected 'IN: ... OUT: ...', not {line[:60]!r}.")
-        rows.append(Row(place, match.groupdict()))
-    return Table(origin, rows)
+def _note_invisible(table: Table, cells: list[Any], title: str) -> None:
+    for row, cell in zip(table.rows, cells, strict=True):
+        items = cell if isinstance(cell, (list, tuple)) else [cell]
+        text = " ".join(item for item in items if isinstance(item, str))
+        if not text.isprintable() and (mark := INVISIBLE.search(text)):
+            message = "%s, %s: %s holds the invisible U+%04X. All such marks are left out."
+            logger.warning(message, table.origin, row.place, title, ord(mark[0]))
+            return

@@ -6,19 +6,20 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...markup import spreadsheet
-from ...models.configuration_cgps import Value
 from ...models.errors import InputError
 from ..examples import Example
 from ..writing import write_text
-from .cells import cell_tokens
-from .reading import TABLE_SUFFIXES
+from .cells import written_cell
+from .formats import TABLE_SUFFIXES
+
+TEXTS = ("source", "target", "case")
+UNWRITTEN = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".parquet", ".xlsx", ".xls")
 
 
 def write_pairs(path: Path, examples: Sequence[Example]) -> None:
     """CSV or TSV if the name says so, and otherwise JSON Lines."""
     rows, suffix = [example.to_row() for example in examples], path.suffix.lower()
-    if suffix in (".gz", ".parquet", ".xlsx"):
+    if suffix in UNWRITTEN:
         raise InputError(f"Cannot write {suffix} files. Name a .jsonl, .csv or .tsv file.")
     if suffix not in TABLE_SUFFIXES:
         write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
@@ -28,15 +29,5 @@ def write_pairs(path: Path, examples: Sequence[Example]) -> None:
     text, names = io.StringIO(), list(dict.fromkeys(name for row in rows for name in row))
     writer = csv.DictWriter(text, names, delimiter=TABLE_SUFFIXES[suffix], lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: _cell(items) for name, items in row.items()} for row in rows)
+    writer.writerows({name: written_cell(row[name], name in TEXTS) for name in row} for row in rows)
     write_text(path, text.getvalue())
-
-
-def _cell(items: Sequence[Value]) -> str:
-    """Plain text, or a list where that would split otherwise or be a spreadsheet's formula."""
-    tokens = [items] if isinstance(items, str) else [str(item) for item in items]
-    text = " ".join(tokens)
-    is_plain = (
-        not text.startswith("[") and cell_tokens(text) == tokens and spreadsheet(text) == text
-    )
-    return text if is_plain else json.dumps(tokens, ensure_ascii=False)

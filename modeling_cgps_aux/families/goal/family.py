@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from transformers import PreTrainedConfig
 
 from ...data.scenes import Scenes
-from ...data.text import read_json_rows
+from ...data.text import BLANK, read_json_rows
 from ...evaluation.goal_scores import score_goals, top_is_goal
 from ...inspection.goal_views import cosine_scorer, heatmap, view_mission
 from ...inspection.html import goal_html
@@ -65,10 +65,13 @@ class GoalFamily(Family):
                 yield Answer(record if request.format == "jsonl" else drawn(view))
             return
         for place, row in read_json_rows(Path(request.file)).items():
+            where = f"{request.file}, {place}"
             try:
-                yield Answer(_json(self.finder.record(row)))
+                found = {"error": "The line is blank."} if row is BLANK else self.finder.record(row)
+                note = f"{where}: {found['warning']}" if "warning" in found else None
+                yield Answer(_json(found), warning=note)
             except InputError as error:
-                yield Answer(_json({"error": str(error)}), f"{request.file}, {place}: {error}")
+                yield Answer(_json({"error": str(error)}), f"{where}: {error}")
 
     def evaluate(self, request: Request) -> Evaluation:
         _refuse_decoding(request)

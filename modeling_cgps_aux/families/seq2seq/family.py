@@ -2,7 +2,7 @@
 
 import json
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def numbered(unit: str, commands: Iterable[Command]) -> dict[str, Command]:
+    return {f"{unit} {number}": command for number, command in enumerate(commands, start=1)}
+
+
 class Seq2SeqFamily(Family):
     kind_of_task = "a sequence task"
     settings = ChainMap[str, Any](SEQUENCE_FIELDS, dict.fromkeys(DATASETS))
@@ -51,19 +55,27 @@ class Seq2SeqFamily(Family):
     # Predicting
 
     def answer(self, request: Request) -> Iterator[Answer]:
-        for command in request.commands:
-            self.predictor.processor.read(command)  # a typed command's mistake is an error
-        commands = self.commands(request)
+        for text in request.commands:
+            self.predictor.processor.read(text)  # a typed command's mistake is an error
+        placed = self.commands(request)
+        commands = [command for command in placed.values() if command is not None]
         stream = self.predictor.stream(commands, request.batch_size, **request.decoding)
-        for row, found in enumerate(progress_bar(stream, "Predicting", len(commands)), start=1):
-            cut = f"Row {row} was cut at the length limit; see --max_new_tokens."
-            warning = cut if found.truncated else found.warning and f"Row {row}: {found.warning}"
-            error = found.error and f"Row {row}: {found.error}"
+        predictions = iter(progress_bar(stream, "Predicting", len(commands)))
+        for place, command in placed.items():
+            if command is None:  # its line stays, so that the output lines up with the input
+                blank = Prediction("", error="The line is blank.")
+                yield Answer(self.render(blank, "jsonl") if request.format == "jsonl" else "")
+                continue
+            found, where = next(predictions), f"{request.file}, {place}" if request.file else place
+            cut = f"{where} was cut at the length limit; see --max_new_tokens."
+            warning = cut if found.truncated else found.warning and f"{where}: {found.warning}"
+            error = found.error and f"{where}: {found.error}"
             yield Answer(self.render(found, request.format), error, warning)
 
-    def commands(self, request: Request) -> Sequence[Command]:
+    def commands(self, request: Request) -> Mapping[str, Command | None]:
+        """By their places. A blank line has None."""
         if request.file is None:
-            return request.commands
+            return numbered("Row", request.commands)
         return read_commands(Path(request.file), request.columns.source)
 
     def render(self, found: Prediction, format: str) -> str:
