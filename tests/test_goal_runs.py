@@ -137,7 +137,7 @@ def test_a_bad_row_of_a_file_gets_an_error_and_the_rest_goes_on(cgps, tmp_path):
     status, out, err = cgps("predict", MODEL, "--input_file", path)
     records = [json.loads(line) for line in out.splitlines()]
     assert status == 1 and "line 1: Cell (0, 0)" in err and "line 3" in err
-    assert [record.get("goals") for record in records] == [None, None, [[1, 0]]]
+    assert [record.get("goals") for record in records] == [None, None, None, [[1, 0]]]
 
 
 def test_the_pipeline_takes_grids_of_different_sizes(trained):
