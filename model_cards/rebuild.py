@@ -5,6 +5,7 @@ They are runs of the results tables, so those that a sweep has finished are reus
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from modeling_cgps_aux import train
 from modeling_cgps_aux.cli.main import guarded
@@ -17,7 +18,7 @@ from modeling_cgps_aux.models.errors import unknown
 from modeling_cgps_aux.sweeps.sweep import Run
 
 SPLITS = {"paper": ["addprim_jump", "length", "mcd1", "mcd2", "mcd3"], "fast": ["length", "mcd2"]}
-MODELS = {
+MODELS: dict[str, dict[str, Any]] = {
     f"{preset}-{split}": {"task": f"scan/{split}", "preset": preset, "seed": 0}
     for preset, splits in SPLITS.items()
     for split in splits

@@ -8,7 +8,7 @@ import pytest
 import torch
 from datasets import Dataset
 from peft import LoraConfig, TaskType, get_peft_model
-from support import DECODERS, batch_of, labelled, tiny_model, tiny_tokenizer
+from support import DECODERS, TINY, TINY_TASK, batch_of, labelled, tiny_model, tiny_tokenizer
 from transformers import (
     AutoModel,
     DataCollatorForSeq2Seq,
@@ -16,6 +16,7 @@ from transformers import (
     Seq2SeqTrainer,
     Seq2SeqTrainingArguments,
     Trainer,
+    TrainerCallback,
 )
 
 from modeling_cgps_aux import (
@@ -25,6 +26,7 @@ from modeling_cgps_aux import (
     InputError,
     StreamCollator,
     encode_examples,
+    train,
 )
 from modeling_cgps_aux.models import modeling_cgps
 
@@ -216,3 +218,32 @@ def test_resuming_with_persistent_workers_is_exact(step, ours, tmp_path):
         return torch.nn.utils.parameters_to_vector(trainer.model.parameters())
 
     assert torch.equal(weights("a"), weights("b", str(tmp_path / f"a/checkpoint-{step}")))
+
+
+def test_train_takes_callbacks_overwrites_when_told_and_gives_the_model(tmp_path):
+    class Stop(TrainerCallback):
+        def on_step_end(self, args, state, control, **kwargs):
+            control.should_training_stop = state.global_step == 2
+
+    settings = {"task": TINY_TASK, "output_dir": tmp_path, **TINY}
+    first = train(**settings, max_steps=9, save_steps=2, callbacks=[Stop()])
+    assert first.scores["train_steps"] == 2 and not first.model.training
+    again = train(**settings, max_steps=9, save_steps=2)
+    torch.testing.assert_close(again.model.state_dict(), first.model.state_dict())
+    assert again.tokenizer.get_vocab() == first.tokenizer.get_vocab()
+
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="holds another run"):
+        train(**settings, max_steps=1)
+    with pytest.raises(InputError, match="cannot overwrite"):
+        train(
+            task=TINY_TASK,
+            output_dir=tmp_path,
+            model_name_or_path=tmp_path,
+            overwrite_output_dir=True,
+        )
+    assert train(**settings, max_steps=1, overwrite_output_dir=True).scores["train_steps"] == 1
+    assert (tmp_path / "notes.txt").exists() and not (tmp_path / "checkpoint-2").exists()
+    (tmp_path / "run.json").unlink()
+    with pytest.raises(InputError, match="holds no run"):
+        train(**settings, max_steps=1, overwrite_output_dir=True)

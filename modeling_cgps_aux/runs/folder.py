@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
+from ..checkpoints.loading import MODEL_FILES
 from ..checkpoints.record import RECORD_NAME, RunRecord
 from ..data.text import read_json
 from ..data.writing import sync, write_text
@@ -133,6 +134,19 @@ class RunFolder:
         for checkpoint in self.checkpoints:
             shutil.rmtree(self.path / STAGING, ignore_errors=True)
             shutil.rmtree(checkpoint.rename(self.path / STAGING))  # so no half of one is left
+
+    def require_replaceable(self, resume: str | bool | None, start: str | Path | None) -> None:
+        if resume:
+            raise InputError("Give either overwrite_output_dir or resume_from_checkpoint.")
+        if start and Path(start).expanduser().resolve().is_relative_to(self.path.resolve()):
+            raise InputError(f"The run starts from {start}, so it cannot overwrite {self.path}.")
+
+    def start_over(self, record: RunRecord) -> None:
+        """Put an unfinished run in place of the one here. The user's own files stay."""
+        self.drop_checkpoints()
+        record.save(self.record_path)
+        for name in set(MODEL_FILES) - {RECORD_NAME}:
+            (self.path / name).unlink(missing_ok=True)
 
     @contextmanager
     def finishing(self) -> Iterator[Path]:

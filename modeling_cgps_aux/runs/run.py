@@ -1,13 +1,16 @@
 """One whole run: plan, train, score, save."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback
 from transformers.trainer import TRAINER_STATE_NAME
 
+from ..checkpoints.loading import load_checkpoint
 from ..checkpoints.progress_bars import slow_work_bars_only
 from ..checkpoints.record import RECORD_NAME, RunRecord, shareable
 from ..checkpoints.remote_code import add_code
@@ -25,6 +28,8 @@ from .restarts import fit, try_arguments
 
 logger = logging.getLogger(__name__)
 
+Loaded = tuple[PreTrainedModel, PreTrainedTokenizerBase]
+
 
 @dataclass
 class RunResult:
@@ -32,6 +37,20 @@ class RunResult:
     record: RunRecord
     example: str  # a command that the model can read
     is_main_process: bool
+    _trained: Loaded | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def model(self) -> PreTrainedModel:
+        return self._loaded()[0]
+
+    @property
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        return self._loaded()[1]
+
+    def _loaded(self) -> Loaded:
+        """A run that had finished before is loaded on first use."""
+        self._trained = self._trained or load_checkpoint(self.output_dir)
+        return self._trained
 
     @property
     def scores(self) -> dict[str, float]:
@@ -39,18 +58,27 @@ class RunResult:
 
 
 @slow_work_bars_only()
-def train(**settings: Any) -> RunResult:
+def train(
+    *,
+    callbacks: Sequence[TrainerCallback] | None = None,
+    overwrite_output_dir: bool = False,
+    **settings: Any,
+) -> RunResult:
     """Train, score and save a model. The keywords are the flags of `cgps train`.
 
     Python may also give `train_dataset`, `eval_dataset` and `test_dataset`, each a `Dataset` or a
-    list of rows, and a function as `labeller`.
+    list of rows, and a function as `labeller`. `callbacks` go to the Trainer of each attempt.
 
     An unfinished run of the same settings in `output_dir` is resumed, and a finished one returned.
+    With `overwrite_output_dir`, any run there is replaced.
     """
     plan = make_plan(settings)
     path = Path(plan.settings.get("output_dir") or _default_folder(plan.settings)).expanduser()
     folder, resume = RunFolder(path, plan.ignored), plan.settings.get("resume_from_checkpoint")
-    begun = folder.begun_as(shareable(plan.settings.given), resume)
+    if overwrite_output_dir:
+        folder.require_replaceable(resume, plan.settings.get("model_name_or_path"))
+    replaces = overwrite_output_dir and folder.record_path.is_file()
+    begun = None if replaces else folder.begun_as(shareable(plan.settings.given), resume)
     if begun and (
         change := begun.difference(replace(begun, settings=shareable(plan.settings)), plan.ignored)
     ):
@@ -65,14 +93,17 @@ def train(**settings: Any) -> RunResult:
         data=plan.describe_data(),
         environment=describe_environment(trial.args.device, trial.args.world_size),
     )
-    is_finished = bool((folder.earlier_record(record) or record).scores)
-    if not is_finished and (checkpoint := folder.resume_point(resume, record)[0]):
+    may_resume = not (replaces or (folder.earlier_record(record) or record).scores)
+    if may_resume and (checkpoint := folder.resume_point(resume, record)[0]):
         require_whole(checkpoint)
     is_main, wait_for_everyone = trial.is_world_process_zero(), trial.accelerator.wait_for_everyone
     pushes = is_main and plan.settings.get("push_to_hub")
     uploads = [Uploads(plan.settings, folder.path)] if pushes else []
 
+    trained = None
     with folder.locked() if is_main else nullcontext():
+        if replaces and is_main:
+            folder.start_over(record)
         wait_for_everyone()
         if (earlier := folder.earlier_record(record)) and earlier.scores:
             logger.info("%s already holds this run, finished.", folder.path)
@@ -81,14 +112,16 @@ def train(**settings: Any) -> RunResult:
             checkpoint, record = folder.resume_point(resume, record)
             wait_for_everyone()
             about_data = plan.report_data()
-            trainer, scores = fit(plan, folder, record, checkpoint, uploads)
+            trainer, scores = fit(plan, folder, record, checkpoint, [*(callbacks or ()), *uploads])
             record.scores = scores | plan.score_held_out(trainer) | about_data
             if is_main:
                 _save(trainer, plan, folder, record)
+            model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+            trained = model.eval(), plan.tokenizer
         wait_for_everyone()
     for upload in uploads:
         upload.finish()
-    return RunResult(folder.path, record, plan.example, is_main)
+    return RunResult(folder.path, record, plan.example, is_main, trained)
 
 
 def _default_folder(settings: Settings) -> Path:
