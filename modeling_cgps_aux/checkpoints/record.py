@@ -119,7 +119,8 @@ class RunRecord:
     def command(self) -> str:
         """A command that trains this run again."""
         words = ["cgps", "train"]
-        given = {name: self.settings[name] for name in ("task", "preset", "seed")} | self.overrides
+        chosen = ("task", "preset", "seed", "split_punctuation")
+        given = {k: self.settings[k] for k in chosen if k in self.settings} | self.overrides
         if self.data_name == OWN_DATA:  # the rows came from Python
             given["train_file"] = "YOUR_PAIRS"
         for name, value in given.items():

@@ -22,7 +22,7 @@ DATA_FLAGS = {
     name: field
     for name, field in fields_of(DataArguments).items()
     if name.endswith(("_file", "_name", "_column"))
-    or name in ("task", "data_dir", "aux", "labeller", "stream_set")
+    or name in ("task", "data_dir", "aux", "labeller", "stream_set", "split_punctuation")
 }
 
 
@@ -41,7 +41,7 @@ def run(argv: list[str]) -> int:
     name = args.train_file or args.dataset_name or args.task
     given = checked({k: v for k, v in vars(args).items() if k in flags and v is not None})
     settings = DataArguments(**{k: v for k, v in given.items() if k in DATA_FLAGS})
-    data = prepare(read_source(given), settings, seed=0)
+    data = prepare(read_source({"split_punctuation": True} | given), settings, seed=0)
     if args.split not in data.splits:
         raise unknown(f"split of {name}", args.split, data.splits)
     if data.induced:  # a run leaves the held-out splits unlabelled
@@ -65,7 +65,7 @@ def run(argv: list[str]) -> int:
 
 
 def _key(command: str) -> str:
-    return " ".join(command.casefold().split())
+    return "".join(command.casefold().split())
 
 
 def _look_up(command: str, pairs: dict[str, Example], task: str) -> Example:

@@ -26,6 +26,14 @@ class OwnCase(str):
     """A case from a user's table. Data hashes leave it out, so that saved runs keep theirs."""
 
 
+class Words(list[str]):
+    """The tokens of a text that has been split. It is not split again."""
+
+    def __init__(self, tokens: Iterable[str] = (), written: str = "") -> None:
+        super().__init__(tokens)
+        self.written = written
+
+
 @dataclass(frozen=True)
 class Example:
     """`aux` maps a stream's name to one value per target token, outermost stream first.
@@ -86,7 +94,9 @@ class Example:
     @property
     def input(self) -> Command:
         """All that a model may see."""
-        return self.source if self.grid is None else Grounded(self.source, self.grid)
+        if self.grid is not None:
+            return Grounded(self.source, self.grid)
+        return getattr(self.source, "written", "") or self.source
 
     def to_row(self) -> dict[str, Any]:
         aux = {AUX_PREFIX + name: list(values) for name, values in self.aux.items()}

@@ -83,4 +83,6 @@ class T5Family(Seq2SeqFamily):
         data = prepare(source, args, settings["seed"], set_is_optional=True)
         train = data.splits["train"]
         size = CGPSConfig(**id_ranges(train), **pick(settings, SIZES))
-        return T5Plan(settings.with_terms(set()), build_tokenizer(train), source.task, data, size)
+        return T5Plan(
+            settings.with_terms(set()), build_tokenizer(train, data.style), source.task, data, size
+        )

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from .configuration_cgps import ACTION, POINTER, Value, stream_values
@@ -30,8 +29,9 @@ def word_pattern(words: Iterable[str]) -> str:
     return "|".join([*(rf"{re.escape(phrase)}(?!\S)" for phrase in phrases), r"\S+"])
 
 
-def split_text(backend: Tokenizer, text: str) -> list[str]:
+def split_text(tokenizer: PreTrainedTokenizerBase, text: str) -> list[str]:
     """The words into which a word-level tokenizer splits a text, known or not."""
+    backend = tokenizer.backend_tokenizer
     text = text.encode(errors="replace").decode()  # the library refuses a lone surrogate
     text = backend.normalizer.normalize_str(text) if backend.normalizer else text
     return [text[start:end] for _, (start, end) in backend.pre_tokenizer.pre_tokenize_str(text)]
@@ -202,7 +202,7 @@ class WordProcessor(Processor):
 
     def split(self, text: str) -> list[str]:
         if self.tokenizer.backend_tokenizer.decoder:  # only one for text as it is written has any
-            return split_text(self.tokenizer.backend_tokenizer, text)
+            return split_text(self.tokenizer, text)
         return self._splitter.findall(" ".join(text.split()))
 
     def text(self, tokens: Sequence[str]) -> str:
@@ -248,7 +248,7 @@ class OpenProcessor(Processor):
         return {word: index for word, index in sorted(self.open.known.items()) if index >= first}
 
     def split(self, text: str) -> list[str]:
-        return split_text(self.tokenizer.backend_tokenizer, text)
+        return split_text(self.tokenizer, text)
 
     def text(self, tokens: Sequence[str]) -> str:
         return self.tokenizer.convert_tokens_to_string([piece_of(token) for token in tokens])

@@ -17,6 +17,7 @@ from ..checkpoints.record import RECORD_NAME, RunRecord
 from ..data.text import read_json
 from ..data.writing import sync, write_text
 from ..models.errors import InputError
+from ..tasks.task import OWN_DATA
 from ..training.checkpoints import STAGING, is_unfinished, undo_unfinished_save
 
 LOCK_NAME = ".lock"
@@ -46,14 +47,19 @@ class RunFolder:
         return sorted(found, key=lambda path: int(path.name.rpartition("-")[2]))
 
     def begun_as(self, overrides: dict[str, Any], resume: str | bool | None) -> RunRecord | None:
-        """The record of an unfinished run of this same command, if there is one to resume."""
+        """The record of an unfinished run of this same command, if there is one to resume.
+
+        A finished one counts if the command leaves it to us how a user's data is read and modelled.
+        """
         origin = RunFolder(Path(resume).expanduser().parent) if isinstance(resume, str) else self
-        if resume is False or not (origin.checkpoints and origin.record_path.is_file()):
+        if resume is False or not origin.record_path.is_file():
             return None
         record = RunRecord.load(origin.record_path)
         then, now = (replace(record, settings=given) for given in (record.overrides, overrides))
         is_finished = origin is self and record.scores
-        return None if is_finished or then.difference(now, self.ignored) else record
+        is_our_choice = record.settings.get("task") == OWN_DATA and not overrides.get("preset")
+        counts = is_our_choice if is_finished else origin.checkpoints
+        return record if counts and not then.difference(now, self.ignored) else None
 
     def earlier_record(self, record: RunRecord) -> RunRecord | None:
         """The record of this same run, if the folder has one. Any other content is refused."""

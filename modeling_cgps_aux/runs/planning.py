@@ -19,18 +19,24 @@ from .presets import load_preset, own_preset_names, resolve_settings
 
 logger = logging.getLogger(__name__)
 
+SPLITTING = "split_punctuation"
+
 
 def make_plan(keywords: Mapping[str, Any]) -> Plan:
     """The plan of the preset that was asked for, or else of the first that suits the data."""
     given, objects = _separate_objects(keywords)
     settings = resolve_settings(given, objects=objects)
     _refuse_others(family := family_for(settings), settings)
-    source = family.read(settings)
+    source = family.read(_with_splitting(settings, _may_split(settings)))
+    is_split = bool(getattr(source, "style", None))
     presets = [settings.preset] if given.get("preset") else family.presets(source, settings)
     for preset, following in zip_longest(presets, presets[1:]):
         settings = resolve_settings(given, preset, objects)
         idle = idle_flags(settings)
-        outcome = family_for(settings).plan(source, _without(settings, idle))
+        if given.get(SPLITTING) and not is_split:
+            idle[SPLITTING] = "with this data"
+        kept = _with_splitting(_without(settings, idle), is_split)
+        outcome = family_for(settings).plan(source, kept)
         if not isinstance(outcome, Unsuited):
             break
         if following is None:
@@ -64,7 +70,20 @@ def data_key(settings: Settings) -> str:
     """Equal for any two runs that have the same labelled data."""
     names = {*RUN_FIELDS, *SCENE_FIELDS, *TASK_OPTIONS, "supervision"}
     is_subset = min(settings.train_fraction, settings.label_fraction) < 1
+    settings = _with_splitting(settings, _may_split(settings))
     return repr((sorted(pick(settings, names).items()), settings["seed"] if is_subset else None))
+
+
+def _may_split(settings: Settings) -> bool:
+    """A checkpoint's own tokenizer says how its text is split."""
+    wanted = settings.get(SPLITTING, not settings.given.get("preset"))
+    return wanted and not settings.model_name_or_path
+
+
+def _with_splitting(settings: Settings, is_split: bool) -> Settings:
+    """It is recorded only where it changes the data, so that earlier runs are still recognised."""
+    stated = {name: value for name, value in settings.items() if name != SPLITTING}
+    return replace(settings, stated=stated | ({SPLITTING: True} if is_split else {}))
 
 
 def _without(settings: Settings, names: Mapping[str, str]) -> Settings:

@@ -27,6 +27,9 @@ class DataArguments:
     source_column: str | None = setting(None, "The commands' column: a name, or a position from 1.")
     target_column: str | None = setting(None, "The targets' column: a name, or a position from 1.")
     case_column: str | None = setting(None, "The column of kinds to score by. Default: `case`.")
+    split_punctuation: bool = setting(
+        False, "Split marks from words, where your own pairs call for it. On with no --preset."
+    )
 
     aux: str | None = setting(
         None,

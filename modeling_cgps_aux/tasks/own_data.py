@@ -30,7 +30,9 @@ def load(data_dir: Path | None, **settings: Any) -> Splits:
     raise InputError("There is no training data. Give --task, --train_file or --dataset_name.")
 
 
-TASK = Task(load, options=(*TRAINING_DATA, "dataset_config_name", *COLUMN_SETTINGS))
+TASK = Task(
+    load, options=(*TRAINING_DATA, "dataset_config_name", *COLUMN_SETTINGS), is_plain_text=True
+)
 
 
 def chosen_columns(settings: Mapping[str, Any]) -> Columns:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..data.examples import Example, Splits, distinct
 from ..data.files import read_pairs
+from ..data.spelling import TextStyle, as_written
 from ..data.tokenization import vocabulary
 from ..induction import Induced, Induction, induce_rules
 from ..models.errors import InputError, unknown
@@ -33,6 +34,7 @@ class Source:
 
     task: Task
     splits: Splits
+    style: TextStyle | None = None  # how their text was split, if it was
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Data:
     aux: str  # where the streams were sought: task, columns, induce or none
     stream_set: str | None = None
     induced: Induced | None = None
+    style: TextStyle | None = None
 
     def report(self) -> str | None:
         """What induction found, if it ran."""
@@ -77,6 +80,8 @@ def read_source(settings: Mapping[str, Any]) -> Source:
         if not callable(labeller := import_object(name) if isinstance(name, str) else name):
             raise InputError(f"The labeller {name} is not a function.")
         task = replace(task, stream_sets={"labeller": labeller})
+    if given.get("split_punctuation") and task.is_plain_text and not task.stream_sets:
+        return Source(task, *as_written(splits))
     return Source(task, splits)
 
 
@@ -132,7 +137,7 @@ def prepare(
         example if row in labelled else replace(example, aux={})
         for row, example in zip(kept, splits["train"], strict=True)
     ]
-    return Data(splits, aux, stream_set, induced)
+    return Data(splits, aux, stream_set, induced, source.style)
 
 
 def _first_that_applies(source: Source, args: DataArguments, may_induce: bool) -> str:

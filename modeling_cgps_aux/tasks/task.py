@@ -38,6 +38,7 @@ class Task:
             those that the user gave as keywords.
         world: What the examples' grids mean, if they have any.
         read_file: Gives the splits of a `test_file` in the task's own format.
+        is_plain_text: Whether its pairs may be as people write them, for `split_punctuation`.
     """
 
     load: Callable[..., Splits]
@@ -49,6 +50,7 @@ class Task:
     options: type | Sequence[str] = ()
     world: World | None = None
     read_file: Callable[[Path], Splits] | None = None
+    is_plain_text: bool = False
 
     def __post_init__(self) -> None:
         TASK_OPTIONS.update(fields_of(self.options) if isinstance(self.options, type) else {})

@@ -9,6 +9,7 @@ import torch
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from ..data.examples import Rows, as_examples, with_progress
+from ..data.spelling import split_like
 from ..models.processing_cgps import pad, processor_for
 from ..models.teacher_forcing import IGNORE
 
@@ -24,7 +25,7 @@ def encode_examples(
     return [
         processor.encode_pair(example.source, example.target, example.aux)
         | ({} if example.grid is None else {"grid": example.grid})
-        for example in with_progress(as_examples(rows), "Encoding")
+        for example in with_progress(split_like(tokenizer, as_examples(rows)), "Encoding")
     ]
 
 

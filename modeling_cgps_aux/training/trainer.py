@@ -18,6 +18,7 @@ from transformers.trainer_utils import (
 )
 
 from ..data.examples import Example, Rows, as_examples
+from ..data.spelling import split_like
 from ..evaluation import predict, score
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError, unknown
@@ -204,7 +205,8 @@ class CGPSTrainer(BaseTrainer):
 
         The rows that have a target are scored.
         """
-        examples, started = _with_any_targets(test_dataset), time.perf_counter()
+        started = time.perf_counter()
+        examples = split_like(self.processing_class, _with_any_targets(test_dataset))
         predictor = Predictor(self.model, self.processing_class)
         rank, world = self.args.process_index, self.args.world_size
         share = examples[len(examples) * rank // world : len(examples) * (rank + 1) // world]

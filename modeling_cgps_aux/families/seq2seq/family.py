@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ...checkpoints.loading import locate
 from ...data.examples import Example
 from ...data.files import read_commands, read_pairs
+from ...data.spelling import TextStyle, split_like
 from ...evaluation.misses import judged_record
 from ...evaluation.scores import predict, progress_bar, score
 from ...hub.card import widget_commands
@@ -76,7 +77,10 @@ class Seq2SeqFamily(Family):
         """By their places. A blank line has None."""
         if request.file is None:
             return numbered("Row", request.commands)
-        return read_commands(Path(request.file), request.columns.source)
+        commands = read_commands(Path(request.file), request.columns.source)
+        if TextStyle.of(self.tokenizer):  # as texts, which the tokenizer splits
+            return {place: words and " ".join(words) for place, words in commands.items()}
+        return commands
 
     def render(self, found: Prediction, format: str) -> str:
         if format == "jsonl":
@@ -117,7 +121,7 @@ class Seq2SeqFamily(Family):
         return label(examples, offered[name]) if name else examples
 
     def _predict_held_out(self, request: Request) -> tuple[list[Prediction], list[Example]]:
-        examples = self.held_out(request)
+        examples = split_like(self.tokenizer, self.held_out(request))
         commands = [example.input for example in examples]
         options = {"progress": "Scoring", **request.decoding}
         return predict(self.predictor, commands, request.batch_size, **options), examples

@@ -59,7 +59,8 @@ class Seq2SeqPlan(Plan):
 
     @property
     def example(self) -> str:
-        return " ".join(self.samples()[0].source)
+        source = self.samples()[0].source
+        return getattr(source, "written", "") or " ".join(source)
 
     def describe_data(self) -> dict[str, dict[str, Any]]:
         return {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from ...data.examples import Example
+from ...data.examples import Example, Words
 from ...models.prediction import Prediction, Predictor
 
 PAIRS_PER_WORD = 8
@@ -96,7 +96,7 @@ class AnalogyFinder:
         for command, found in zip(commands, outputs, strict=True):
             if found.truncated or not found.tokens:
                 continue
-            row = Example(command, found.tokens, found.aux)
+            row = Example(Words(command), Words(found.tokens), found.aux)
             fitting = [new for new, analogy in analogies.items() if analogy.word in command]
             if fitting and rng.random() < 0.5:
                 word, tokens = analogies[new := rng.choice(fitting)]
@@ -107,4 +107,4 @@ class AnalogyFinder:
 
 
 def _swap(words: Sequence[str], replacements: Mapping[str, str]) -> list[str]:
-    return [replacements.get(word, word) for word in words]
+    return Words(replacements.get(word, word) for word in words)

@@ -7,6 +7,7 @@ from typing import Any
 from ...checkpoints.loading import load_checkpoint
 from ...checkpoints.record import shareable
 from ...data.examples import Example
+from ...data.spelling import TextStyle
 from ...markup import markdown
 from ...models.errors import InputError
 from ...models.modeling_cgps import CGPSModel
@@ -64,13 +65,14 @@ class ContinuedPlan(SequencePlan):
 
 def usual_preset(source: Source, settings: Settings) -> str:
     finder = _open(settings.model_name_or_path)
+    source = _split_for(finder, source)
     usual = USUAL_PRESETS.get(finder.predictor.model.config.decoder_type, "paper")
     return "new-words" if finder.new_words(source.splits["train"]) else usual
 
 
 def plan_continued(source: Source, settings: Settings) -> ContinuedPlan:
     finder = _open(name := settings.model_name_or_path)
-    model, args = finder.predictor.model, settings.data
+    model, args, source = finder.predictor.model, settings.data, _split_for(finder, source)
     other_model = ["architecture"] * (settings.architecture != "cgps")
     if fixed := [*pick(settings.given, MODEL_FIELDS), *other_model]:
         raise InputError(f"The checkpoint {name} fixes {fixed[0]}, so it cannot be set.")
@@ -85,10 +87,18 @@ def plan_continued(source: Source, settings: Settings) -> ContinuedPlan:
     data = prepare(source, args, settings["seed"], "stream_set" not in settings.given, streams)
     analogies = finder.analogies(data.splits["train"])
     data.splits["train"] = train = finder.label(data.splits["train"], analogies)
-    start = grow(finder, train, analogies)
+    start = grow(finder, train, analogies, source.style)
     if settings.new_words_only:
         start.rehearsal = finder.rehearsal(analogies, settings["seed"])
     return ContinuedPlan(settings, start.tokenizer, source.task, data, start.config, start)
+
+
+def _split_for(finder: AnalogyFinder, source: Source) -> Source:
+    if not (style := TextStyle.of(finder.predictor.processor.tokenizer)):
+        return source
+    style = style.with_capitals_of(source.splits["train"], finder.words)
+    splits = {name: style.apply(rows) for name, rows in source.splits.items()}
+    return replace(source, splits=splits, style=style)
 
 
 def _open(name: str) -> AnalogyFinder:

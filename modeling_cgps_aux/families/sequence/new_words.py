@@ -11,6 +11,7 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ...data.examples import Example
+from ...data.spelling import TextStyle
 from ...data.tokenization import SPECIAL_TOKENS, build_tokenizer, id_ranges
 from ...models.configuration_cgps import CGPSConfig
 from ...models.errors import InputError
@@ -67,11 +68,14 @@ class _Mask:
 
 
 def grow(
-    finder: AnalogyFinder, train: Sequence[Example], analogies: Mapping[str, Analogy]
+    finder: AnalogyFinder,
+    train: Sequence[Example],
+    analogies: Mapping[str, Analogy],
+    style: TextStyle | None,
 ) -> Start:
     model, old_words = finder.predictor.model, finder.predictor.processor.spellings
     known = Example(list(finder.words), sorted(finder.tokens - set(SPECIAL_TOKENS)))
-    tokenizer, config = build_tokenizer([known, *train]), deepcopy(model.config)
+    tokenizer, config = build_tokenizer([known, *train], style), deepcopy(model.config)
 
     word_classes, token_classes = (
         [[old_words[index] for index in ids] for ids in classes]

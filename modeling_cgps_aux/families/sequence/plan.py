@@ -38,7 +38,7 @@ class SequencePlan(Seq2SeqPlan):
         terms = {ACTION, "state_penalty", *decoder.encoder_class.term_names}
         settings = settings.with_terms(terms | {stream["name"] for stream in streams})
         spelled = [*train, Example((), decoder.extra_tokens(train))]
-        tokenizer = build_tokenizer(spelled)
+        tokenizer = build_tokenizer(spelled, data.style)
         to_ids = tokenizer.convert_tokens_to_ids
         classes = find_word_classes(train) if settings.word_classes else []
         options = fields_of(decoder.options) if decoder.options else {}

@@ -1,0 +1,121 @@
+"""Where text is split into words, and which capitals are only a sentence's first letter.
+
+The patterns that are returned are for the `tokenizers` library, which knows Unicode's scripts.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from .examples import Pair
+
+# Scripts that put no space between words. Each of their characters is a token.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+LETTER = rf"[\w\u200c\u200d&&[^{UNSPACED}]]"  # or digit; Persian writes joiners within words
+OPERATOR = r"[<>!=]=|<>|[-=]>|&&|\|\||::|--|\.\.\."
+MINUS = r"(?<![\w)\]])-(?=\d)"
+INNER_MARKS = "'’-.:/@"  # they stay within a word, as in 7:30, unless the pairs show otherwise
+MIN_SPLIT_VOTES = 3  # different words, to show that
+SENTENCE_ENDS = (".", "!", "?")
+BEFORE = {True: r"(?<=\d)", False: r"(?<!\d)"}
+AFTER = {"digit": r"(?=\d)", "capital": r"(?=\p{Lu})", "small": r"(?![\d\p{Lu}])"}
+
+Place = tuple[bool, str, str]  # within a word: after a digit or not, a mark or none, what follows
+
+
+def any_of(words: Iterable[str]) -> str:
+    ordered = sorted(set(words), key=lambda word: (-len(word), word))
+    return f"(?:{'|'.join(map(re.escape, ordered)) or '(?!)'})"
+
+
+def token_pattern(pairs: Sequence[Pair], whole: Iterable[str] = ()) -> str:
+    """Matches each token of a text. The words in `whole` are never split."""
+    texts = [(" ".join(source), " ".join(target)) for source, target in pairs]
+    joined, (prefixes, suffixes) = _joined_places(texts), _clitics(texts)
+    marks = defaultdict(list)
+    for is_after_digit, mark, following in sorted(joined):
+        marks[BEFORE[is_after_digit], AFTER[following]].append(mark)
+    joins = "|".join(before + any_of(own) + after for (before, after), own in marks.items())
+    suffix = rf"{any_of(suffixes)}(?!\w)"
+    word = rf"(?:{MINUS})?{LETTER}(?:(?!{suffix})(?:{joins}){LETTER})*"
+    kept = rf"(?<!\S){any_of(whole)}(?!\S)|{any_of(_abbreviations(texts))}(?= )"
+    return rf"{kept}|{any_of(prefixes)}(?=\w)|(?<=\w){suffix}|{word}|{OPERATOR}|(?=\S)\X"
+
+
+def _joined_places(texts: Sequence[tuple[str, str]]) -> set[Place]:
+    """A word that the other side has whole votes to join, and one that it has half of to split."""
+    to_join, to_split = defaultdict(set), defaultdict(set)
+    for text, other in (sides for pair in texts for sides in (pair, pair[::-1])):
+        other_words = set(re.findall(r"\w+", other := other.casefold()))
+        compounds = re.findall(r"\b(?=(\w+)([^\w\s()\[\]{}\"])(\w+))", text)
+        for left, mark, right in compounds + re.findall(r"\b(\d+)()([^\W\d_]+)\b", text):
+            following = "digit" if right[0].isdigit() else "capital" if right[0].isupper() else ""
+            place, word = (left[-1].isdigit(), mark, following or "small"), left + mark + right
+            if word.casefold() in other:
+                to_join[place].add(word)
+            elif other_words & {left.casefold(), right.casefold()} and mark not in ("'", "’"):
+                to_split[place].add(word)
+    usual = {(a, mark, b) for a in BEFORE for mark in ("", *INNER_MARKS) for b in AFTER}
+    return {
+        place
+        for place in usual | to_join.keys()
+        if len(to_split[place]) < max(len(to_join[place]), MIN_SPLIT_VOTES * (place in usual))
+    }
+
+
+def _clitics(texts: Sequence[tuple[str, str]]) -> tuple[set[str], set[str]]:
+    """Such as l' and 's: what an apostrophe ties to a word that also occurs without it."""
+    alone = {word for source, _ in texts for word in re.findall(r"[\w'’]+", source.casefold())}
+    prefixes, suffixes = set(), set()
+    for source, target in texts:
+        for left, mark, right in re.findall(r"(\w+)(['’])(\w+)", source):
+            if (left + mark + right).casefold() in (folded := target.casefold()):
+                continue  # a name, such as O'Neil
+            is_suffix = right.islower() and len(right) <= max(len(left), 2)
+            stem = (left if is_suffix else right).casefold()
+            if stem in alone or stem in re.findall(r"\w+", folded):
+                if is_suffix:
+                    suffixes.add(mark + right)
+                else:
+                    prefixes |= {left + mark, left.lower() + mark}
+    return prefixes, suffixes
+
+
+def _abbreviations(texts: Sequence[tuple[str, str]]) -> set[str]:
+    """Such as "Dr.": both sides have it, with its full stop and the word after it."""
+    return {
+        short
+        for source, target in texts
+        for short, following in re.findall(r"\b([^\W\d]{1,4}\.)(?= (\w+))", source)
+        if f"{short} {following}" in target
+    }
+
+
+def capital_rules(pairs: Sequence[Pair], names: Iterable[str] = ()) -> list[tuple[str, str]]:
+    """Where a capital opens a sentence and a known word that is no name, and its small letter."""
+    within, opening, copied = Counter[str](), Counter[str](), Counter[str]()
+    for source, target in pairs:
+        for before, word in zip((".", *source), source, strict=False):
+            (opening if before in (*SENTENCE_ENDS, "¿", "¡") else within)[word] += 1
+            copied[word] += word in target and word.lower() not in target
+
+    def is_name(capital: str, small: str) -> bool:
+        if within[capital] > within[small]:
+            return True
+        # With `Call Bo` -> `Call(Bo)`, it is no name if `call` gives that token too.
+        is_copied = 2 * copied[capital] > opening[capital] + within[capital]
+        return is_copied and not any(small in s and capital in t for s, t in pairs)
+
+    rests, names = defaultdict(list), set(names)
+    for word in within | opening:
+        capital, small = word[0].upper() + word[1:], word[0].lower() + word[1:]
+        is_plain = word[1:] == word[1:].lower() and len(capital) == len(small) and capital != small
+        if is_plain and capital not in names and not is_name(capital, small):
+            rests[capital[0], small[0]].append(word[1:])
+    shortened = [word for word in within | opening if len(word) > 1 and word[-1] == "."]
+    start = r"(?<=\A|[.!?] |[¿¡])" + "".join(f"(?<!{re.escape(w)} )" for w in sorted(shortened))
+    end = r"(?:(?<=['’])|(?![\w(]|['’-]\p{Lu}))"
+    return [
+        (f"{start}{capital}(?={any_of(own)}{end})", small)
+        for (capital, small), own in sorted(rests.items())
+    ]

@@ -1,0 +1,159 @@
+"""Text as people write it: splitting it, and spacing the output."""
+
+import pytest
+from transformers import AutoTokenizer
+
+from modeling_cgps_aux.data.examples import Example, as_examples
+from modeling_cgps_aux.data.spelling import TextStyle, as_written, split_like
+from modeling_cgps_aux.data.tokenization import build_open_tokenizer, build_tokenizer
+from modeling_cgps_aux.models.processing_cgps import processor_for
+from modeling_cgps_aux.tasks import requests
+
+NAMES = ("Priya", "Omar", "Mary Ann", "O'Neil", "Jean-Luc")
+# A pair with a place for a name, and the tokens of its sides.
+FORMATS = {
+    "calls": (
+        ("Call {} at 7:30, then wait 3.5 hours.", "call(name={}, at=7:30); wait(3.5, next_to_2);"),
+        (
+            "call {} at 7:30 , then wait 3.5 hours .",
+            "call ( name = {} , at = 7:30 ) ; wait ( 3.5 , next_to_2 ) ;",
+        ),
+    ),
+    "json": (
+        ("What's {}'s age? Say -5!", '{{"ask": "{}", "say": [-5, "a, b"]}}'),
+        ("what 's {} 's age ? say -5 !", '{{ " ask " : " {} " , " say " : [ -5 , " a , b " ] }}'),
+    ),
+    "lisp": (
+        ("ring {} twice", "(repeat 2 (phone-up {}) (stop))"),
+        ("ring {} twice", "( repeat 2 ( phone-up {} ) ( stop ) )"),
+    ),
+    "sql": (
+        (
+            "Is Dr. {} in?",
+            "SELECT COUNT(*) WHERE a = 'Dr. {}' AND b IN (1, 2) AND c IN (MAX(d), MIN(d), SUM(d))",
+        ),
+        (
+            "is Dr. {} in ?",
+            "SELECT COUNT ( * ) WHERE a = ' Dr. {} ' AND b IN ( 1 , 2 ) "
+            "AND c IN ( MAX ( d ) , MIN ( d ) , SUM ( d ) )",
+        ),
+    ),
+    "symbols": (("Позвони {}.", "<CALL> {}"), ("позвони {} .", "<CALL> {}")),
+    "hindi": (("{} को बुलाओ।", "call({})"), ("{} को बुलाओ ।", "call ( {} )")),
+    "french": (
+        ("Joue l'album de {}, vite !", "play(album, {})"),
+        ("joue l' album de {} , vite !", "play ( album , {} )"),
+    ),
+    "chinese": (("给{}打电话。", "电话({})"), ("给 {} 打 电 话 。", "电 话 ( {} )")),
+}
+
+
+def rows(*pairs):
+    return as_examples({"source": source, "target": target} for source, target in pairs)
+
+
+def filled(pair, *names):
+    return rows(*([side.format(name) for side in pair] for name in names))
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("build", [build_tokenizer, build_open_tokenizer])
+def test_the_saved_tokenizer_splits_and_spaces_as_the_pairs_call_for(kind, build, tmp_path):
+    written, split = FORMATS[kind]
+    name = "Zoë van D'Arc" if build is build_open_tokenizer else "Mary Ann"
+    splits, style = as_written({"train": filled(written, *NAMES), "test": filled(written, name)})
+    assert splits == {"train": filled(split, *NAMES), "test": filled(split, name)}
+
+    build(splits["train"], style).save_pretrained(tmp_path)
+    tokenizer, (row,) = AutoTokenizer.from_pretrained(tmp_path), splits["test"]
+    processor, (source, target) = processor_for(tokenizer), (s.format(name) for s in written)
+    ids = processor.encode_pair(row.source, row.target, {})
+    assert tokenizer(source).input_ids == processor.encode(source) == ids["input_ids"]
+    assert tokenizer.batch_decode([[0, *ids["labels"]]], skip_special_tokens=True) == [target]
+    assert processor.text(row.target) == target
+    assert TextStyle.of(tokenizer) == style
+    assert split_like(tokenizer, [*filled(written, name), row]) == [row, row]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        Example(["jump", "twice"], ["I_JUMP", "I_JUMP"]),
+        Example(["dax", "fep"], ["<RED>", "<RED>", "a+b"]),
+        Example(
+            ["A", "cake", "was", "eaten", "."],
+            [
+                "*",
+                "cake",
+                "(",
+                "x",
+                "_",
+                "1",
+                ")",
+                ";",
+                "eat",
+                ".",
+                "theme",
+                "(",
+                "x",
+                "_",
+                "3",
+                ")",
+            ],
+        ),
+        Example(
+            ["how", "big", "is", "st.", "louis"],
+            ["SELECT", "MAX(", "A.B", ")", "WHERE", "C", "=", '"louis"', ";"],
+        ),
+        Example(["Go", "on."], ["go(on)"], {"count": [0]}),
+    ],
+)
+def test_tokenized_data_and_data_with_streams_are_left_alone(row):
+    assert as_written({"train": [row]}) == ({"train": [row]}, None)
+
+
+def test_marks_within_words_are_split_where_the_pairs_take_them_apart():
+    pair = ("Wait {0}min for a {0}-step plan, pay 1,00{0}.", "wait:{0} steps:{0} pay:1,00{0}")
+    splits, _ = as_written({"train": filled(pair, *"3456")})
+    assert " ".join(splits["train"][0].source) == "wait 3 min for a 3 - step plan , pay 1,003 ."
+    assert " ".join(splits["train"][0].target) == "wait : 3 steps : 3 pay : 1,003"
+
+
+def test_a_first_word_keeps_its_capital_if_it_is_a_name():
+    train = rows(
+        ("Bo, mark it.", "Mark(Bo)"),
+        ("Mark it.", "Mark()"),
+        ("Will is here.", "here(Will)"),
+        ("It will rain.", "rain()"),
+    )
+    splits, style = as_written({"train": train})
+    assert [row.source[0] for row in splits["train"]] == ["Bo", "mark", "Will", "it"]
+    assert style.source(["Rain.", "Ada", "is", "Here"]) == ["rain", ".", "Ada", "is", "Here"]
+
+
+def test_two_targets_get_the_same_tokens_only_if_they_mean_the_same():
+    train = filled(("Say {}.", 'say("{}, hi", a - b)'), *NAMES)
+    splits, style = as_written({"train": train})
+    processor = processor_for(build_open_tokenizer(splits["train"], style))
+    usual = style.target(['say("Bo,', 'hi",', "a", "-", "b)"])
+    assert style.target(["say(", '"Bo,', 'hi",a', "-", "b", ")"]) == usual
+    for text in ('say("Bo,hi", a - b)', 'say(" Bo, hi", a - b)', 'say("Bo, hi", a -b)'):
+        assert (tokens := style.target(text.split())) != usual
+        assert processor.text(tokens) == text
+
+
+def test_generated_requests_hold_out_names_numbers_and_clauses():
+    splits, style = as_written(requests.load())
+    processor = processor_for(build_open_tokenizer(splits["train"], style))
+    assert all(processor.text(row.target) == row.target.written for row in splits["test"])
+    assert [max(row.target.count(";") for row in splits[s]) for s in ("train", "test")] == [1, 3]
+    values = {
+        split: {
+            word
+            for row in splits[split]
+            for word in row.source
+            if word[0].isdigit() or word[0].isupper()
+        }
+        for split in ("train", "test")
+    }
+    assert values["train"] & values["test"] <= {"City"}
