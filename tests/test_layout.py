@@ -54,4 +54,4 @@ def test_the_root_holds_at_most_three_modules():
 def test_the_code_that_travels_with_a_checkpoint_needs_only_torch_and_transformers():
     used = {name for path in (ROOT / PACKAGE / "models").glob("*.py") for name in imports(path)}
     outside = {name.split(".")[0] for name in used if not name.startswith(f"{PACKAGE}.models")}
-    assert outside - sys.stdlib_module_names == {"numpy", "torch", "transformers"}
+    assert outside - sys.stdlib_module_names == {"numpy", "tokenizers", "torch", "transformers"}

@@ -37,7 +37,7 @@ INCIDENTAL = {
     "push_to_hub",
 }
 DATA_FILES = ("train_file", "validation_file", "test_file")  # the data's hashes stand for them
-PATHS = (*DATA_FILES, "dataset_name", "model_name_or_path", "preset")
+PATHS = (*DATA_FILES, "dataset_name", "model_name_or_path", "pretrained_encoder", "preset")
 
 
 def essential(settings: Mapping[str, Any]) -> dict[str, Any]:

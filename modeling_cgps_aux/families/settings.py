@@ -38,6 +38,9 @@ class RunArguments(DataArguments):
         False, "Give words that swap in training one functional embedding."
     )
     token_classes: bool = setting(False, "Let only a class's words choose among their tokens.")
+    pretrained_encoder: str | None = setting(
+        None, "A Hub text encoder, or its folder, with which tree or pointer also reads words."
+    )
     quote_outermost: bool = setting(False, "Let the walker quote a stream whose values are tokens.")
     max_restarts: int = setting(
         0, "Start afresh this often if the training set is not fitted.", least=0

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Settings that a model takes by what is found in the pairs, and not as fields of its config.
-FOUND = ("word_classes", "token_classes", "quote_outermost")
+FOUND = ("word_classes", "token_classes", "quote_outermost", "pretrained_encoder")
 
 
 class SequenceFamily(Seq2SeqFamily):

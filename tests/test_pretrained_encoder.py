@@ -1,0 +1,45 @@
+"""A frozen pretrained encoder that gives each word a vector."""
+
+import json
+
+import pytest
+import torch
+from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
+
+from modeling_cgps_aux import InputError
+from modeling_cgps_aux.models.encoder_pretrained import PretrainedWords
+
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "call", "pri", "##ya", "now", "."]
+
+
+@pytest.fixture
+def bert(tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    config = BertConfig(vocab_size=10, num_hidden_layers=1, max_position_embeddings=16, **sizes)
+    BertModel(config).save_pretrained(folder := tmp_path / "bert")
+    BertTokenizer(vocab={piece: i for i, piece in enumerate(PIECES)}).save_pretrained(folder)
+    return str(folder)
+
+
+def test_a_word_is_the_mean_of_its_pieces_and_the_state_holds_everything(bert):
+    described = json.loads(json.dumps(PretrainedWords.describe(bert)))
+    assert bert not in str(described)
+    (first := PretrainedWords(described)).load_pretrained(bert)
+    (words := PretrainedWords(described)).load_state_dict(first.state_dict())
+    assert not any(parameter.requires_grad for parameter in words.parameters())
+
+    inputs = AutoTokenizer.from_pretrained(bert)("call Priya now", return_tensors="pt")
+    pieces = AutoModel.from_pretrained(bert)(**inputs).last_hidden_state[0]
+    expected = torch.stack([pieces[1], pieces[2:4].mean(0), pieces[4]])
+    vectors = words([["call", "Priya", "now"], ["Priya"] * 20])  # longer than its 16 positions
+    assert vectors.shape == (2, 20, words.width) and vectors[1].any(-1).all()
+    assert torch.allclose(vectors[0, :3], expected, atol=1e-5) and not vectors[0, 3:].any()
+
+    words.model.forward = None  # a training sentence is read once
+    assert torch.equal(words([["call", "Priya", "now"]])[0], vectors[0, :3])
+
+
+def test_a_wrong_name_gets_one_line(tmp_path):
+    with pytest.raises(InputError, match="Cannot load the pretrained encoder") as error:
+        PretrainedWords.describe(str(tmp_path / "nothing"))
+    assert "\n" not in str(error.value)
