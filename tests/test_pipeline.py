@@ -27,6 +27,8 @@ def test_one_command_gives_the_actions_and_each_stream(model):
         "prediction": ["I_JUMP", "I_JUMP"],
         "aux": {"seq1": [1, 0], "seq2": [0, 0]},
         "truncated": False,
+        "text": "I_JUMP I_JUMP",
+        "confidence": pytest.approx(1, abs=0.01),
     }
     assert model("jump twice", max_new_tokens=1, num_beams=2)["truncated"]
 

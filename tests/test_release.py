@@ -123,7 +123,8 @@ def test_each_public_name_takes_its_arguments(name):
     if name.endswith(("Config", "Arguments")):
         assert set(released) <= {field.name for field in dataclasses.fields(value)}
     elif released and name != "CGPSPipeline":
-        positional = [parameter for parameter in released if parameter != "kwargs"]
+        keywords = "settings" if name == "train" else "kwargs"  # the name after **
+        positional = [parameter for parameter in released if parameter != keywords]
         assert list(inspect.signature(value).parameters)[: len(positional)] == positional
 
 

@@ -46,6 +46,7 @@ class T5Plan(Seq2SeqPlan):
             decoder_start_token_id=size.pad_token_id,
             first_source_id=size.first_source_id,
             target_vocab_size=size.target_vocab_size,
+            command_shapes={},  # the trainer fills it in
             custom_pipelines=PIPELINES,
         )
         return T5ForConditionalGeneration(config)

@@ -47,6 +47,9 @@ def _actions_html(found: Prediction, task: Task | None = None) -> str:
     parts = [f"<h3>{len(found.tokens)} actions for “{escape(found.source)}”</h3>"]
     if found.truncated:
         parts.append('<p class="error">The output was cut at the length limit.</p>')
+    parts += [f'<p class="error" role="alert">{escape(warning)}</p>' for warning in found.warnings]
+    if found.confidence is not None:
+        parts.append(f"<p>Confidence: {found.confidence:.0%}</p>")
     return "".join([*parts, _actions(found, segments or [(0, 0)] * len(found.tokens))])
 
 

@@ -80,6 +80,7 @@ class CGPSConfig(PreTrainedConfig):
     factors: list[dict[str, Any]] = field(default_factory=list)
     moves: list[int] = field(default_factory=list)
     quoted_tokens: list[int] = field(default_factory=list)
+    command_shapes: dict[str, Any] = field(default_factory=dict)  # see command_shapes.py
 
     decoder_type: str = setting(
         "transformer", "transformer (the paper's), chain or pointer; with a grid, walker or lstm."

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from .command_shapes import CommandShapes
 from .configuration_cgps import Value
 from .errors import InputError, unknown
 from .grid_cells import read_walker_cells
 from .processing_cgps import pad, processor_for
+from .stock_confidence import stock_confidence
 from .teacher_forcing import IGNORE
 
 
@@ -73,6 +75,8 @@ class Predictor:
         self.model = model
         self.processor = processor_for(tokenizer, model.config)
         self.reads_grid = bool(getattr(model.config, "factors", None))
+        summary = getattr(model.config, "command_shapes", None)
+        self.shapes = CommandShapes(summary) if summary else None
 
     def read(self, command: Command) -> tuple[list[int], torch.Tensor | None]:
         """The ids of a command's words, and of its grid's cells."""
@@ -130,6 +134,7 @@ class Predictor:
         for prediction, command in zip(predictions, commands, strict=True):
             try:
                 ids, cells = self.read(command)
+                prediction.warnings += self._unfamiliar(command)
                 groups[None if cells is None else cells.shape].append((prediction, ids, cells))
             except InputError as error:
                 prediction.error = str(error)
@@ -140,6 +145,10 @@ class Predictor:
                 inputs["follow"] = {name: [ids] * len(rows) for name, ids in follow.items()}
             self._fill(readable, self._generate(rows, options | inputs))
         return predictions
+
+    def _unfamiliar(self, command: Command) -> list[str]:
+        words = command.words if isinstance(command, Grounded) else command
+        return self.shapes.warnings(self.processor.read(words)) if self.shapes else []
 
     def _fill(self, predictions: list[Prediction], output: Any) -> None:
         stride = len(output.sequences) // len(predictions)  # the best of each command's sequences
@@ -160,7 +169,6 @@ class Predictor:
                 self.processor.text(prediction.tokens),
                 log_probs[index],
             )
-        # Our own models say how far each output can be trusted.
         if (confidences := getattr(output, "confidence", None)) is not None:
             for prediction, value in zip(predictions, confidences[::stride].tolist(), strict=True):
                 prediction.confidence = round(value, 4)
@@ -177,10 +185,10 @@ class Predictor:
         was_training = self.model.training
         self.model.eval()
         try:
-            return self.model.generate(
-                input_ids=input_ids,
-                attention_mask=(input_ids != pad_id).long(),
-                **options | {"return_dict_in_generate": True},
-            )
+            inputs = {"input_ids": input_ids, "attention_mask": (input_ids != pad_id).long()}
+            output = self.model.generate(**inputs, **options | {"return_dict_in_generate": True})
+            if not hasattr(output, "confidence"):
+                output.confidence = stock_confidence(self.model, inputs, output.sequences)
+            return output
         finally:
             self.model.train(was_training)

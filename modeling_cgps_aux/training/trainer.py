@@ -31,6 +31,7 @@ from .base_trainer import BaseTrainer
 from .batching import StreamCollator, encode_examples
 from .held_out import loss_batches, readable, with_own_streams
 from .sampling import rare_word_weights, rarity_weights, sample_steps
+from .shapes import KeepShapes
 
 
 class CGPSTrainer(BaseTrainer):
@@ -68,7 +69,7 @@ class CGPSTrainer(BaseTrainer):
         if kwargs.get("data_collator") is None:
             with_streams = self.stream_model is not None
             kwargs["data_collator"] = StreamCollator(config.pad_token_id, with_streams)
-        usable = self._usable(as_examples(train_dataset or []))
+        usable = self._usable(examples := as_examples(train_dataset or []))
         super().__init__(
             model=model,
             args=args,
@@ -77,6 +78,8 @@ class CGPSTrainer(BaseTrainer):
             eval_dataset=eval_dataset,
             **kwargs,
         )
+        self.shapes = KeepShapes(examples, processing_class)
+        self.add_callback(self.shapes)
 
     @property
     def stream_model(self) -> CGPSModel | None:

@@ -13,6 +13,8 @@ from ...models.errors import InputError
 from ...models.modeling_cgps import CGPSModel
 from ...models.prediction import Predictor
 from ...tasks.selection import Source, prepare
+from ...training.arguments import CGPSTrainingArguments
+from ...training.trainer import CGPSTrainer
 from ..plan import Attempt
 from ..settings import MODEL_FIELDS, Settings, pick
 from .analogies import AnalogyFinder
@@ -61,6 +63,11 @@ class ContinuedPlan(SequencePlan):
     def training_pairs(self, attempt: Attempt) -> list[Example]:
         train, rehearsal = super().training_pairs(attempt), self.start.rehearsal
         return train * max(len(rehearsal) // (REHEARSED_PER_PAIR * len(train)), 1) + rehearsal
+
+    def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> CGPSTrainer:
+        trainer = super().build_trainer(args, attempt)
+        trainer.shapes.examples = self.splits["train"]  # rehearsed commands are random words
+        return trainer
 
 
 def usual_preset(source: Source, settings: Settings) -> str:

@@ -86,6 +86,8 @@ def grow(
             word_classes[index].append(new)
             for members in token_classes[index : index + 1]:
                 members += [token for token, old in tokens.items() if old in members]
+        for words in config.command_shapes.get("classes", ()):
+            words += [new] * (word in words)
     lexicon = {old_words[word]: old_words[token] for word, token in config.lexicon}
     for new, (word, tokens) in analogies.items():
         if word in lexicon:
