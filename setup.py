@@ -29,7 +29,14 @@ setup(
     license="MIT",
     python_requires=">=3.10",
     packages=find_packages(include=["modeling_cgps_aux", "modeling_cgps_aux.*"]),
-    package_data={"modeling_cgps_aux": ["py.typed", "runs/presets/*.yaml", "tasks/scan/*.txt"]},
+    package_data={
+        "modeling_cgps_aux": [
+            "py.typed",
+            "runs/presets/*.yaml",
+            "tasks/scan/*.txt",
+            "inspection/*.html",
+        ]
+    },
     install_requires=[
         "torch>=2.11",
         "transformers>=5.17,<6",
@@ -45,6 +52,7 @@ setup(
         "ijson>=3.5,<4",
         "pooch>=1.8",
         "filelock",
+        "jinja2",
         "numpy",
         "pyyaml",
         "tqdm",

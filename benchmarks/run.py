@@ -7,6 +7,7 @@ import torch
 from decoding import decoding_rows
 from reading import reading_rows
 from scaling import scaling_rows
+from splitting import splitting_rows
 from training_speed import throughput_rows, time_to_target_rows
 
 from modeling_cgps_aux.cli.main import guarded
@@ -22,6 +23,7 @@ PARTS = {
     "throughput": throughput_rows,
     "scaling": scaling_rows,
     "reading": reading_rows,
+    "splitting": splitting_rows,
 }
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 

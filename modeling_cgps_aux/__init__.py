@@ -24,8 +24,10 @@ from .tasks.goal_task import GoalTask
 
 if TYPE_CHECKING:
     from .evaluation import METRIC_PATH
+    from .inspection.report import evaluate_predictions
     from .models.pipeline_cgps import CGPSPipeline
     from .runs.run import train
+    from .splitting.tables import describe_split, split_dataset
     from .training.arguments import CGPSTrainingArguments
     from .training.batching import StreamCollator, encode_examples
     from .training.trainer import CGPSTrainer
@@ -50,9 +52,12 @@ __all__ = [
     "StreamCollator",
     "Task",
     "build_tokenizer",
+    "describe_split",
     "encode_examples",
+    "evaluate_predictions",
     "load_dataset",
     "setting",
+    "split_dataset",
     "train",
 ]
 
@@ -64,6 +69,9 @@ _ON_FIRST_USE = {
     "CGPSTrainingArguments": ".training.arguments",
     "StreamCollator": ".training.batching",
     "encode_examples": ".training.batching",
+    "describe_split": ".splitting.tables",
+    "split_dataset": ".splitting.tables",
+    "evaluate_predictions": ".inspection.report",
     "train": ".runs.run",
 }
 

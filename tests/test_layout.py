@@ -9,8 +9,8 @@ from support import ROOT
 
 PACKAGE = "modeling_cgps_aux"
 ORDER = [
-    *("models", "data", "streams", "induction", "tasks", "checkpoints", "evaluation"),
-    *("inspection", "training", "hub", "families", "runs", "sweeps", "demo", "cli"),
+    *("models", "data", "streams", "induction", "splitting", "tasks", "checkpoints"),
+    *("evaluation", "inspection", "training", "hub", "families", "runs", "sweeps", "demo", "cli"),
 ]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

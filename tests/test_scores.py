@@ -57,3 +57,10 @@ def test_the_first_error_is_the_earliest_decision(tokens, repeats, expected):
     example = Example(["a", "twice"], ["A", "A"], {"repeats": [1, 0]})
     found = Prediction("a twice", tokens.split(), {"repeats": repeats})
     assert tuple(first_error(found, example, ["repeats", "action"]).values()) == expected
+
+
+@pytest.mark.parametrize("references", [["a b", "a b"], [["a", "b"]] * 2])
+def test_the_metric_takes_plain_strings(references, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluate.config, "HF_EVALUATE_OFFLINE", True)
+    metric = evaluate.load(METRIC_PATH, cache_dir=str(tmp_path))
+    assert metric.compute(predictions=[" a  b", "ab"], references=references)["exact_match"] == 0.5

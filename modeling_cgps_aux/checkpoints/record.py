@@ -62,6 +62,7 @@ class RunRecord:
     deepenings: int = 0  # those of the restarts that took a larger model
     saved_seconds: float = 0.0  # of training up to the last checkpoint, for a resumed run's total
     scores: dict[str, float] = field(default_factory=dict)  # empty until the run has finished
+    pairs_sha256: str | None = None  # of the training pairs alone; older records lack it
     format_version: int = RECORD_VERSION
 
     @classmethod

@@ -17,7 +17,8 @@ from ..models.errors import InputError, unknown
 COMMANDS = {
     "train": "train, score and save a model",
     "predict": "turn commands into actions",
-    "evaluate": "score a saved model, and write each prediction",
+    "evaluate": "score models or any system's predictions, and show where they fail",
+    "split": "divide pairs so that the test part asks for generalization",
     "label": "show or write data with its auxiliary streams",
     "sweep": "run a study and write its table",
     "plot": "draw attention, embeddings, curves, accuracy by length, heatmaps or a goal map",

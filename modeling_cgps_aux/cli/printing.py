@@ -1,6 +1,6 @@
 """Text that the subcommands print or write."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..data.examples import AUX_PREFIX, score_prefix
 
@@ -34,3 +34,10 @@ def score_line(scores: Mapping[str, float], split: str) -> str:
         if (n := scores.get(f"{prefix}_rows_{kind}"))
     ]
     return f"{line} ({', '.join(notes)})" if notes else line
+
+
+def columns_text(grid: Sequence[Sequence[str]]) -> str:
+    """Labels on the left, and the other columns aligned on the right."""
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    lines = ([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])] for label, *cells in grid)
+    return "\n".join("   ".join(line).rstrip() for line in lines)

@@ -34,6 +34,11 @@ def summary(result: RunResult) -> str:
         "Exact match:",
         *(f"  {score_line(scores, split)}" for split in result.record.splits),
     ]
+    if result.record.splits == ["train"]:
+        lines.append(
+            "Nothing was held out, so generalization was not measured. Give --test_file, or "
+            "--split_by compound."
+        )
     if (explained := scores.get("rules_train_exact_match", 1)) < 1:
         lines.append(
             f"The induced rules do not explain {1 - explained:.2%} of the training pairs, which "

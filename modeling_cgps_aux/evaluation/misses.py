@@ -32,7 +32,7 @@ def first_error(
 
 def judged_record(prediction: Prediction, example: Example, order: Sequence[str]) -> dict[str, Any]:
     record = prediction.to_record() | {
-        "target": list(example.target),
+        "target": example.target,
         "correct": is_right(prediction, example),
     }
     if not record["correct"] and prediction.error is None:

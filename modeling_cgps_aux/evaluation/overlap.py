@@ -1,5 +1,6 @@
 """What a held-out split shares with the training pairs, and what it has that they lack."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -45,6 +46,20 @@ class Overlap:
             f"{self.rows_in_training:,} of {self.rows:,} {split} rows also occur in training."
         )
         return [repeated, *notes] if self.rows_in_training else notes
+
+
+def written(words: Sequence[str]) -> str:
+    """The text that these tokens were split from."""
+    return getattr(words, "written", None) or " ".join(words)
+
+
+def pairs_hash(examples: Iterable[Example]) -> str:
+    """A SHA-256 of the pairs alone, whatever their order, copies, spaces, capitals and streams."""
+    pairs = {
+        "\t".join("".join(written(side).casefold().split()) for side in (row.source, row.target))
+        for row in examples
+    }
+    return hashlib.sha256("\n".join(sorted(pairs)).encode(errors="replace")).hexdigest()
 
 
 def _words(sequences: Iterable[Sequence[str]]) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..data.examples import AUX_PREFIX, Example
+from ..data.examples import AUX_PREFIX, Example, tokens
 from ..models.errors import InputError
 from ..models.prediction import Command, Prediction, Predictor
 from .misses import is_right
@@ -24,7 +24,8 @@ def exact_match_scores(
 ) -> dict[str, float]:
     """The share of whole sequences that are right, for the actions and for each stream.
 
-    A prediction of None is a miss. A stream is scored on the rows that have a reference for it.
+    A text is split at white space. A prediction of None is a miss.
+    A stream is scored on the rows that have a reference for it.
     """
     scores = {"exact_match": _share_equal(predictions, references)}
     for name, gold in (aux_references or {}).items():
@@ -44,7 +45,7 @@ def _share_equal(
             f"Cannot score {len(predictions)} predictions against {len(references)} references."
         )
     hits = [
-        found is not None and list(found) == list(gold)
+        found is not None and tokens(found) == tokens(gold)
         for found, gold in zip(predictions, references, strict=True)
         if gold is not None
     ]
@@ -81,7 +82,7 @@ def score(
     )
     return (
         scores
-        | _by_case(predictions, examples)
+        | by_case(list(map(is_right, predictions, examples)), examples)
         | {
             "rows": len(examples),
             "rows_truncated": sum(found.truncated for found in predictions),
@@ -91,10 +92,10 @@ def score(
     )
 
 
-def _by_case(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
+def by_case(right: Sequence[bool], examples: Sequence[Example]) -> dict[str, float]:
     hits = defaultdict(list)
-    for prediction, example in zip(predictions, examples, strict=True):
+    for hit, example in zip(right, examples, strict=True):
         if example.case is not None:
-            hits[example.case].append(is_right(prediction, example))
+            hits[example.case].append(hit)
     cases = sorted(hits) if len(hits) > 1 else []
     return {f"case_{case}_exact_match": fmean(hits[case]) for case in cases}

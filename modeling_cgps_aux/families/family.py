@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..checkpoints.loading import find_record
+from ..data.examples import Example
 from ..data.files import Columns
 from ..models.errors import InputError, unknown
 from ..tasks.goal_task import GoalTask
@@ -38,6 +39,7 @@ class Request:
     commands: Sequence[str] = ()
     file: str | Path | None = None  # of commands to answer, or of pairs to score on
     columns: Columns = field(default_factory=Columns)
+    examples: Sequence[Example] = ()  # to score on, in place of a file's or a task's
     task: str | None = None
     split: str | None = None
     data_dir: str | None = None
@@ -62,6 +64,7 @@ class Answer(NamedTuple):
 class Evaluation(NamedTuple):
     scores: dict[str, float]
     records: list[dict[str, Any]]  # one for each row
+    examples: Sequence[Example] = ()  # the rows, if they are pairs
 
 
 class Page(NamedTuple):

@@ -38,6 +38,10 @@ class Plan(ABC):
     def describe_data(self) -> dict[str, dict[str, Any]]:
         """Hashes of all that the run learns from and is scored on."""
 
+    def hash_pairs(self) -> str | None:
+        """A hash by which a file of its training pairs can be known again."""
+        return None
+
     def report_data(self) -> dict[str, float]:
         """Say what was found in the data, and return the figures that a record keeps of it."""
         return {}

@@ -123,6 +123,7 @@ IDLE: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
     ("deepen_below",): ("without max_restarts", lambda s: not s.max_restarts),
     ("mask_width",): ("without a learned mask", lambda s: s.supervision != "learned_mask"),
     ("subset_seed",): ("with no subset", lambda s: s.train_fraction == s.label_fraction == 1),
+    ("split_size", "split_seed"): ("without split_by", lambda s: not s.split_by),
     COLUMN_SETTINGS: ("with no file", lambda s: not pick({**s, **s.objects}, READING)),
 }
 

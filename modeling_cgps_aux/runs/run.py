@@ -91,6 +91,7 @@ def train(
         overrides=shareable(plan.settings.given),
         settings=shareable(plan.settings),
         data=plan.describe_data(),
+        pairs_sha256=plan.hash_pairs(),
         environment=describe_environment(trial.args.device, trial.args.world_size),
     )
     may_resume = not (replaces or (folder.earlier_record(record) or record).scores)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..models.configuration_fields import check_fields, setting
 from ..models.errors import InputError
+from ..splitting import METHODS
 from .registry import DEFAULT_TASK
 
 AUX_SOURCES = ("task", "columns", "induce", "none")
@@ -30,6 +31,12 @@ class DataArguments:
     split_punctuation: bool = setting(
         False, "Split marks from words, where your own pairs call for it. On with no --preset."
     )
+
+    split_by: str | None = setting(
+        None, "Hold a test part out of the training pairs, as `cgps split` does.", choices=METHODS
+    )
+    split_size: float | None = setting(None, "Its share or its rows. Default: 0.2.", above=0)
+    split_seed: int = setting(0, "Its seed, so that runs of any --seed share it.", least=0)
 
     aux: str | None = setting(
         None,

@@ -14,6 +14,7 @@ from ..data.tokenization import vocabulary
 from ..induction import Induced, Induction, induce_rules
 from ..models.errors import InputError, unknown
 from ..plugins import import_object
+from ..splitting import Recipe, in_tokens, split_rows
 from ..streams import Labeller, describe_streams, keep_streams, label, labeller_of
 from .arguments import DataArguments
 from .own_data import TRAINING_DATA, chosen_columns, find_file, row_examples
@@ -76,6 +77,13 @@ def read_source(settings: Mapping[str, Any]) -> Source:
                 splits |= {f"file_{k}": v for k, v in task.read_file(path).items() if k != "train"}
             else:
                 raise InputError(f"This task takes a test_file, and no {file}.")
+    if by := given.get("split_by"):
+        if "test" in splits:
+            raise InputError("--split_by makes a test part, and this data already has one.")
+        recipe = Recipe(by, given.get("split_size"), seed=given.get("split_seed", 0))
+        pairs = splits["train"]
+        parts = split_rows(in_tokens(pairs), recipe)
+        splits |= {split: [pairs[row] for row in kept] for split, kept in parts.items()}
     if name := given.get("labeller"):
         if not callable(labeller := import_object(name) if isinstance(name, str) else name):
             raise InputError(f"The labeller {name} is not a function.")

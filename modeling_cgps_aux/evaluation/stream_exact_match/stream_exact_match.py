@@ -9,7 +9,7 @@ from modeling_cgps_aux.evaluation import exact_match_scores
 
 INPUTS = """
 Args:
-    predictions, references: One list of tokens for each example.
+    predictions, references: A text, or a list of tokens, for each example.
     aux_predictions, aux_references: Optional. Stream name -> one list of values for each example.
 Returns:
     exact_match, and aux_NAME_exact_match for each stream, from 0 to 1.
@@ -18,12 +18,15 @@ Returns:
 
 class StreamExactMatch(evaluate.Metric):
     def _info(self) -> evaluate.MetricInfo:
-        tokens = datasets.Sequence(datasets.Value("string"))
+        text = datasets.Value("string")
+        kinds = (datasets.Sequence(text), text)
         return evaluate.MetricInfo(
             description="The share of sequences that are right from the first token to the last.",
             citation="",
             inputs_description=INPUTS,
-            features=datasets.Features({"predictions": tokens, "references": tokens}),
+            features=[
+                datasets.Features({"predictions": a, "references": b}) for a in kinds for b in kinds
+            ],
         )
 
     def _compute(self, predictions: Any, references: Any, **streams: Any) -> dict[str, float]:

@@ -102,10 +102,12 @@ class Seq2SeqFamily(Family):
         predictions, examples = self._predict_held_out(request)
         pairs, order = zip(predictions, examples, strict=True), self.stream_order
         records = [judged_record(found, example, order) for found, example in pairs]
-        return Evaluation(score(self.predictor, predictions, examples), records)
+        return Evaluation(score(self.predictor, predictions, examples), records, examples)
 
     def held_out(self, request: Request) -> list[Example]:
         """With gold streams from the file's columns, or from the task's labeller for them."""
+        if request.examples:
+            return list(request.examples)
         if request.file is None:
             task = self.task(request, Task)
             splits = load_splits(task, request.data_dir, self.recorded)

@@ -12,7 +12,7 @@ from transformers import GenerationConfig, PreTrainedModel
 from ...checkpoints.record import RunRecord
 from ...data.examples import Example, Splits, distinct, fingerprint, score_prefix
 from ...evaluation.misses import is_right
-from ...evaluation.overlap import Overlap
+from ...evaluation.overlap import Overlap, pairs_hash
 from ...hub.card import About, write_card
 from ...models.prediction import Prediction, Predictor
 from ...tasks.selection import Data
@@ -67,6 +67,9 @@ class Seq2SeqPlan(Plan):
             name: {"rows": len(rows), "sha256": fingerprint(rows)}
             for name, rows in self.splits.items()
         }
+
+    def hash_pairs(self) -> str:
+        return pairs_hash(self.splits["train"])
 
     def report_data(self) -> dict[str, float]:
         if report := self.data.report():
