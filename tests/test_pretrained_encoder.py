@@ -1,13 +1,15 @@
 """A frozen pretrained encoder that gives each word a vector."""
 
 import json
+import shutil
 
 import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
-from modeling_cgps_aux import InputError
+from modeling_cgps_aux import InputError, train
 from modeling_cgps_aux.models.encoder_pretrained import PretrainedWords
+from modeling_cgps_aux.runs.planning import make_plan
 
 PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "call", "pri", "##ya", "now", "."]
 
@@ -43,3 +45,44 @@ def test_a_wrong_name_gets_one_line(tmp_path):
     with pytest.raises(InputError, match="Cannot load the pretrained encoder") as error:
         PretrainedWords.describe(str(tmp_path / "nothing"))
     assert "\n" not in str(error.value)
+
+
+def answers(folder, commands):
+    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
+    ids = model.generate(**tokenizer(commands, padding=True, return_tensors="pt"))
+    return tokenizer.batch_decode(ids, skip_special_tokens=True)
+
+
+def test_the_pointer_keeps_its_encoder_frozen_and_needs_no_original(bert, tmp_path):
+    rows = [
+        {"source": "Call Priya.", "target": "call(Priya)"},
+        {"source": "Now.", "target": "go()"},
+    ]
+    settings = {"preset": "pointer", "max_steps": 40, "warmup_steps": 5, "hidden_size": 32}
+    folder = tmp_path / "run"
+    train(train_dataset=rows, pretrained_encoder=bert, **settings, output_dir=folder)
+    (original := PretrainedWords(PretrainedWords.describe(bert))).load_pretrained(bert)
+    shutil.rmtree(bert)
+    assert answers(folder, ["Call Priya.", "Now."]) == ["call(Priya)", "go()"]
+    assert bert not in (folder / "run.json").read_text()
+    further = make_plan({"model_name_or_path": str(folder), "train_dataset": rows}).build_model()
+    for model in (AutoModel.from_pretrained(folder), further):
+        assert torch.equal(model.encoder.pretrained([["Priya"]]), original([["Priya"]]))
+
+
+@pytest.mark.slow
+def test_minilm_lets_the_pointer_read_synonyms(tmp_path):
+    try:
+        PretrainedWords.describe(name := "sentence-transformers/all-MiniLM-L6-v2")
+    except InputError as error:
+        pytest.skip(str(error))
+    verbs = {"Buy": "BUY", "Close": "CLOSE", "Repair": "REPAIR", "Clean": "CLEAN"}
+    rows = [
+        {"source": f"{verb} the {thing}.", "target": f"{token}({thing.upper()})"}
+        for verb, token in verbs.items()
+        for thing in ("car", "door", "window", "shop", "box", "gate")
+    ]
+    settings = {"preset": "pointer", "max_steps": 200, "warmup_steps": 10}
+    train(train_dataset=rows, pretrained_encoder=name, **settings, output_dir=tmp_path)
+    found = answers(tmp_path, ["Purchase the automobile.", "Shut the door.", "Fix the gate."])
+    assert found == ["BUY(CAR)", "CLOSE(DOOR)", "REPAIR(GATE)"]

@@ -38,6 +38,9 @@ class RunArguments(DataArguments):
         False, "Give words that swap in training one functional embedding."
     )
     token_classes: bool = setting(False, "Let only a class's words choose among their tokens.")
+    copy_unseen: bool = setting(
+        False, "Let the pointer decoder copy unseen names and numbers, and refuse no word."
+    )
     pretrained_encoder: str | None = setting(
         None, "A Hub text encoder, or its folder, with which tree or pointer also reads words."
     )

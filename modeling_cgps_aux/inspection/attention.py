@@ -24,7 +24,7 @@ def explain(predictor: Predictor, command: str) -> Explanation:
     """Predict, then replay the prediction to see each output head's attention over the command."""
     model, processor, found = predictor.model, predictor.processor, predictor.one(command)
     pair = processor.encode_pair(processor.read(command), found.tokens, found.aux)
-    explanation = Explanation(found, [processor.spellings[index] for index in pair["input_ids"]])
+    explanation = Explanation(found, [*processor.read(command), processor.tokenizer.eos_token])
     if not found.tokens:
         return explanation
 
@@ -38,7 +38,7 @@ def explain(predictor: Predictor, command: str) -> Explanation:
         output_attentions=True,
     )
     for stream in model.stream_order:
-        heads = output.head_attentions[stream][0, :, :-1].float().cpu()  # (H, actions, words)
+        heads = output.head_attentions[stream][0, :, : len(found.tokens)].float().cpu()  # (H, T, S)
         for number, weights in enumerate(heads, start=1):
             title = f"{stream}, head {number}" if len(heads) > 1 else stream
             explanation.attention[title] = weights

@@ -53,7 +53,10 @@ class CGPSConfig(PreTrainedConfig):
     The ids in each list of `word_classes` share one functional embedding. `token_classes`, if
     given, has their output tokens: in the chain decoder, no other word can choose among those.
     For the pointer decoder, `lexicon` has pairs of a word's id and its token's, and
-    `position_tokens` the id of the token for each position in a command.
+    `position_tokens` the id of the token for each position in a command. If it copies
+    unseen words, `vocabulary` has the tokenizer's pieces, `slots` the ids that stand for them,
+    by their shape, and `slot_rates` how often training hides each known word behind one.
+    `pretrained_words` describes any pretrained encoder that also reads the words.
 
     A model that reads a grid has `factors`, as a `GoalConfig` does, of which the last is the
     walker. `moves` has the ids of the tokens on which it steps forward, turns left and turns right.
@@ -77,6 +80,10 @@ class CGPSConfig(PreTrainedConfig):
     token_classes: list[list[int]] = field(default_factory=list)
     lexicon: list[list[int]] = field(default_factory=list)
     position_tokens: list[int] = field(default_factory=list)
+    vocabulary: list[str] = field(default_factory=list)
+    slots: list[list[int]] = field(default_factory=list)
+    slot_rates: dict[str, float] = field(default_factory=dict)
+    pretrained_words: dict[str, Any] = field(default_factory=dict)
     factors: list[dict[str, Any]] = field(default_factory=list)
     moves: list[int] = field(default_factory=list)
     quoted_tokens: list[int] = field(default_factory=list)

@@ -106,7 +106,7 @@ class PointerHead(nn.Module):
 class PointerDecoder(Decoder, name="pointer"):
     """Reads back a token that was pointed at as its word's context, blind to which token it was."""
 
-    settings = ("decoder_layers",)
+    settings = ("decoder_layers", "copy_unseen", "pretrained_encoder")
     points = True
     lexicon: Tensor
     position_tokens: Tensor
@@ -158,6 +158,10 @@ class PointerDecoder(Decoder, name="pointer"):
         matches = (offers[:, None] == tokens) & (tokens != self.config.pad_token_id)
 
         named = (matches[:, :, 1] * (positions[:, None] + 1)).sum(-1) - 1
+        if self.config.slots and not self.config.position_tokens:
+            # A name of several words goes on from the word last copied.
+            is_offered, first = matches[:, :, 0].max(-1)
+            named = positions.gather(1, first).masked_fill(~is_offered, -1)
         anchors = track_anchors(state.tensors["anchors"][0], named)
         features = offset_features(anchors, positions)
         state.tensors.update(anchors=(anchors[:, -1],), offsets=(features,))

@@ -24,6 +24,7 @@ class Encoded:
     # By name. The CGPS encoder's are f, p and c, each (B, S, D), and "roles" (B, S): the row of
     # each word's functional embedding, or -1 on padding. A grid is "cells", (B, W, H, factors).
     vectors: dict[str, Tensor]
+    words: list[list[str]] | None = None  # where the model has an open vocabulary
 
     @property
     def padding(self) -> Tensor:
@@ -40,6 +41,7 @@ class Encoded:
 class Encoder(nn.Module, ABC):
     settings: ClassVar[Collection[str]] = ()  # those that it reads
     reads_grid: ClassVar[bool] = False
+    pretrained: Any  # its `PretrainedWords`, where the config describes any
     term_names: ClassVar[tuple[str, ...]] = ()  # its own terms of the loss, each a mean over rows
 
     def __init__(self, config: CGPSConfig) -> None:
@@ -53,10 +55,15 @@ class Encoder(nn.Module, ABC):
             )
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor | None, trace: Trace, grid: Any = None
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None,
+        trace: Trace,
+        grid: Any = None,
+        words: list[list[str]] | None = None,
     ) -> Encoded:
         mask = input_ids != self.config.pad_token_id if attention_mask is None else attention_mask
-        encoded = Encoded(input_ids, mask.bool(), {})
+        encoded = Encoded(input_ids, mask.bool(), {}, words)
         if self.reads_grid:
             cells = read_walker_cells(grid, self.config, len(input_ids))
             encoded.vectors["cells"] = cells.to(input_ids.device)

@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from .configuration_cgps import CGPSConfig
 from .encoder import Encoded, Encoder
+from .encoder_pretrained import PretrainedWords
 from .layers import (
     Attention,
     FeedForward,
@@ -16,6 +18,8 @@ from .layers import (
     mean_square,
     module_list,
 )
+
+PRETRAINED_DROPOUT = 0.1
 
 
 class EncoderLayer(nn.Module):
@@ -52,7 +56,12 @@ class CGPSEncoder(Encoder):
         self.layers = module_list(EncoderLayer(config) for _ in range(config.encoder_layers))
         self.norm = make_norm(config, affine=False)
 
-        shared = {word: words[0] for words in config.word_classes for word in words}
+        if config.pretrained_words:
+            self.pretrained = PretrainedWords(config.pretrained_words)
+            self.read_pretrained = nn.Linear(self.pretrained.width, config.hidden_size, bias=False)
+
+        classes = [*config.word_classes, *config.slots]
+        shared = {word: words[0] for words in classes for word in words}
         rows = [shared.get(word, word) for word in range(config.vocab_size)]
         self.register_buffer("functional_ids", torch.tensor(rows))
 
@@ -67,6 +76,8 @@ class CGPSEncoder(Encoder):
         f = self.functional(roles)
         if self.training and self.config.word_dropout:  # a rare word's f is as good as blank
             f = f * torch.rand_like(f[..., :1]).ge_(self.config.word_dropout)
+        if self.config.pretrained_words:
+            f = f + self._pretrained(encoded)
         f = add_noise(f, *noise)
         p = add_noise(self.primitive(input_ids), *noise)
         encoded.vectors.update(f=f, p=p, roles=roles.masked_fill(~encoded.mask, -1))
@@ -80,6 +91,11 @@ class CGPSEncoder(Encoder):
             hidden = layer(hidden, bias, trace)
         encoded.vectors["c"] = self.norm(hidden)
         trace.add_hidden_state("encoder_hidden_states", encoded.vectors["c"])
+
+    def _pretrained(self, encoded: Encoded) -> Tensor:
+        vectors = self.pretrained(encoded.words).to(self.read_pretrained.weight.dtype)
+        vectors = dropout(F.normalize(vectors, dim=-1), PRETRAINED_DROPOUT, self.training)
+        return F.pad(self.read_pretrained(vectors), (0, 0, 0, 1))  # nothing for the end token
 
     def term_sums(self, encoded: Encoded, labels: Tensor, rows: Tensor) -> dict[str, Tensor]:
         """The mean squares of f and p, summed over every token of every command."""

@@ -18,6 +18,7 @@ from .generation_options import CGPSGenerationConfig, resolve_options
 from .generation_search import search
 from .generation_table import can_tabulate, search_table
 from .layers import Trace
+from .processing_slots import Slots, SpellingStreamer
 from .teacher_forcing import IGNORE
 
 
@@ -57,6 +58,7 @@ class CGPSGenerationMixin(GenerationMixin):
     config: CGPSConfig
     encoder: Encoder
     decoder: Decoder
+    slots: Slots | None
 
     @property
     def generation_config(self) -> GenerationConfig:
@@ -89,6 +91,10 @@ class CGPSGenerationMixin(GenerationMixin):
         input_ids = kwargs.pop("inputs", input_ids)
         if input_ids is None:
             raise InputError("generate needs input_ids.")
+        if slotted := self.slots and self.slots.fill(input_ids, attention_mask):
+            input_ids, attention_mask, follow = slotted.ids, None, slotted.followed(follow or {})
+            if kwargs.get("streamer") is not None:
+                kwargs["streamer"] = SpellingStreamer(kwargs["streamer"], slotted.spellings(0))
         # Seq2SeqTrainer hands over the whole batch. Gold values must never steer a prediction.
         options_given = {k: v for k, v in kwargs.items() if k not in ("labels", "aux_labels")}
         options = resolve_options(
@@ -97,7 +103,7 @@ class CGPSGenerationMixin(GenerationMixin):
         followed = self._followed_columns(follow or {}, input_ids)
 
         trace = Trace()
-        encoded = self.encoder(input_ids, attention_mask, trace, grid)
+        encoded = self.encoder(input_ids, attention_mask, trace, grid, slotted and slotted.words)
         start = self.decoder.start(encoded, trace)
         batch, keep = len(input_ids), options.num_return_sequences
         if options.warpers is not None and keep > 1:  # samples are independent rows
@@ -112,6 +118,7 @@ class CGPSGenerationMixin(GenerationMixin):
             found = search(chooser, start, batch, followed)
 
         frames = found.frames[:, :keep].flatten(0, 1)  # (outputs, steps, streams)
+        frames = slotted.spell(frames) if slotted else frames
         length = 1 + int((frames[..., 0] != self.config.pad_token_id).sum(1).max())
         sequences, *aux = frames[:, :length].permute(2, 0, 1).contiguous()
         if not options.return_dict:
@@ -131,6 +138,7 @@ class CGPSGenerationMixin(GenerationMixin):
             scores=found.step_scores and found.step_scores[: length - 1],
             beam_indices=None if origins is None else origins[:, :keep, : length - 1].flatten(0, 1),
             goal_logits=encoded.vectors.get("goal_logits"),
+            warnings=slotted.warnings(sequences) if slotted else None,
         )
 
     def _followed_columns(

@@ -24,6 +24,7 @@ from .encoder import Encoded
 from .errors import InputError
 from .generation_cgps import CGPSGenerationMixin
 from .layers import PositionBias, Trace, initialize_as_torch
+from .processing_slots import Slots
 from .teacher_forcing import IGNORE, Forced, force
 
 if TYPE_CHECKING:
@@ -90,6 +91,7 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         decoder_class = Decoder.named(config.decoder_type)
         self.encoder = decoder_class.encoder_class(config)
         self.decoder = decoder_class(config)
+        self.slots = Slots(config) if config.slots else None
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -153,6 +155,15 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         """
         if given := [name for name, value in unset.items() if value is not None]:
             raise InputError(f"forward cannot take {', '.join(given)}.")
+        words = None
+        if self.slots:
+            slotted = self.slots.fill(
+                input_ids, attention_mask, self.training and labels is not None
+            )
+            input_ids, attention_mask, words = slotted.ids, None, slotted.words
+            labels, aux_labels = slotted.targets(labels, aux_labels)
+            if decoder_input_ids is not None:
+                decoder_input_ids = slotted.targets(decoder_input_ids)[0].clamp(min=0)
         if labels is not None:
             forced = force(self.decoder, labels, aux_labels, steps_to_keep)
         elif decoder_input_ids is not None:
@@ -168,7 +179,7 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
             if output_hidden_states is None
             else output_hidden_states,
         )
-        encoded = self.encoder(input_ids, attention_mask, trace, grid)
+        encoded = self.encoder(input_ids, attention_mask, trace, grid, words)
         if self.training and labels is not None:
             self.encoder.teach(encoded, labels)
         state = self.decoder.step(self.decoder.start(encoded, trace), forced.previous)
@@ -230,6 +241,9 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
                 'in, call generate(follow={"action": labels}).'
             )
         output = self(input_ids, attention_mask, labels, aux_labels, return_dict=True, grid=grid)
+        if self.slots:
+            slotted = self.slots.fill(input_ids, attention_mask)
+            labels, aux_labels = slotted.targets(labels, aux_labels)
         targets = force(self.decoder, labels, aux_labels).targets
         return {
             name: -F.cross_entropy(logits.float().mT, targets[..., column], reduction="none")

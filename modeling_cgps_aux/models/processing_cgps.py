@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -240,12 +240,22 @@ class OpenProcessor(Processor):
 
     @cached_property
     def open(self) -> OpenVocabulary:
-        return OpenVocabulary([piece for _, piece in sorted(self.spellings.items())])
+        return OpenVocabulary(self.tokenizer.convert_ids_to_tokens(range(len(self.tokenizer))))
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        """The special tokens and the known words, as a closed tokenizer would list them."""
+        special = enumerate(self.open.pieces[: self.end_id + 1])
+        return {piece: index for index, piece in special} | self.open.known
 
     @cached_property
     def words(self) -> dict[str, int]:
-        first = self.config.get("first_source_id", 0)
-        return {word: index for word, index in sorted(self.open.known.items()) if index >= first}
+        first, slots = (
+            self.config.get("first_source_id", 0),
+            {*chain(*self.config.get("slots", ()))},
+        )
+        known = sorted(self.open.known.items())
+        return {word: index for word, index in known if index >= first and index not in slots}
 
     def split(self, text: str) -> list[str]:
         return split_text(self.tokenizer, text)
@@ -255,13 +265,6 @@ class OpenProcessor(Processor):
 
     def can_write(self, tokens: Sequence[str]) -> bool:
         return True
-
-    def value_ids(self, stream: str) -> dict[str, int]:
-        ids = super().value_ids(stream)
-        if stream == ACTION:
-            words = {word: i for word, i in self.open.known.items() if piece_of(word) in ids}
-            return {self.spellings[self.end_id]: self.end_id, **words}
-        return ids
 
     def _pointed(self, owners: Sequence[int]) -> Sequence[int]:
         return list(dict.fromkeys(owners))

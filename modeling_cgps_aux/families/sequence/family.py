@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Settings that a model takes by what is found in the pairs, and not as fields of its config.
-FOUND = ("word_classes", "token_classes", "quote_outermost", "pretrained_encoder")
+OF_POINTER = ("copy_unseen", "pretrained_encoder")
+FOUND = ("word_classes", "token_classes", "quote_outermost", *OF_POINTER)
 
 
 class SequenceFamily(Seq2SeqFamily):
@@ -52,7 +53,7 @@ class SequenceFamily(Seq2SeqFamily):
         decoder = Decoder.named(settings.decoder_type)
         read = {"decoder_type", *(fields_of(decoder.options) if decoder.options else ())}
         if decoder.settings is None:
-            read |= {*MODEL_FIELDS, *FOUND} - DECODER_OPTIONS.keys()
+            read |= {*MODEL_FIELDS, *FOUND} - {*DECODER_OPTIONS, *OF_POINTER}
         read |= {*decoder.encoder_class.settings, *(decoder.settings or ())}
         unread = [name for name in (*MODEL_FIELDS, *FOUND) if name not in read]
         unread += ["deepen_below"] * (not cls.plan_class.can_deepen)

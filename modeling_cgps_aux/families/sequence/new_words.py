@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import chain
 
 import safetensors.torch
 import torch
@@ -12,10 +13,11 @@ from transformers import PreTrainedTokenizerBase
 
 from ...data.examples import Example
 from ...data.spelling import TextStyle
-from ...data.tokenization import SPECIAL_TOKENS, build_tokenizer, id_ranges
+from ...data.tokenization import SPECIAL_TOKENS, build_open_tokenizer, build_tokenizer, id_ranges
 from ...models.configuration_cgps import CGPSConfig
 from ...models.errors import InputError
 from ...models.modeling_cgps import CGPSModel
+from ...models.processing_cgps import processor_for
 from .analogies import Analogy, AnalogyFinder
 
 
@@ -39,7 +41,9 @@ class Start:
         analogies = self.analogies.items()
         of_words = {new: analogy.word for new, analogy in analogies}
         of_tokens = {new: old for _, analogy in analogies for new, old in analogy.tokens.items()}
-        words = self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer))))
+        words = [word for _, word in sorted(processor_for(self.tokenizer).spellings.items())]
+        if self.config.pretrained_words:  # its tokenizer is no parameter
+            model.encoder.pretrained.load_state_dict(self.model.encoder.pretrained.state_dict())
         old, by_word = dict(self.model.named_parameters()), _tables_by_word(self.config)
         for name, parameter in model.named_parameters():
             if name not in by_word:
@@ -74,8 +78,10 @@ def grow(
     style: TextStyle | None,
 ) -> Start:
     model, old_words = finder.predictor.model, finder.predictor.processor.spellings
-    known = Example(list(finder.words), sorted(finder.tokens - set(SPECIAL_TOKENS)))
-    tokenizer, config = build_tokenizer([known, *train], style), deepcopy(model.config)
+    config = deepcopy(model.config)
+    slots = [[old_words[index] for index in ids] for ids in config.slots]
+    known = Example([*finder.words, *chain(*slots)], sorted(finder.tokens - set(SPECIAL_TOKENS)))
+    tokenizer = (build_open_tokenizer if slots else build_tokenizer)([known, *train], style)
 
     word_classes, token_classes = (
         [[old_words[index] for index in ids] for ids in classes]
@@ -92,7 +98,14 @@ def grow(
     for new, (word, tokens) in analogies.items():
         if word in lexicon:
             lexicon[new] = next((t for t in tokens if tokens[t] == lexicon[word]), lexicon[word])
-    ids = tokenizer.convert_tokens_to_ids
+    new_ids = processor_for(tokenizer).vocabulary
+
+    def ids(words: Sequence[str]) -> list[int]:
+        return [new_ids[word] for word in words]
+
+    if slots:
+        config.slots = [ids(words) for words in slots]
+        config.vocabulary = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
     config.lexicon = [ids(list(entry)) for entry in lexicon.items()]
     config.position_tokens = ids([old_words[index] for index in config.position_tokens])
     config.update(id_ranges([known, *train]))

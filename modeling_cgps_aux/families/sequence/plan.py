@@ -8,13 +8,16 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...data.examples import Example
-from ...data.tokenization import build_tokenizer, id_ranges
+from ...data.tokenization import build_open_tokenizer, build_tokenizer, id_ranges
 from ...induction.word_classes import find_word_classes
 from ...markup import markdown
 from ...models.configuration_cgps import ACTION, CGPSConfig
 from ...models.configuration_fields import fields_of
 from ...models.decoder import Decoder
+from ...models.encoder_pretrained import PretrainedWords
 from ...models.modeling_cgps import CGPSModel
+from ...models.processing_cgps import processor_for
+from ...models.processing_slots import SLOT_WORDS, slot_fields
 from ...streams import describe_streams
 from ...tasks.selection import Data
 from ...tasks.task import Task
@@ -37,9 +40,21 @@ class SequencePlan(Seq2SeqPlan):
         streams = describe_streams(train, settings.stream_kinds)
         terms = {ACTION, "state_penalty", *decoder.encoder_class.term_names}
         settings = settings.with_terms(terms | {stream["name"] for stream in streams})
-        spelled = [*train, Example((), decoder.extra_tokens(train))]
-        tokenizer = build_tokenizer(spelled, data.style)
-        to_ids = tokenizer.convert_tokens_to_ids
+        encoder = settings.pretrained_encoder
+        copies = "copy_unseen" in (decoder.settings or ()) and (settings.copy_unseen or encoder)
+        slots = SLOT_WORDS if copies else []
+        spelled = [*train, Example(slots, [*slots, *decoder.extra_tokens(train)])]
+        tokenizer = (build_open_tokenizer if copies else build_tokenizer)(spelled, data.style)
+        ids = processor_for(tokenizer).vocabulary
+
+        def to_ids(words: list[str]) -> list[int]:
+            return [ids.get(word, tokenizer.unk_token_id) for word in words]
+
+        found = cls.task_fields(task, tokenizer) | decoder.prepare(train, to_ids, settings)
+        if copies:
+            found |= slot_fields(train, to_ids, is_pretrained=bool(encoder))
+            found["vocabulary"] = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+            found["pretrained_words"] = PretrainedWords.describe(encoder) if encoder else {}
         classes = find_word_classes(train) if settings.word_classes else []
         options = fields_of(decoder.options) if decoder.options else {}
         config = CGPSConfig(
@@ -48,7 +63,7 @@ class SequencePlan(Seq2SeqPlan):
             word_classes=[to_ids(list(words)) for words in classes],
             token_classes=[to_ids(list(c.values())) for c in classes if settings.token_classes],
             **{name: getattr(settings, name) for name in options} | pick(settings, MODEL_FIELDS),
-            **cls.task_fields(task, tokenizer) | decoder.prepare(train, to_ids, settings),
+            **found,
         )
         return cls(settings, tokenizer, task, data, config)
 
@@ -67,6 +82,8 @@ class SequencePlan(Seq2SeqPlan):
             supervision = f"the auxiliary streams {streams}, which it predicts for itself"
         if self.config.word_classes:
             supervision += ". It shares embeddings within word classes found in the training pairs"
+        if name := self.config.pretrained_words.get("name"):
+            supervision += f". It holds a frozen copy of the pretrained encoder {markdown(name)}"
         return kind, supervision
 
     def report_data(self) -> dict[str, float]:
@@ -80,7 +97,10 @@ class SequencePlan(Seq2SeqPlan):
         config.encoder_layers += deepenings
         if deepenings and config.num_attention_heads == 1 and config.hidden_size % 2 == 0:
             config.num_attention_heads = 2  # a middle clause has a conjunction on either side
-        return CGPSModel(config)
+        model = CGPSModel(config)
+        if config.pretrained_words and self.settings.pretrained_encoder:
+            model.encoder.pretrained.load_pretrained(self.settings.pretrained_encoder)
+        return model
 
     def training_pairs(self, attempt: Attempt) -> list[Example]:
         return [

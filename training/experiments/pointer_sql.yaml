@@ -1,0 +1,8 @@
+# What copying unseen words costs or gains on GeoQuery's SQL, read as plain files.
+settings: {train_file: geoquery/sql/train.tsv, validation_file: geoquery/sql/dev.tsv, test_file: geoquery/sql/test.tsv}
+seeds: [0]
+columns:
+  - {name: GeoQuery SQL}
+rows:
+  - {name: cogs, settings: {preset: cogs}}
+  - {name: pointer, settings: {preset: pointer}}
