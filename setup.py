@@ -6,11 +6,13 @@ EXTRAS = {
     "plot": ["matplotlib>=3.8"],
     "demo": ["gradio>=6"],
     "babyai": ["minigrid>=3"],
+    "lora": ["peft>=0.18"],
 }
 EXTRAS["dev"] = [
     *EXTRAS["plot"],
     *EXTRAS["demo"],
     *EXTRAS["babyai"],
+    *EXTRAS["lora"],
     "pytest",
     "peft",
     "optuna",

@@ -14,11 +14,13 @@ from .data.tokenization import build_tokenizer
 from .models.configuration_cgps import CGPSConfig
 from .models.configuration_fields import setting
 from .models.configuration_goal import GoalConfig
+from .models.configuration_pretrained import CGPSPretrainedConfig
 from .models.decoder import Decoder, State
 from .models.encoder import Encoded, Encoder
 from .models.errors import InputError
 from .models.modeling_cgps import CGPSModel
 from .models.modeling_goal import GoalModel
+from .models.modeling_pretrained import CGPSPretrainedModel
 from .tasks import Task, load_dataset
 from .tasks.goal_task import GoalTask
 
@@ -37,6 +39,8 @@ __all__ = [
     "CGPSConfig",
     "CGPSModel",
     "CGPSPipeline",
+    "CGPSPretrainedConfig",
+    "CGPSPretrainedModel",
     "CGPSTrainer",
     "CGPSTrainingArguments",
     "Decoder",
@@ -82,7 +86,8 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
 
 
-for _model in (CGPSModel, GoalModel):
+for _model in (CGPSModel, CGPSPretrainedModel, GoalModel):
     AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
     AutoModel.register(_model.config_class, _model, exist_ok=True)
 AutoModelForSeq2SeqLM.register(CGPSConfig, CGPSModel, exist_ok=True)
+AutoModelForSeq2SeqLM.register(CGPSPretrainedConfig, CGPSPretrainedModel, exist_ok=True)

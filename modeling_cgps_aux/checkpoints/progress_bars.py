@@ -4,9 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tqdm.auto import tqdm
 from transformers.utils.logging import set_tqdm_hook
 
 DELAY_SECONDS = 2
+
+
+class DelayedBar(tqdm):
+    """For the Hub's client, which draws bars even for files that it has already."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **{"delay": DELAY_SECONDS, **options})
+
+    def refresh(self, *args: Any, **options: Any) -> None:
+        if self.format_dict["elapsed"] >= DELAY_SECONDS:  # tqdm itself delays only updates
+            super().refresh(*args, **options)
 
 
 @contextmanager

@@ -9,9 +9,8 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-import torch
-
 from ..models.errors import InputError, unknown
+from ..training.hardware import use_one_thread
 
 # Each is a module of this package with a `run(argv) -> int`.
 COMMANDS = {
@@ -56,9 +55,7 @@ def guarded(command: Callable[[], int]) -> int:
     logger.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a word's script
         sys.stdout.reconfigure(errors="backslashreplace")
-    # A second thread gains little at our widths, and stalls every step while its core is busy.
-    if not os.environ.keys() & {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}:
-        torch.set_num_threads(1)
+    use_one_thread()
     try:
         return command()
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted

@@ -8,12 +8,19 @@ from ..tasks.registry import find_any_task
 from .family import Family
 from .goal.family import GoalFamily
 from .grounded import GroundedFamily
+from .pretrained.family import PretrainedFamily
 from .sequence.family import SequenceFamily
 from .settings import Settings
 from .t5 import T5Family
 
 # The first that claims a run or a model has it.
-FAMILIES: list[type[Family]] = [GoalFamily, GroundedFamily, SequenceFamily, T5Family]
+FAMILIES: list[type[Family]] = [
+    GoalFamily,
+    PretrainedFamily,
+    GroundedFamily,
+    SequenceFamily,
+    T5Family,
+]
 
 
 def family_for(settings: Settings) -> type[Family]:

@@ -27,11 +27,19 @@ class RunArguments(DataArguments):
         None,
         "fast (the default), paper, paper-full, baseline, transformer, cogs; with grids, walker "
         "(the default), lstm, lstm-full; for a goal task sparse (the default), factored, plain, "
-        "goal-transformer; or a YAML file.",
+        "goal-transformer; for a pretrained model pretrained-chain or pretrained; or a YAML file.",
     )
     architecture: Literal["cgps", "t5"] = setting("cgps", "Our model, or a stock T5 of its size.")
     model_name_or_path: str | None = setting(
-        None, "Start from this checkpoint, and add the words that it lacks."
+        None, "Start from this checkpoint: one of ours, or a stock one such as google-t5/t5-small."
+    )
+    whole_tokens: bool = setting(False, "Give each target token one id in a pretrained model.")
+    streams_first: bool = setting(False, "Let a pretrained model remember only its counters.")
+    new_rate_factor: float = setting(
+        1.0, "Weights that a pretrained model lacks learn this many times as fast.", least=0
+    )
+    lora_rank: int = setting(
+        0, "Train a pretrained model by LoRA of this rank; 0 for none.", least=0
     )
     new_words_only: bool = setting(False, "Train those words' rows, and no other weight.")
     word_classes: bool = setting(
@@ -115,12 +123,14 @@ class Settings(Mapping[str, Any]):
 
 
 READING = ("train_file", "validation_file", "test_file", "dataset_name", *DATASETS)
+OF_PRETRAINED = ("whole_tokens", "streams_first", "new_rate_factor", "lora_rank")
 # Settings that act only together with another: why they would not, and whether that is so.
 IDLE: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
     ("label_fraction", "outermost_weight", "tie_aux_embeddings", "stream_kinds"): (
         "with no streams",
         lambda s: s.aux == "none",
     ),
+    OF_PRETRAINED: ("without a pretrained model", lambda s: not s.model_name_or_path),
     ("token_classes",): ("without word_classes", lambda s: not s.word_classes),
     ("clean_every",): ("without embedding_noise", lambda s: not s.embedding_noise),
     ("deepen_below",): ("without max_restarts", lambda s: not s.max_restarts),

@@ -69,6 +69,8 @@ class Decoder(nn.Module, ABC):
     # True if a step depends on nothing but the command and the previous auxiliary ids, and the
     # auxiliary streams are decided before the action, from the command's f and c alone.
     memoryless: ClassVar[bool] = False
+    # False if, though memoryless, it is too costly to run on every combination of counters.
+    tabulates: ClassVar[bool] = True
     # True if it reads the config's `lexicon` and `position_tokens`.
     points: ClassVar[bool] = False
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .configuration_cgps import CGPSConfig
+from .configuration_cgps import ACTION, CGPSConfig
 from .decoder import Decoder, State
 from .encoder import Encoded
 from .errors import InputError
@@ -114,6 +114,21 @@ class ActionHead(ChainHead):
         return self.look(counters, state, name)[1].sum(1)
 
 
+def counter_heads(config: CGPSConfig) -> list[CounterHead]:
+    """One for each auxiliary stream. The inner ones also read the new value of the outermost."""
+    _, outermost, *inner = config.stream_sizes.values()
+    ids, count = _ids(config), len(config.aux_streams)
+    return [
+        CounterHead(config, ids, slice(count), outermost + 1),  # one more value: the end
+        *(CounterHead(config, ids, slice(count + 1), size) for size in inner),
+    ]
+
+
+def _ids(config: CGPSConfig) -> list[int]:
+    """How many ids each counter has: the previous ones, then the new ones."""
+    return [stream["size"] + 1 for stream in config.aux_streams] * 2
+
+
 class ChainDecoder(Decoder, name="chain"):
     settings = ("state_noise", "state_penalty", "token_classes")
     needs_streams = memoryless = True
@@ -124,17 +139,10 @@ class ChainDecoder(Decoder, name="chain"):
             raise InputError("The chain decoder needs auxiliary streams: it has no other memory.")
         if config.heads:
             raise InputError("heads sets the transformer decoder's inputs; the chain has none.")
-        actions, outermost, *inner = config.stream_sizes.values()
         count = len(config.aux_streams)
         self.order = [*range(1, count + 1), 0]
-
-        ids = [size + 1 for size in (outermost, *inner)] * 2  # previous counters, then new ones
-        previous, with_outermost, new = slice(count), slice(count + 1), slice(count, None)
-        heads: list[ActionHead | CounterHead] = [
-            ActionHead(config, ids, new, actions),
-            CounterHead(config, ids, previous, outermost + 1),  # one more value: the end
-            *(CounterHead(config, ids, with_outermost, size) for size in inner),
-        ]
+        actions = ActionHead(config, _ids(config), slice(count, None), config.stream_sizes[ACTION])
+        heads: list[ActionHead | CounterHead] = [actions, *counter_heads(config)]
         self.heads = module_list(heads)
 
     def start(self, encoded: Encoded, trace: Trace) -> State:
@@ -149,14 +157,14 @@ class ChainDecoder(Decoder, name="chain"):
 
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
         (previous,) = state.tensors["previous"]
-        counters = _counters(previous.expand_as(current), current)
+        counters = read_counters(previous.expand_as(current), current)
         return self.heads[column](counters, state, f"head-{self.streams[column]}")
 
     def penalty(self, state: State, current: Tensor) -> Tensor:
-        counters = _counters(state.tensors["previous"][0], current)
+        counters = read_counters(state.tensors["previous"][0], current)
         return torch.stack([head.penalty(counters) for head in self.heads]).sum(0)
 
 
-def _counters(previous: Tensor, current: Tensor) -> Tensor:
+def read_counters(previous: Tensor, current: Tensor) -> Tensor:
     """Two frames (B, T, streams) -> their auxiliary ids, (previous then new counters, B, T)."""
     return torch.cat([frames[..., 1:].permute(2, 0, 1) for frames in (previous, current)])

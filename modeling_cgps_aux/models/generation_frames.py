@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from .decoder import Decoder, State
 from .generation_options import Options
+from .layers import SHORT_AXIS
 from .teacher_forcing import IGNORE
 
 NEVER = -1e4  # a log-probability that, unlike -inf, can be subtracted from itself
@@ -140,7 +141,8 @@ class FrameChooser:
     ) -> Tensor:
         """The stream's log-probabilities, with -inf on the ids that it may not take here."""
         logits = self.decoder.predict(state, column, frames).float()
-        log_probs = logits.mT.log_softmax(1).mT  # a softmax over a short last axis is slow on a CPU
+        is_short = logits.shape[-1] < SHORT_AXIS
+        log_probs = logits.mT.log_softmax(1).mT if is_short else logits.log_softmax(-1)
         free = log_probs.clone() if follow else log_probs
         config = self.decoder.config
         if column == 0:

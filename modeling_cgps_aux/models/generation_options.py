@@ -65,6 +65,7 @@ NEUTRAL: dict[str, tuple[Any, ...]] = {
 BOOKKEEPING = {
     "transformers_version",
     "synced_gpus",
+    "bos_token_id",  # Trainer copies the tokenizer's; no output starts with it
     "num_assistant_tokens",
     "num_assistant_tokens_schedule",
     "assistant_confidence_threshold",

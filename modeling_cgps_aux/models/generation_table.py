@@ -19,7 +19,7 @@ def can_tabulate(decoder: Decoder, options: Options) -> bool:
     plain_greedy = options.num_beams == 1 and options.warpers is None and options.use_cache
     needs_steps = options.min_new_tokens or options.is_watched
     small = math.prod(decoder.blank_frame[1:]) <= MAX_TABLE_STATES
-    return decoder.memoryless and small and plain_greedy and not needs_steps
+    return decoder.memoryless and decoder.tabulates and small and plain_greedy and not needs_steps
 
 
 def search_table(chooser: FrameChooser, start: State, roles: Tensor) -> Hypotheses:

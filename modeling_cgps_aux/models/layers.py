@@ -16,6 +16,7 @@ from .configuration_cgps import CGPSConfig
 
 MAX_DISTANCE = 128  # relative positions beyond this share the last bucket
 NEVER = -1e4  # a logit that rules a choice out, and stays finite where all are ruled out
+SHORT_AXIS = 64  # on a CPU, a softmax over a shorter last axis is faster transposed
 
 M = TypeVar("M", bound=nn.Module)
 WeightLog = list[Tensor] | None

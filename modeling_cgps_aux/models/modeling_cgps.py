@@ -23,15 +23,13 @@ from .decoder_walker import WalkerDecoder  # noqa: F401
 from .encoder import Encoded
 from .errors import InputError
 from .generation_cgps import CGPSGenerationMixin
-from .layers import PositionBias, Trace, initialize_as_torch
+from .layers import SHORT_AXIS, PositionBias, Trace, initialize_as_torch
 from .processing_slots import Slots
 from .teacher_forcing import IGNORE, Forced, force
 
 if TYPE_CHECKING:
     # Never run, as pipelines are slow to import; the line makes Transformers save that file too.
     from .pipeline_cgps import CGPSPipeline  # noqa: F401
-
-SHORT_AXIS = 64  # on a CPU, a softmax over a shorter last axis is faster transposed
 
 
 @dataclass

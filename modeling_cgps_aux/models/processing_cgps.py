@@ -52,6 +52,8 @@ class Processor:
     ) -> None:
         self.tokenizer, self.end_id = tokenizer, tokenizer.eos_token_id
         self.config: dict[str, Any] = vars(config) if config else {}  # a stock one lacks our keys
+        backbone = self.config.get("backbone_config", config)
+        self.positions: int | None = getattr(backbone, "max_position_embeddings", None)
         streams = self.config.get("aux_streams", [])
         self.values = {stream["name"]: stream_values(stream) for stream in streams}
         self.pointers = {stream["name"] for stream in streams if stream.get("kind") == POINTER}
@@ -90,6 +92,9 @@ class Processor:
 
     def encode(self, command: Text) -> list[int]:
         return self._source(self.read(command))[0]
+
+    def encode_target(self, tokens: Sequence[str]) -> list[int]:
+        return self._target(tokens)[0]
 
     def encode_pair(
         self, source: Sequence[str], target: Sequence[str], aux: Streams
@@ -279,6 +284,45 @@ class OpenProcessor(Processor):
         return list(words.values()), list(words)
 
 
+class BackboneProcessor(Processor):
+    """For a pretrained model. With `whole_tokens`, a target token with an id of its own gets it."""
+
+    def _source(self, words: Sequence[str]) -> tuple[list[int], Sequence[int]]:
+        return self._within_positions(words, *super()._source(words))
+
+    def _target(self, tokens: Sequence[str]) -> tuple[list[int], Sequence[int]]:
+        if self.config.get("whole_tokens"):
+            pieces = [whole_piece(self.tokenizer, token) for token in tokens]
+            if all(piece in self.vocabulary for piece in pieces):
+                ids = [*(self.vocabulary[piece] for piece in pieces), self.end_id]
+                return self._within_positions(tokens, ids, range(len(tokens)))
+        return self._within_positions(tokens, *super()._target(tokens))
+
+    def _within_positions(
+        self, words: Sequence[str], ids: list[int], owners: Sequence[int]
+    ) -> tuple[list[int], Sequence[int]]:
+        if self.positions and len(ids) > self.positions:
+            raise InputError(
+                f"{' '.join(words)[:40]!r}... is {len(ids)} pieces long, and the model has "
+                f"{self.positions} positions."
+            )
+        return ids, owners
+
+    def _group(self, ids: Sequence[int]) -> tuple[list[str], Sequence[int]]:
+        """Less a forced start token, as BART has, and ids that only pad the model's vocabulary."""
+        marks = (self.tokenizer.bos_token_id, self.tokenizer.pad_token_id)
+        kept = [i for i, index in enumerate(ids) if index in self.spellings and index not in marks]
+        tokens, starts = super()._group([ids[i] for i in kept])
+        return tokens, [kept[i] for i in starts]
+
+
+def whole_piece(tokenizer: PreTrainedTokenizerBase, token: str) -> str:
+    """The one piece that would spell a token after a space, such as T5's "▁walk"."""
+    splitter = tokenizer.backend_tokenizer.pre_tokenizer
+    parts = splitter.pre_tokenize_str(f" {token}") if splitter else [(token, ())]
+    return "".join(part for part, _ in parts)
+
+
 def processor_for(
     tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig | None = None
 ) -> Processor:
@@ -287,7 +331,9 @@ def processor_for(
         return WordProcessor(tokenizer, config)
     is_open = model.id_to_token(max(len(tokenizer) - len(BYTES) - 1, 0)) == WORD_START
     is_open &= getattr(model, "ignore_merges", False)
-    return (OpenProcessor if is_open else Processor)(tokenizer, config)
+    is_backbone = config is not None and config.model_type != "cgps"
+    subwords = BackboneProcessor if is_backbone else Processor
+    return (OpenProcessor if is_open else subwords)(tokenizer, config)
 
 
 def _fold(word: str) -> str:

@@ -118,6 +118,7 @@ class Runner:
         with self.log_path(run.name).open("a") as log:
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(log.fileno(), stream.fileno())
+        os.environ["OMP_NUM_THREADS"] = "1"  # or a pretrained model would take every core
         torch.set_num_threads(1)
         try:
             train(**self._settings(run)).record.save(self.records_dir / f"{run.name}.json")

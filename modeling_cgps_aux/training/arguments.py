@@ -64,9 +64,6 @@ class CGPSTrainingArguments(TrainingArguments):
             )
         if self.label_smoothing_factor:
             raise InputError("label_smoothing_factor would drop the auxiliary loss; leave it at 0.")
-        for name in ("gradient_checkpointing", "activation_checkpointing"):
-            if getattr(self, name, None):
-                raise InputError(f"{name} is not supported; use a smaller batch and accumulation.")
         if self.load_best_model_at_end or self.lr_scheduler_type == "reduce_lr_on_plateau":
             self.metric_for_best_model = self.metric_for_best_model or "exact_match"
         if self.lr_scheduler_type == "reduce_lr_on_plateau" and not self.lr_scheduler_kwargs:

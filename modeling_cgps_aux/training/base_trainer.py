@@ -30,9 +30,13 @@ class BaseTrainer(WholeCheckpointTrainer):
     control: TrainerControl
     optimizer: Any
     metrics: tuple[str, ...] = ("exact_match",)  # what can choose the best model
+    checkpoints_gradients = False
 
     def __init__(self, args: CGPSTrainingArguments, **kwargs: Any) -> None:
         super().__init__(args=args, **kwargs)
+        for name in ("gradient_checkpointing", "activation_checkpointing"):  # by the version
+            if getattr(args, name, None) and not self.checkpoints_gradients:
+                raise InputError(f"{name} is for pretrained models; use a smaller batch here.")
         rows = len(self.train_dataset or ())
         if args.dataloader_drop_last and 0 < rows < args.train_batch_size * args.world_size:
             raise InputError(f"dataloader_drop_last would drop all {rows} training examples.")

@@ -179,22 +179,25 @@ class CGPSTrainer(BaseTrainer):
         return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
-        """Embeddings have their own rate, and their penalty in place of weight decay."""
         if self.optimizer is None:
-            model = self.model if model is None else model
-            embeddings = {m.weight for m in model.modules() if isinstance(m, nn.Embedding)}
-            decayed = set(self.get_decay_parameter_names(model))
-            rate = self.args.learning_rate * self.args.embedding_rate_factor
-            groups: list[dict[str, Any]] = [
-                {"params": [], "weight_decay": 0.0},
-                {"params": [], "weight_decay": self.args.weight_decay},
-                {"params": [], "weight_decay": 0.0, "lr": rate},
-            ]
-            for name, parameter in model.named_parameters():
-                group = 2 if parameter in embeddings else int(name in decayed)
-                groups[group]["params"].append(parameter)
+            groups = self._parameter_groups(self.model if model is None else model)
             self.optimizer = self._optimizer_of(groups)
         return self.optimizer
+
+    def _parameter_groups(self, model: nn.Module) -> list[dict[str, Any]]:
+        """Embeddings have their own rate, and their penalty in place of weight decay."""
+        embeddings = {m.weight for m in model.modules() if isinstance(m, nn.Embedding)}
+        decayed = set(self.get_decay_parameter_names(model))
+        rate = self.args.learning_rate * self.args.embedding_rate_factor
+        groups: list[dict[str, Any]] = [
+            {"params": [], "weight_decay": 0.0},
+            {"params": [], "weight_decay": self.args.weight_decay},
+            {"params": [], "weight_decay": 0.0, "lr": rate},
+        ]
+        for name, parameter in model.named_parameters():
+            group = 2 if parameter in embeddings else int(name in decayed)
+            groups[group]["params"].append(parameter)
+        return groups
 
     # Scoring
 

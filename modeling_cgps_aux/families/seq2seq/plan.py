@@ -26,7 +26,6 @@ from .card import about_sequence_model
 logger = logging.getLogger(__name__)
 
 LENGTH_LIMIT_FACTOR = 4  # times the longest training target
-FIT_SAMPLE = 4096  # training pairs that are decoded to see whether the model fits them
 TUNING_STRIDE = 10  # where no validation split is like it, tune on every tenth row of a split
 
 
@@ -35,6 +34,7 @@ class Seq2SeqPlan(Plan):
     task: Task
     data: Data
     can_deepen: ClassVar[bool] = True
+    fit_sample: ClassVar[int] = 4096  # training pairs that are decoded to see whether it fits them
 
     @property
     @abstractmethod
@@ -111,8 +111,8 @@ class Seq2SeqPlan(Plan):
         rows = distinct(self.splits["train"])
         if self.data.induced:
             rows = list(filter(self.data.induced.explains, rows))
-        if not self.settings.max_restarts and len(rows) > FIT_SAMPLE:
-            rows = random.Random(0).sample(rows, FIT_SAMPLE)
+        if not self.settings.max_restarts and len(rows) > self.fit_sample:
+            rows = random.Random(0).sample(rows, self.fit_sample)
         return trainer.predict(rows, metric_key_prefix="train").metrics
 
     def next_attempt(self, attempt: Attempt, model: PreTrainedModel, fit: float) -> Attempt:

@@ -16,7 +16,7 @@ from ...tasks.task import Task
 from ..family import Request, Unsuited
 from ..plan import Plan
 from ..seq2seq.family import Seq2SeqFamily
-from ..settings import MODEL_FIELDS, Settings
+from ..settings import MODEL_FIELDS, OF_PRETRAINED, Settings
 from .continued import plan_continued, usual_preset
 from .plan import SequencePlan
 
@@ -49,7 +49,8 @@ class SequenceFamily(Seq2SeqFamily):
     @classmethod
     def unread(cls, settings: Settings) -> dict[str, str]:
         if settings.model_name_or_path:
-            return dict.fromkeys((*FOUND, "deepen_below", "stream_kinds"), "to a checkpoint")
+            names = (*FOUND, *OF_PRETRAINED, "deepen_below", "stream_kinds")
+            return dict.fromkeys(names, "to a checkpoint")
         decoder = Decoder.named(settings.decoder_type)
         read = {"decoder_type", *(fields_of(decoder.options) if decoder.options else ())}
         if decoder.settings is None:

@@ -1,0 +1,69 @@
+"""The Trainer for a pretrained model, with streams or without."""
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import PreTrainedModel
+from transformers.trainer_utils import TrainOutput
+
+from ..plugins import require
+from .trainer import CGPSTrainer
+
+
+class PretrainedTrainer(CGPSTrainer):
+    """Weights that are not the `backbone`'s own are new, and learn `new_rate_factor` times as fast.
+
+    With a `lora_rank`, only they, adapters and the embeddings of `new_ids` learn. The adapters are
+    merged at the end of training, so that the model needs no `peft` to load.
+    """
+
+    checkpoints_gradients = True
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        *args: Any,
+        backbone: PreTrainedModel,
+        new_rate_factor: float = 1.0,
+        lora_rank: int = 0,
+        new_ids: Collection[int] = (),
+    ) -> None:
+        self.adapted = _adapt(backbone, lora_rank, new_ids) if lora_rank else None
+        self.backbone, self.new_rate_factor = backbone, new_rate_factor
+        super().__init__(model, *args)
+
+    def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
+        output = super().train(*args, **kwargs)
+        if self.adapted is not None:
+            self.adapted.merge_and_unload()
+            self.adapted = None
+        # Score in the precision in which the saved model will run.
+        self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+        self.optimizer = self.lr_scheduler = None  # twice the model's size, and of no further use
+        return output
+
+    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
+        if self.optimizer is None:
+            old, groups = set(self.backbone.parameters()), []
+            for group in self._parameter_groups(self.model if model is None else model):
+                rate: Any = group.get("lr", self.args.learning_rate)
+                for is_old, factor in ((True, 1.0), (False, self.new_rate_factor)):
+                    own = [p for p in group["params"] if p.requires_grad and (p in old) == is_old]
+                    groups.append(group | {"params": own, "lr": rate * factor})
+            self.optimizer = self._optimizer_of(groups)
+        return self.optimizer
+
+
+def _adapt(backbone: PreTrainedModel, rank: int, new_ids: Collection[int]) -> Any:
+    """Put adapters into the backbone itself, and return the handle that merges them."""
+    peft = require("peft", extra="lora")
+    tables = {backbone.get_input_embeddings().weight, backbone.get_output_embeddings().weight}
+    config = peft.LoraConfig(r=rank, lora_alpha=4 * rank, target_modules="all-linear")
+    adapted = peft.get_peft_model(backbone, config)
+    if new_ids:  # peft's own trainable rows cannot be saved where the embeddings are tied
+        is_new = torch.isin(torch.arange(backbone.config.vocab_size), torch.tensor([*new_ids]))
+        for table in tables:
+            table.requires_grad_().register_hook(lambda grad: grad * is_new[:, None].to(grad))
+    return adapted
