@@ -44,6 +44,7 @@ FORMATS = {
         ("Joue l'album de {}, vite !", "play(album, {})"),
         ("joue l' album de {} , vite !", "play ( album , {} )"),
     ),
+    "korean": (("{}에게 전화해.", "call({})"), ("{} 에게 전화해 .", "call ( {} )")),
     "chinese": (("给{}打电话。", "电话({})"), ("给 {} 打 电 话 。", "电 话 ( {} )")),
 }
 
@@ -119,6 +120,13 @@ def test_marks_within_words_are_split_where_the_pairs_take_them_apart():
     assert " ".join(splits["train"][0].target) == "wait : 3 steps : 3 pay : 1,003"
 
 
+def test_a_prefix_is_split_from_a_name_where_the_targets_leave_it_out():
+    _, style = as_written({"train": filled(("התקשר ל{}", "call({})"), "דני", "שרה", "יוסי")})
+    assert style.source(["התקשר", "לתמר"]) == ["התקשר", "ל", "תמר"]
+    _, style = as_written({"train": filled(("Ruf {}s Mutter an.", "mutter({})"), *NAMES)})
+    assert style.source(["Lucas"]) == ["Lucas"]
+
+
 def test_a_first_word_keeps_its_capital_if_it_is_a_name():
     train = rows(
         ("Bo, mark it.", "Mark(Bo)"),
@@ -129,6 +137,14 @@ def test_a_first_word_keeps_its_capital_if_it_is_a_name():
     splits, style = as_written({"train": train})
     assert [row.source[0] for row in splits["train"]] == ["Bo", "mark", "Will", "it"]
     assert style.source(["Rain.", "Ada", "is", "Here"]) == ["rain", ".", "Ada", "is", "Here"]
+
+
+@pytest.mark.parametrize(("case", "read"), [(str.lower, "zoë"), (str, "Zoë")])
+def test_names_are_read_in_small_letters_if_the_targets_write_them_so(case, read):
+    splits, style = as_written({"train": rows(*((f"Call {n}.", case(f"c({n})")) for n in NAMES))})
+    tokenizer = build_open_tokenizer(splits["train"], style)
+    assert processor_for(tokenizer).read("Call Zoë.") == ["call", read, "."]
+    assert TextStyle.of(tokenizer) == style
 
 
 def test_two_targets_get_the_same_tokens_only_if_they_mean_the_same():

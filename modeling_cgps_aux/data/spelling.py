@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerBase
 
 from .examples import Example, Pair, Splits, Words, with_progress
 from .spelling_gaps import SPACE, spaces_between, spacing_rules, with_exceptions
-from .spelling_words import capital_rules, token_pattern
+from .spelling_words import capital_rules, copies_in_small_letters, token_pattern
 
 SAMPLE = 5000  # pairs that show where to split and how to space
 # What people write against the word before it, and tokenized data does not.
@@ -29,12 +29,14 @@ class TextStyle:
     token: str  # matches each token of a text
     capitals: tuple[tuple[str, str], ...] = ()  # each with the small letter that replaces it
     spacing: tuple[tuple[str, str], ...] = ()  # replacements in an output's tokens, once joined
+    is_lowered: bool = False  # all of a command is read in small letters
 
     @cached_property
     def normalizer(self) -> normalizers.Normalizer:
         small = (normalizers.Replace(Regex(where), letter) for where, letter in self.capitals)
         spaces = normalizers.Replace(Regex(r"\s+"), " ")
-        return normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Strip(), *small])
+        case = [normalizers.Lowercase()] if self.is_lowered else small
+        return normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Strip(), *case])
 
     @cached_property
     def pre_tokenizer(self) -> pre_tokenizers.PreTokenizer:
@@ -54,14 +56,18 @@ class TextStyle:
         if SPACE not in str(parts["decoder"]):
             return None
         splitter = parts["pre_tokenizer"].get("pretokenizers", [parts["pre_tokenizer"]])[0]
+        case = parts["normalizer"]["normalizers"][3:]
+        is_lowered = case == [{"type": "Lowercase"}]
         capitals, spacing = (
             tuple((step["pattern"]["Regex"], step["content"]) for step in steps)
-            for steps in (parts["normalizer"]["normalizers"][3:], parts["decoder"]["decoders"][-3:])
+            for steps in ([] if is_lowered else case, parts["decoder"]["decoders"][-3:])
         )
-        return cls(splitter["pattern"]["Regex"], capitals, spacing)
+        return cls(splitter["pattern"]["Regex"], capitals, spacing, is_lowered)
 
     def with_capitals_of(self, train: Iterable[Example], names: Iterable[str] = ()) -> "TextStyle":
         """Also lower-case these pairs' words where they open a sentence, but none of `names`."""
+        if self.is_lowered:
+            return self
         pairs = [
             (tuple(self.source(e.source)), tuple(self.split(_written(e.target)))) for e in train
         ]
@@ -133,7 +139,9 @@ def _learn(train: Sequence[Example]) -> TextStyle | None:
         style = TextStyle(token_pattern(sample, chain(*symbols)))
     targets = [(style.split(text := " ".join(target)), text) for _, target in sample]
     spacing = spacing_rules([(tokens, spaces_between(tokens, text)) for tokens, text in targets])
-    return replace(style, spacing=tuple(spacing)).with_capitals_of(train)
+    split = [(tuple(style.split(" ".join(a))), tuple(style.split(" ".join(b)))) for a, b in sample]
+    style = replace(style, spacing=tuple(spacing), is_lowered=copies_in_small_letters(split))
+    return style.with_capitals_of(train)
 
 
 def _count_closers(texts: Sequence[Sequence[str]]) -> tuple[int, int]:

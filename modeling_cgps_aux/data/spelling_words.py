@@ -6,12 +6,14 @@ The patterns that are returned are for the `tokenizers` library, which knows Uni
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from .examples import Pair
 
 # Scripts that put no space between words. Each of their characters is a token.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 LETTER = rf"[\w\u200c\u200d&&[^{UNSPACED}]]"  # or digit; Persian writes joiners within words
+SPACED_WORD = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff]{2,}"  # for Python, which knows no scripts
 OPERATOR = r"[<>!=]=|<>|[-=]>|&&|\|\||::|--|\.\.\."
 MINUS = r"(?<![\w)\]])-(?=\d)"
 INNER_MARKS = "'’-.:/@"  # they stay within a word, as in 7:30, unless the pairs show otherwise
@@ -32,6 +34,7 @@ def token_pattern(pairs: Sequence[Pair], whole: Iterable[str] = ()) -> str:
     """Matches each token of a text. The words in `whole` are never split."""
     texts = [(" ".join(source), " ".join(target)) for source, target in pairs]
     joined, (prefixes, suffixes) = _joined_places(texts), _clitics(texts)
+    prefixes, suffixes = prefixes | _particles(texts, False), suffixes | _particles(texts, True)
     marks = defaultdict(list)
     for is_after_digit, mark, following in sorted(joined):
         marks[BEFORE[is_after_digit], AFTER[following]].append(mark)
@@ -81,13 +84,47 @@ def _clitics(texts: Sequence[tuple[str, str]]) -> tuple[set[str], set[str]]:
     return prefixes, suffixes
 
 
+def _particles(texts: Sequence[tuple[str, str]], are_suffixes: bool) -> set[str]:
+    """What is written onto a name with no mark, as Korean's 에게 is, and the target leaves out."""
+    stems, whole = defaultdict(set), set()
+    for source, target in texts:
+        words, tokens = (set(re.findall(SPACED_WORD, side)) for side in (source, target))
+        whole |= words & tokens
+        names = {token for token in tokens - words if not token.islower()}
+        for word in words - tokens:
+            for cut in range(1, len(word)):
+                stem, rest = (word[:cut], word[cut:])[:: 1 if are_suffixes else -1]
+                # After a capital, one letter is too often a name's own, as in Lucas.
+                if stem in names and (len(rest) > 1 or rest == rest.upper()):
+                    stems[rest].add(stem)
+    has = str.endswith if are_suffixes else str.startswith
+    return {
+        rest
+        for rest, own in stems.items()
+        if len(own) >= MIN_SPLIT_VOTES and len(own) > sum(has(word, rest) for word in whole)
+    }
+
+
+def copies_in_small_letters(pairs: Sequence[Pair]) -> bool:
+    """Whether the targets write names in small letters, as in `Call Bo` -> `call(bo)`."""
+    lowered, kept = set(), set()
+    for source, target in pairs:
+        for before, word in pairwise(source):
+            if word != word.lower() and word in target:
+                kept.add(word)
+            elif word != word.lower() and word.lower() in target and before not in SENTENCE_ENDS:
+                lowered.add(word)
+    return len(lowered) >= MIN_SPLIT_VOTES and not kept
+
+
 def _abbreviations(texts: Sequence[tuple[str, str]]) -> set[str]:
     """Such as "Dr.": both sides have it, with its full stop and the word after it."""
     return {
-        short
+        spelling
         for source, target in texts
         for short, following in re.findall(r"\b([^\W\d]{1,4}\.)(?= (\w+))", source)
-        if f"{short} {following}" in target
+        if f"{short} {following}".casefold() in target.casefold()
+        for spelling in (short, short.lower())
     }
 
 
