@@ -6,6 +6,7 @@ from transformers import AutoModel, AutoTokenizer, TextIteratorStreamer
 
 from modeling_cgps_aux import InputError, StreamCollator, encode_examples, train
 from modeling_cgps_aux.inspection.attention import explain
+from modeling_cgps_aux.models.decoder_pointer import follow_copies
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.planning import make_plan
 
@@ -46,6 +47,25 @@ def test_any_other_new_word_gets_an_answer_and_a_warning(loaded):
     assert found.text.startswith("wait(") and "never saw 'long'" in found.warning
     crowd = Predictor(*loaded).one("Call " + " ".join(f"N{'a' * n}" for n in range(30)))
     assert f"'N{'a' * 29}'" in crowd.warning  # more names than there are slots
+
+
+@pytest.mark.parametrize("command", ["Hello", "42", "Wait Zoë minutes.", "Call 112.", "Ring Omar."])
+def test_a_new_word_where_no_such_name_or_number_ever_stood_gets_a_warning(loaded, command):
+    assert "never saw" in Predictor(*loaded).one(command).warning
+
+
+def test_a_known_word_can_be_copied_unless_a_target_has_it_on_its_own():
+    rows = [*ROWS, {"source": "Phone for Omar.", "target": "call(Omar)"}]
+    plan = make_plan({"train_dataset": rows, "preset": "pointer"})
+    spell = Predictor(plan.build_model(), plan.tokenizer).processor.spellings
+    offered = {spell[word] for word, token in plan.config.lexicon if word == token}
+    assert {"minutes", "phone", "Omar"} <= offered and not {"call", "for"} & offered
+
+
+def test_of_two_like_words_the_one_after_the_last_copy_is_meant():
+    words, tokens = torch.tensor([[7, 8, 7, 9]]), torch.tensor([[7, 5, 7, 7, 9]])
+    offered, positions = tokens[..., None] == words[:, None], torch.arange(1, 5)[None]
+    assert follow_copies(torch.tensor([0]), offered, positions).tolist() == [[1, -1, 3, 1, 4]]
 
 
 def test_scoring_following_streaming_and_plots_take_new_words(loaded):

@@ -55,7 +55,8 @@ class CGPSConfig(PreTrainedConfig):
     For the pointer decoder, `lexicon` has pairs of a word's id and its token's, and
     `position_tokens` the id of the token for each position in a command. If it copies
     unseen words, `vocabulary` has the tokenizer's pieces, `slots` the ids that stand for them,
-    by their shape, and `slot_rates` how often training hides each known word behind one.
+    by their shape, `slot_rates` how often training hides each known word behind one, and
+    `slot_places` the words that a name or a number may follow.
     `pretrained_words` describes any pretrained encoder that also reads the words.
 
     A model that reads a grid has `factors`, as a `GoalConfig` does, of which the last is the
@@ -83,6 +84,7 @@ class CGPSConfig(PreTrainedConfig):
     vocabulary: list[str] = field(default_factory=list)
     slots: list[list[int]] = field(default_factory=list)
     slot_rates: dict[str, float] = field(default_factory=dict)
+    slot_places: dict[str, list[str]] = field(default_factory=dict)
     pretrained_words: dict[str, Any] = field(default_factory=dict)
     factors: list[dict[str, Any]] = field(default_factory=list)
     moves: list[int] = field(default_factory=list)

@@ -38,6 +38,20 @@ def track_anchors(anchors: Tensor, named: Tensor) -> Tensor:
     return packed.gather(1, recent.flatten(1)).view_as(recent)
 
 
+def follow_copies(last: Tensor, offered: Tensor, positions: Tensor) -> Tensor:
+    """The position of the word that each step copied, (B, T), or -1.
+
+    Of several words that offer its token, (B, T, S), it is the next one after the last copied.
+    """
+    size, copied = positions.shape[1], []
+    for step in offered.unbind(1):
+        ahead = (positions - last[:, None] - 1).remainder(size).masked_fill(~step, size)
+        distance, nearest = ahead.min(1, keepdim=True)
+        copied.append(positions.gather(1, nearest).masked_fill(distance == size, -1)[:, 0])
+        last = torch.where(copied[-1] < 0, last, copied[-1])
+    return torch.stack(copied, dim=1)
+
+
 def offset_features(anchors: Tensor, positions: Tensor) -> Tensor:
     """Where each word lies from each anchor, (B, T, S, FEATURES).
 
@@ -121,6 +135,8 @@ class PointerDecoder(Decoder, name="pointer"):
         self.register_buffer("lexicon", torch.tensor(lexicon))
         self.register_buffer("position_tokens", torch.tensor([*config.position_tokens, nothing]))
         pointed = {nothing, *tokens.values(), *config.position_tokens}
+        # With no positions to name, the anchors are the words last copied.
+        self.follows_copies = bool(config.slots) and not config.position_tokens
 
         self.embeddings = module_list(
             nn.Embedding(size, width) for size in (actions, *(size + 1 for size in aux_sizes))
@@ -143,7 +159,7 @@ class PointerDecoder(Decoder, name="pointer"):
         offers = torch.stack([self.lexicon[encoded.ids], numbers], dim=1)  # (B, OFFERS, S)
         offers = offers.masked_fill(~encoded.mask[:, None], self.config.pad_token_id)
         tensors: dict[str, tuple[Tensor, ...]] = {
-            "source": (c, offers, encoded.padding, positions),
+            "source": (c, offers, encoded.padding, positions + self.follows_copies),  # 0: none yet
             "anchors": (positions.new_zeros(len(c), ANCHORS),),
         }
         for layer in self.layers:
@@ -158,10 +174,9 @@ class PointerDecoder(Decoder, name="pointer"):
         matches = (offers[:, None] == tokens) & (tokens != self.config.pad_token_id)
 
         named = (matches[:, :, 1] * (positions[:, None] + 1)).sum(-1) - 1
-        if self.config.slots and not self.config.position_tokens:
-            # A name of several words goes on from the word last copied.
-            is_offered, first = matches[:, :, 0].max(-1)
-            named = positions.gather(1, first).masked_fill(~is_offered, -1)
+        if self.follows_copies:
+            named = follow_copies(state.tensors["anchors"][0][:, -1], matches[:, :, 0], positions)
+            matches = matches & (positions[:, None] == named[..., None])[:, :, None]
         anchors = track_anchors(state.tensors["anchors"][0], named)
         features = offset_features(anchors, positions)
         state.tensors.update(anchors=(anchors[:, -1],), offsets=(features,))

@@ -4,9 +4,9 @@ Within the model, each unseen word of a command becomes a slot of its shape, and
 output becomes the word again. Training puts slots in place of known words now and then.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -14,18 +14,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .configuration_cgps import CGPSConfig
-from .decoder import ToIds
-from .decoder_preparation import Pair, find_lexicon
 from .processing_open import OpenVocabulary
 from .teacher_forcing import IGNORE
 
 SLOTS = {shape: [f"<{shape}{n}>" for n in range(24)] for shape in ("number", "name", "word")}
 SLOT_WORDS = [slot for slots in SLOTS.values() for slot in slots]
-# How often training hides a word.
-NAME_RATE = 0.5  # a copied name or number, at least
-RARE_COPIED, RARE_OTHER = 2.0, 0.5  # a word that is in this many pairs is hidden half the time
-SYNONYM_RATE = 0.15  # any word, at least, where a pretrained encoder still reads it
-COMMON = 0.02  # a token in this share of the pairs can be learned with no lexicon
+START = ""  # what stands before a command's first word
 
 
 def shape_of(word: str) -> str:
@@ -34,44 +28,8 @@ def shape_of(word: str) -> str:
     return "name" if word != word.lower() else "word"
 
 
-def slot_fields(pairs: Sequence[Pair], to_ids: ToIds, is_pretrained: bool) -> dict[str, Any]:
-    """The fields of the config of a model that has slots."""
-    lexicon = find_lexicon(pairs)
-    lexicon = _without_common(lexicon, pairs) if is_pretrained else lexicon
-    entries = [*lexicon.items(), *zip(SLOT_WORDS, SLOT_WORDS, strict=True)]
-    return {
-        "lexicon": [to_ids(list(entry)) for entry in entries],
-        "slots": [to_ids(slots) for slots in SLOTS.values()],
-        "slot_rates": _find_rates(pairs, lexicon, is_pretrained),
-    }
-
-
-def _find_rates(
-    pairs: Sequence[Pair], lexicon: Mapping[str, str], is_pretrained: bool
-) -> dict[str, float]:
-    """The share of its occurrences in which training hides each word."""
-    counts = Counter(word for pair in pairs for word in set(pair.source))
-    copies = Counter(word for pair in pairs for word in set(pair.source) & set(pair.target))
-    rates = {}
-    for word, count in sorted(counts.items()):
-        if lexicon.get(word, word) != word:
-            continue  # its token is only ever reached through it
-        rare = RARE_COPIED if (is_copied := copies[word] == count) else RARE_OTHER
-        least = NAME_RATE if is_copied and shape_of(word) != "word" else 0.0
-        least = max(least, SYNONYM_RATE * (is_pretrained and word not in lexicon))
-        rates[word] = round(max(least, rare / (rare + count)), 4)
-    return rates
-
-
-def _without_common(lexicon: Mapping[str, str], pairs: Sequence[Pair]) -> dict[str, str]:
-    """A synonym has no entry in the lexicon, so the tokens that it may mean must be written."""
-    counts = Counter(token for pair in pairs for token in set(pair.target))
-    most = max(COMMON * len(pairs), 2 * RARE_COPIED)
-    return {
-        word: token
-        for word, token in lexicon.items()
-        if counts[token] <= most or (word == token and shape_of(word) != "word")
-    }
+def kind_of(word: str) -> str:
+    return "number" if shape_of(word) == "number" else "name"
 
 
 class Slots:
@@ -79,6 +37,7 @@ class Slots:
         self.config, self.vocabulary = config, OpenVocabulary(config.vocabulary)
         known, rates = self.vocabulary.known, config.slot_rates
         self.ids = dict(zip(SLOTS, config.slots, strict=True))
+        self.places = {kind: set(words) for kind, words in config.slot_places.items()}
         self.words = {word for word, index in known.items() if index >= config.first_source_id}
         self.words -= set(SLOT_WORDS)
         # Such a word may be a token by chance, as `in` may. It is not copied then.
@@ -105,6 +64,20 @@ class Slots:
         ]
         ids = pad_sequence(rows, True, self.config.pad_token_id).to(input_ids.device)
         return Slotted(self, ids, commands, slots)
+
+    def strange(self, words: Sequence[str], output: Sequence[str]) -> list[str]:
+        """The unseen words, but for those that stand where names or numbers do and were copied."""
+        has_frame = any(word in self.words and word[0].isalpha() for word in words)
+        strange = []
+        for before, word in pairwise([START, *words]):
+            goes_on = before != START and before not in self.words
+            is_in_place = goes_on or before in self.places[kind_of(word)]
+            has_shape = shape_of(word) != "word" or not self.has_capitals
+            if not (
+                word in self.words or (has_frame and is_in_place and has_shape and word in output)
+            ):
+                strange.append(word)
+        return list(dict.fromkeys(strange))
 
     def _assign(self, words: Sequence[str], draws: Sequence[float]) -> dict[str, int]:
         free = {shape: iter(ids) for shape, ids in self.ids.items()}
@@ -175,13 +148,10 @@ class Slotted:
         """Each output's, about the unseen words that it did not copy as names or numbers."""
         found = []
         for output, ids in enumerate(sequences.tolist()):
-            copied = self.of.vocabulary.words(ids)
-            strange = [
-                repr(word)
-                for word in self.slots[output * len(self.slots) // len(sequences)]
-                if word not in copied or (self.of.has_capitals and shape_of(word) == "word")
-            ]
-            found.append((f"The model never saw {', '.join(strange)}.",) if strange else ())
+            command = output * len(self.slots) // len(sequences)
+            strange = self.of.strange(self.words[command], self.of.vocabulary.words(ids))
+            listed = ", ".join(map(repr, strange))
+            found.append((f"The model never saw {listed}.",) if strange else ())
         return tuple(found)
 
 

@@ -17,7 +17,6 @@ from ...models.decoder import Decoder
 from ...models.encoder_pretrained import PretrainedWords
 from ...models.modeling_cgps import CGPSModel
 from ...models.processing_cgps import processor_for
-from ...models.processing_slots import SLOT_WORDS, slot_fields
 from ...streams import describe_streams
 from ...tasks.selection import Data
 from ...tasks.task import Task
@@ -26,6 +25,7 @@ from ..seq2seq.card import PAPER
 from ..seq2seq.plan import Seq2SeqPlan
 from ..settings import MODEL_FIELDS, Settings, pick
 from .missing_streams import fill_streams
+from .slots import quotable, slot_fields
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ class SequencePlan(Seq2SeqPlan):
         settings = settings.with_terms(terms | {stream["name"] for stream in streams})
         encoder = settings.pretrained_encoder
         copies = "copy_unseen" in (decoder.settings or ()) and (settings.copy_unseen or encoder)
-        slots = SLOT_WORDS if copies else []
-        spelled = [*train, Example(slots, [*slots, *decoder.extra_tokens(train)])]
+        quoted = quotable(train) if copies else []
+        spelled = [*train, Example(quoted, [*quoted, *decoder.extra_tokens(train)])]
         tokenizer = (build_open_tokenizer if copies else build_tokenizer)(spelled, data.style)
         ids = processor_for(tokenizer).vocabulary
 

@@ -1,0 +1,86 @@
+"""What a pointer decoder with slots finds in the training pairs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from ...models.decoder import ToIds
+from ...models.decoder_preparation import Pair, find_lexicon
+from ...models.processing_slots import SLOT_WORDS, SLOTS, START, kind_of, shape_of
+
+# How often training hides a word.
+NAME_RATE = 0.5  # a copied name or number, at least
+RARE_COPIED, RARE_OTHER = 2.0, 0.5  # a word that is in this many pairs is hidden half the time
+SYNONYM_RATE = 0.15  # any word, at least, where a pretrained encoder still reads it
+COMMON = 0.02  # a token in this share of the pairs can be learned with no lexicon
+VALUE_SHARE = 0.1  # a copied word with no capital may be a name if it is in no more of the pairs
+
+
+def quotable(pairs: Sequence[Pair]) -> list[str]:
+    """The slots, and the words that a target never has unless its command does.
+
+    Each offers itself, since a name may hold a known word, as "time after time" does.
+    """
+    words = {word for pair in pairs for word in pair.source}
+    unquoted = {token for pair in pairs for token in set(pair.target) - set(pair.source)}
+    return [*SLOT_WORDS, *sorted(words - unquoted)]
+
+
+def slot_fields(pairs: Sequence[Pair], to_ids: ToIds, is_pretrained: bool) -> dict[str, Any]:
+    """The fields of the config of a model that has slots."""
+    # A rare word may meet a name in all of its pairs by chance.
+    quoted = dict.fromkeys(quotable(pairs))
+    found = {
+        w: token for w, token in find_lexicon(pairs).items() if w == token or token not in quoted
+    }
+    lexicon = _without_common(found, pairs) if is_pretrained else found
+    entries = [*lexicon.items(), *((word, word) for word in quoted if word not in found)]
+    return {
+        "lexicon": [to_ids(list(entry)) for entry in entries],
+        "slots": [to_ids(slots) for slots in SLOTS.values()],
+        "slot_rates": _find_rates(pairs, lexicon, is_pretrained),
+        "slot_places": _find_places(pairs),
+    }
+
+
+def _find_places(pairs: Sequence[Pair]) -> dict[str, list[str]]:
+    """The words that a name, or a number, may follow."""
+    counts = Counter(word for pair in pairs for word in set(pair.source))
+    most = max(VALUE_SHARE * len(pairs), RARE_COPIED)
+    places: dict[str, set[str]] = {"name": set(), "number": set()}
+    for pair in pairs:
+        for before, word in pairwise([START, *pair.source]):
+            if word in pair.target and (shape_of(word) != "word" or counts[word] <= most):
+                places[kind_of(word)].add(before)
+                for words in places.values():
+                    words.add(word)
+    return {kind: sorted(words) for kind, words in places.items()}
+
+
+def _find_rates(
+    pairs: Sequence[Pair], lexicon: Mapping[str, str], is_pretrained: bool
+) -> dict[str, float]:
+    """The share of its occurrences in which training hides each word."""
+    counts = Counter(word for pair in pairs for word in set(pair.source))
+    copies = Counter(word for pair in pairs for word in set(pair.source) & set(pair.target))
+    rates = {}
+    for word, count in sorted(counts.items()):
+        if lexicon.get(word, word) != word:
+            continue  # its token is only ever reached through it
+        rare = RARE_COPIED if (is_copied := copies[word] == count) else RARE_OTHER
+        least = NAME_RATE if is_copied and shape_of(word) != "word" else 0.0
+        least = max(least, SYNONYM_RATE * (is_pretrained and word not in lexicon))
+        rates[word] = round(max(least, rare / (rare + count)), 4)
+    return rates
+
+
+def _without_common(lexicon: Mapping[str, str], pairs: Sequence[Pair]) -> dict[str, str]:
+    """A synonym has no entry in the lexicon, so the tokens that it may mean must be written."""
+    counts = Counter(token for pair in pairs for token in set(pair.target))
+    most = max(COMMON * len(pairs), 2 * RARE_COPIED)
+    return {
+        word: token
+        for word, token in lexicon.items()
+        if counts[token] <= most or (word == token and shape_of(word) != "word")
+    }
