@@ -121,7 +121,7 @@ def test_marks_within_words_are_split_where_the_pairs_take_them_apart():
 
 
 def test_a_prefix_is_split_from_a_name_where_the_targets_leave_it_out():
-    _, style = as_written({"train": filled(("התקשר ל{}", "call({})"), "דני", "שרה", "יוסי")})
+    _, style = as_written({"train": filled(("התקשר ל{}", "call({})"), "דני", "שרה", "משה")})
     assert style.source(["התקשר", "לתמר"]) == ["התקשר", "ל", "תמר"]
     _, style = as_written({"train": filled(("Ruf {}s Mutter an.", "mutter({})"), *NAMES)})
     assert style.source(["Lucas"]) == ["Lucas"]
