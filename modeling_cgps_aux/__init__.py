@@ -15,12 +15,14 @@ from .models.configuration_cgps import CGPSConfig
 from .models.configuration_fields import setting
 from .models.configuration_goal import GoalConfig
 from .models.configuration_pretrained import CGPSPretrainedConfig
+from .models.configuration_tree import TreeConfig
 from .models.decoder import Decoder, State
 from .models.encoder import Encoded, Encoder
 from .models.errors import InputError
 from .models.modeling_cgps import CGPSModel
 from .models.modeling_goal import GoalModel
 from .models.modeling_pretrained import CGPSPretrainedModel
+from .models.modeling_tree import TreeModel
 from .tasks import Task, load_dataset
 from .tasks.goal_task import GoalTask
 
@@ -55,6 +57,8 @@ __all__ = [
     "State",
     "StreamCollator",
     "Task",
+    "TreeConfig",
+    "TreeModel",
     "build_tokenizer",
     "describe_split",
     "encode_examples",
@@ -86,8 +90,9 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
 
 
-for _model in (CGPSModel, CGPSPretrainedModel, GoalModel):
+for _model in (CGPSModel, CGPSPretrainedModel, GoalModel, TreeModel):
     AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
     AutoModel.register(_model.config_class, _model, exist_ok=True)
 AutoModelForSeq2SeqLM.register(CGPSConfig, CGPSModel, exist_ok=True)
 AutoModelForSeq2SeqLM.register(CGPSPretrainedConfig, CGPSPretrainedModel, exist_ok=True)
+AutoModelForSeq2SeqLM.register(TreeConfig, TreeModel, exist_ok=True)

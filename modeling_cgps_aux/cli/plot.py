@@ -15,7 +15,7 @@ from .parsing import Parser, positive, request_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = ("attention", "embeddings", "curves", "length", "heatmaps", "goal")
+KINDS = ("attention", "tree", "embeddings", "curves", "length", "heatmaps", "goal")
 
 
 def run(argv: list[str]) -> int:
@@ -26,14 +26,18 @@ def run(argv: list[str]) -> int:
         "commands",
         metavar="more",
         nargs="*",
-        help="for attention and goal, a command; for heatmaps, more models",
+        help="for attention, tree and goal, a command; for heatmaps, more models",
     )
     parser.add_argument("--scene", type=positive, default=1, help="for goal: which to draw")
     parser.add_argument("--output_file", type=Path, help="a .png, .pdf or .svg; default: KIND.png")
     parser.add_held_out()
     args = parser.parse(argv)
-    if args.kind != "heatmaps" and len(args.commands) != (args.kind in ("attention", "goal")):
-        raise InputError("The attention and goal plots take a command, and the others take none.")
+    if args.kind != "heatmaps" and len(args.commands) != (
+        args.kind in ("attention", "tree", "goal")
+    ):
+        raise InputError(
+            "The attention, tree and goal plots take a command, and the others take none."
+        )
 
     path = args.output_file or Path(f"{args.kind}.png")
     save_figure(lambda: _draw(args), path)

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from ..families.registry import open_model
-from ..models.errors import InputError
+from ..models.errors import InputError, unknown
 from .parsing import Parser, request_of
 
 logger = logging.getLogger(__name__)
@@ -22,9 +22,9 @@ def run(argv: list[str]) -> int:
     parser.add_columns("source")
     parser.add_argument(
         "--format",
-        choices=("text", "aligned", "jsonl"),
+        choices=("text", "aligned", "tree", "jsonl"),
         default="text",
-        help="the actions alone, with the streams beneath them, or one JSON object a command",
+        help="the output alone, above its streams, with its tree, or one JSON object a command",
     )
     parser.add_argument(
         "--follow",
@@ -40,7 +40,10 @@ def run(argv: list[str]) -> int:
     args.follow = dict(map(_stream_values, args.follow))
 
     rows = failed = 0
-    for answer in open_model(args.model, args.device).answer(request_of(args)):
+    family = open_model(args.model, args.device)
+    if args.format not in family.formats:
+        raise unknown("format for this model", args.format, family.formats)
+    for answer in family.answer(request_of(args)):
         rows, failed = rows + 1, failed + bool(answer.error)
         if note := answer.error or answer.warning:
             logger.log(logging.ERROR if answer.error else logging.WARNING, "%s", note)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import length_hint
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -19,6 +19,7 @@ AUX_PREFIX = "aux_"
 MAX_TARGET_TOKENS = 2048
 LARGE_SPLIT = 30_000
 
+T = TypeVar("T")
 Pair = tuple[tuple[str, ...], tuple[str, ...]]
 
 
@@ -136,7 +137,7 @@ def rows_of(table: Any) -> Iterable[Any]:
     return convert() if convert else table
 
 
-def with_progress(examples: Iterable[Example], title: str) -> Iterable[Example]:
+def with_progress(examples: Iterable[T], title: str) -> Iterable[T]:
     """A bar for a pass over a split, if it is so large that the pass takes many seconds."""
     is_large = length_hint(examples) >= LARGE_SPLIT
     return tqdm(examples, title, leave=False, mininterval=1) if is_large else examples

@@ -81,6 +81,7 @@ class Family(ABC):
 
     kind_of_task: ClassVar[str]
     settings: ClassVar[Collection[str]]  # all that its kind of task takes
+    formats: ClassVar[tuple[str, ...]] = ("text", "aligned", "jsonl")  # of its answers
 
     @classmethod
     @abstractmethod

@@ -12,6 +12,7 @@ from .pretrained.family import PretrainedFamily
 from .sequence.family import SequenceFamily
 from .settings import Settings
 from .t5 import T5Family
+from .tree.family import TreeFamily
 
 # The first that claims a run or a model has it.
 FAMILIES: list[type[Family]] = [
@@ -19,6 +20,7 @@ FAMILIES: list[type[Family]] = [
     PretrainedFamily,
     GroundedFamily,
     SequenceFamily,
+    TreeFamily,
     T5Family,
 ]
 

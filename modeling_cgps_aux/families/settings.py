@@ -10,6 +10,7 @@ from transformers import TrainingArguments
 from ..models.configuration_cgps import CGPSConfig
 from ..models.configuration_fields import default_of, fields_of, setting
 from ..models.configuration_goal import GoalConfig
+from ..models.configuration_tree import TreeConfig
 from ..models.decoder import DECODER_OPTIONS
 from ..tasks.arguments import DataArguments
 from ..tasks.goal_task import SceneArguments
@@ -25,11 +26,14 @@ class RunArguments(DataArguments):
 
     preset: str | None = setting(
         None,
-        "fast (the default), paper, paper-full, baseline, transformer, cogs; with grids, walker "
+        "fast, tree or pointer (by default, the first that suits the data), paper, paper-full, "
+        "baseline, transformer, cogs; with grids, walker "
         "(the default), lstm, lstm-full; for a goal task sparse (the default), factored, plain, "
         "goal-transformer; for a pretrained model pretrained-chain or pretrained; or a YAML file.",
     )
-    architecture: Literal["cgps", "t5"] = setting("cgps", "Our model, or a stock T5 of its size.")
+    architecture: Literal["cgps", "tree", "t5"] = setting(
+        "cgps", "A CGPS model, a tree model, or a stock T5."
+    )
     model_name_or_path: str | None = setting(
         None, "Start from this checkpoint: one of ours, or a stock one such as google-t5/t5-small."
     )
@@ -71,11 +75,13 @@ def _flags(config: type) -> dict[str, Field]:
 # The chained tables grow as tasks and decoders are defined.
 RUN_FIELDS, SCENE_FIELDS = fields_of(RunArguments), fields_of(SceneArguments)
 MODEL_FIELDS, GOAL_MODEL_FIELDS = ChainMap(_flags(CGPSConfig), DECODER_OPTIONS), _flags(GoalConfig)
+TREE_FIELDS = _flags(TreeConfig)
 TRAINER_FIELDS, STOCK_FIELDS = fields_of(CGPSTrainingArguments), fields_of(TrainingArguments)
 # What each kind of task takes, besides STOCK_FIELDS.
 SEQUENCE_FIELDS = ChainMap(
     {name: field for name, field in TRAINER_FIELDS.items() if name not in STOCK_FIELDS},
     MODEL_FIELDS,
+    TREE_FIELDS,
     TASK_OPTIONS,
     RUN_FIELDS,
 )
@@ -137,6 +143,10 @@ IDLE: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
     ("mask_width",): ("without a learned mask", lambda s: s.supervision != "learned_mask"),
     ("subset_seed",): ("with no subset", lambda s: s.train_fraction == s.label_fraction == 1),
     ("split_size", "split_seed"): ("without split_by", lambda s: not s.split_by),
+    tuple(TREE_FIELDS.keys() - MODEL_FIELDS.keys()): (
+        "outside a tree model",
+        lambda s: s.architecture != "tree",
+    ),
     COLUMN_SETTINGS: ("with no file", lambda s: not pick({**s, **s.objects}, READING)),
 }
 

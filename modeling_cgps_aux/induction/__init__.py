@@ -2,5 +2,6 @@
 
 from .clauses.search import induce_rules
 from .contract import Induced, Induction
+from .trees.templates import induce_templates
 
-__all__ = ["Induced", "Induction", "induce_rules"]
+__all__ = ["Induced", "Induction", "induce_rules", "induce_templates"]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
 
 from ..data.examples import Example
 from ..streams import Labeller
@@ -9,6 +10,9 @@ from ..streams import Labeller
 
 class Induced(ABC):
     """What was found in the training pairs. Its `str` is for a person to read."""
+
+    # Whether `explains` is as good as a prediction: the target then only checks the output.
+    predicts: ClassVar[bool] = True
 
     @property
     @abstractmethod

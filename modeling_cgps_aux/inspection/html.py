@@ -8,6 +8,7 @@ from ..models.prediction import Prediction
 from ..tasks.task import Pose, Task
 from .attention import Explanation
 from .goal_views import GoalView, Heatmap
+from .tree_views import TreeView
 
 MAX_WORDS = 60
 STYLE = """<style>
@@ -25,6 +26,7 @@ STYLE = """<style>
 .cgps .heat th.step { writing-mode: vertical-rl; padding: 4px 0 !important; font-size: 10px }
 .cgps .path { width: auto; max-width: 100% }
 .cgps .moves { stroke: #3b82f6; stroke-opacity: .55; stroke-width: .14; stroke-linecap: round }
+.cgps pre { white-space: pre; margin: 0; font: 13px/1.5 monospace }
 .cgps .error { color: #dc2626 }
 </style>"""
 
@@ -45,12 +47,26 @@ def error_html(message: str) -> str:
 def _actions_html(found: Prediction, task: Task | None = None) -> str:
     segments = task.segments(found.aux) if task and task.segments else None
     parts = [f"<h3>{len(found.tokens)} actions for “{escape(found.source)}”</h3>"]
-    if found.truncated:
-        parts.append('<p class="error">The output was cut at the length limit.</p>')
-    parts += [f'<p class="error" role="alert">{escape(warning)}</p>' for warning in found.warnings]
+    actions = _actions(found, segments or [(0, 0)] * len(found.tokens))
+    return "".join([*parts, _doubts(found), actions])
+
+
+def _doubts(found: Prediction) -> str:
+    notes = ["The output was cut at the length limit."] * found.truncated + found.warnings
+    parts = [f'<p class="error" role="alert">{escape(note)}</p>' for note in notes]
     if found.confidence is not None:
         parts.append(f"<p>Confidence: {found.confidence:.0%}</p>")
-    return "".join([*parts, _actions(found, segments or [(0, 0)] * len(found.tokens))])
+    return "".join(parts)
+
+
+def tree_html(view: TreeView) -> str:
+    found = view.prediction
+    return _page(
+        f"<h3>The output for “{escape(found.source)}”</h3><p><code>{escape(found.text)}</code></p>"
+        f'{_doubts(found)}<h3>Its tree</h3><pre class="scroll">{escape(view.outline())}</pre>'
+        "<small>Each word in square brackets writes the template after its arrow. X, Y and Z are "
+        "holes, which the words beneath it fill.</small>"
+    )
 
 
 def explanation_html(explanation: Explanation, task: Task | None) -> str:

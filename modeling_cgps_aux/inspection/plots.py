@@ -1,6 +1,7 @@
 """Figures of a model and its run. Importing this needs matplotlib, the `plot` extra."""
 
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -17,8 +18,10 @@ from ..data.examples import Example
 from ..evaluation.misses import is_right
 from ..models.errors import InputError
 from ..models.prediction import Prediction
+from ..models.tree_templates import HOLE_NAMES, Node
 from .attention import Explanation
 from .goal_views import GoalView, Heatmap
+from .tree_views import TreeView
 
 MAX_LABELS = 80  # more words than this are drawn without their names
 
@@ -52,6 +55,44 @@ def attention_figure(explanation: Explanation) -> Figure:
     panels[0].set_ylabel(", ".join(["action", *found.aux]))
     figure.colorbar(image, ax=panels, label="attention", aspect=30, pad=0.01)
     figure.suptitle(found.source)
+    return figure
+
+
+def tree_figure(view: TreeView) -> Figure:
+    """The words in their order. Above each is its template, joined to the hole that it fills."""
+    if view.tree is None:
+        raise InputError(f"There is no tree to draw. {view.prediction.warning or ''}".strip())
+    labels = {node.word: textwrap.fill(view.template(node), 24) for node in view.tree.walk()}
+    widths = [
+        3 + max(map(len, [word, *labels.get(position, "").splitlines()]))
+        for position, word in enumerate(view.words)
+    ]
+    xs = [sum(widths[:position]) + width / 2 for position, width in enumerate(widths)]
+    figure = Figure(layout="constrained")
+    axes = figure.subplots()
+    box = {"boxstyle": "round", "facecolor": "#dbeafe", "edgecolor": "#3b82f6"}
+    style: dict[str, Any] = {"ha": "center", "va": "center", "family": "monospace", "fontsize": 9}
+
+    def draw(node: Node) -> int:
+        heights = [draw(child) for child in node.children]
+        x, y = xs[node.word], max(heights, default=0) + 1
+        for name, child, below in zip(HOLE_NAMES, node.children, heights, strict=False):
+            axes.plot([x, xs[child.word]], [y, below], color="#3b82f6")
+            middle = (x + xs[child.word]) / 2, (y + below) / 2
+            axes.text(*middle, name, backgroundcolor="white", color="#1d4ed8", **style)
+        axes.plot([x, x], [0.2, y], ":", color="gray", linewidth=0.8)
+        axes.text(x, y, labels[node.word], bbox=box, **style)
+        return y
+
+    top = draw(view.tree)
+    for position, word in enumerate(view.words):
+        axes.text(xs[position], 0, word, color="black" if position in labels else "gray", **style)
+    axes.set(xlim=(0, sum(widths)), ylim=(-0.3, top + 0.5))
+    axes.set_axis_off()
+    inches = max(0.08 * sum(widths), 4)
+    figure.set_size_inches(inches, 1.2 + 0.8 * top)
+    output = textwrap.shorten(view.prediction.text, 400, placeholder=" ...")
+    figure.suptitle(textwrap.fill(output, int(11 * inches)), family="monospace", fontsize=10)
     return figure
 
 

@@ -7,7 +7,7 @@ from ..models.errors import InputError
 from ..splitting import METHODS
 from .registry import DEFAULT_TASK
 
-AUX_SOURCES = ("task", "columns", "induce", "none")
+AUX_SOURCES = ("task", "columns", "induce", "trees", "none")
 
 
 @dataclass
@@ -40,7 +40,8 @@ class DataArguments:
 
     aux: str | None = setting(
         None,
-        "Where streams come from: task, columns, induce or none. Default: the first to apply.",
+        "Where streams come from: task, columns, induce (counters), trees (induced too) or none. "
+        "Default: the first of task, columns and induce to apply.",
         choices=AUX_SOURCES,
     )
     labeller: str | None = setting(None, "module:function that gives an example's streams.")

@@ -9,7 +9,7 @@ from ..data.examples import Splits, as_examples
 from ..models.errors import InputError, unknown
 from ..plugins import import_object
 from ..streams import Labeller, label, positions
-from . import babyai, cogs, gscan, languages, own_data, requests, scan
+from . import babyai, cogs, gscan, languages, nested_languages, own_data, requests, scan
 from .goal_task import GoalTask
 from .task import OWN_DATA, Task
 
@@ -22,6 +22,7 @@ TASKS: dict[str, Task | GoalTask] = {
     "babyai/goto_local": babyai.TASK,
     **gscan.TASKS,
     **languages.TASKS,
+    **nested_languages.TASKS,
     "requests": requests.TASK,
 }
 DEFAULT_TASK = "scan/length"

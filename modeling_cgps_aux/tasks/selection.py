@@ -11,7 +11,7 @@ from ..data.examples import Example, Splits, distinct
 from ..data.files import read_pairs
 from ..data.spelling import TextStyle, as_written
 from ..data.tokenization import vocabulary
-from ..induction import Induced, Induction, induce_rules
+from ..induction import Induced, Induction, induce_rules, induce_templates
 from ..models.errors import InputError, unknown
 from ..plugins import import_object
 from ..splitting import Recipe, in_tokens, split_rows
@@ -26,6 +26,7 @@ HELD_OUT = {
     "validation": ("validation_file", "eval_dataset"),
     "test": ("test_file", "test_dataset"),
 }
+INDUCTIONS: dict[str, Induction] = {"induce": induce_rules, "trees": induce_templates}
 DATASETS = ("train_dataset", "eval_dataset", "test_dataset")
 
 
@@ -41,7 +42,7 @@ class Source:
 @dataclass
 class Data:
     splits: Splits
-    aux: str  # where the streams were sought: task, columns, induce or none
+    aux: str  # where the streams were sought: task, columns, induce, trees or none
     stream_set: str | None = None
     induced: Induced | None = None
     style: TextStyle | None = None
@@ -50,8 +51,8 @@ class Data:
         """What induction found, if it ran."""
         if self.induced:
             return self.induced.report(self.splits["train"])
-        nothing = "Found no structure of repeated units in the training pairs, and so no streams."
-        return nothing if self.aux == "induce" else None
+        sought = {"induce": "structure of repeated units", "trees": "templates"}.get(self.aux)
+        return sought and f"Found no {sought} in the training pairs, and so no streams."
 
 
 def read_source(settings: Mapping[str, Any]) -> Source:
@@ -99,7 +100,6 @@ def prepare(
     seed: int,
     set_is_optional: bool = False,
     needed: Collection[str] | None = None,
-    induction: Induction = induce_rules,
 ) -> Data:
     """Take the training subset, then label it, so that induction sees that subset alone.
 
@@ -118,7 +118,7 @@ def prepare(
     vocabulary(splits["train"])  # refuse what is past the limits before any slow step
 
     aux = args.aux or _first_that_applies(source, args, may_induce=needed is None)
-    induced = induction(splits["train"]) if aux == "induce" else None
+    induced = INDUCTIONS[aux](splits["train"]) if aux in INDUCTIONS else None
     offered = _offered(source, aux, args.stream_set, induced)
     stream_set = args.stream_set
     if args.labeller and aux != "task":
@@ -131,7 +131,7 @@ def prepare(
         stream_set = None
     labeller = find_labeller(replace(source.task, stream_sets=offered), stream_set)
 
-    if aux == "none" or (aux == "induce" and induced is None):
+    if aux == "none" or (aux in INDUCTIONS and induced is None):
         splits = {name: keep_streams(examples, ()) for name, examples in splits.items()}
     else:
         # Induced rules would label only those held-out rows that they get right.

@@ -10,8 +10,11 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from ..data.examples import Rows, as_examples, with_progress
 from ..data.spelling import split_like
+from ..induction import induce_templates
+from ..models.configuration_tree import TreeConfig
 from ..models.processing_cgps import pad, processor_for
 from ..models.teacher_forcing import IGNORE
+from .tree_labels import encode_trees
 
 
 def encode_examples(
@@ -19,13 +22,17 @@ def encode_examples(
 ) -> list[dict[str, Any]]:
     """Features for a Trainer: `input_ids`, `labels`, `aux_labels` (name -> ids), any `grid`.
 
-    The model's `config` is needed where a stream's values are not its ids, as with tags.
+    The model's `config` is needed where a stream's values are not its ids, as with tags. With
+    that of a tree model, `labels` are trees induced from `rows`, and a row with none is left out.
     """
+    examples = split_like(tokenizer, as_examples(rows))
+    if isinstance(config, TreeConfig) and examples:
+        return encode_trees(examples, tokenizer, config, induce_templates(examples))
     processor = processor_for(tokenizer, config)
     return [
         processor.encode_pair(example.source, example.target, example.aux)
         | ({} if example.grid is None else {"grid": example.grid})
-        for example in with_progress(split_like(tokenizer, as_examples(rows)), "Encoding")
+        for example in with_progress(examples, "Encoding")
     ]
 
 

@@ -82,7 +82,7 @@ class Seq2SeqPlan(Plan):
                     logger.warning("%s", warning)
                 figures |= {f"data_{split}_{name}": n for name, n in overlap.counts().items()}
         for split, rows in self.splits.items():
-            if induced := self.data.induced:
+            if (induced := self.data.induced) and (induced.predicts or split == "train"):
                 figures[f"rules_{split}_exact_match"] = fmean(map(induced.explains, rows))
         return figures
 

@@ -1,0 +1,1 @@
+"""Tree models: each word writes a template, whose holes other words fill."""

@@ -1,0 +1,112 @@
+"""The plan of a run that trains a tree model."""
+
+import random
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+
+from ...checkpoints.record import RunRecord
+from ...data.examples import MAX_TARGET_TOKENS, Example
+from ...data.tokenization import build_open_tokenizer
+from ...hub.card import About
+from ...induction.trees.templates import Templates
+from ...markup import markdown
+from ...models.configuration_tree import TreeConfig
+from ...models.encoder_pretrained import PretrainedWords
+from ...models.modeling_tree import TreeModel
+from ...models.prediction import Prediction
+from ...tasks.selection import Data
+from ...tasks.task import Task
+from ...training.arguments import CGPSTrainingArguments
+from ...training.trainer import CGPSTrainer
+from ...training.tree_labels import encode_trees
+from ..plan import Attempt
+from ..seq2seq.card import PAPER
+from ..seq2seq.plan import Seq2SeqPlan
+from ..settings import TREE_FIELDS, Settings, pick
+
+TRIAL_ROWS = 200  # training pairs on which the counts are tried with no network
+TIE_BREAKER = 0.1  # the network's weight where they get all of those right
+
+
+class TreeTrainer(CGPSTrainer):
+    """Trains on the trees that its plan has found, and does not induce them again."""
+
+    def __init__(self, templates: Templates, *args: Any) -> None:
+        self.templates = templates
+        super().__init__(*args)
+
+    def encode(
+        self, examples: list[Example], tokenizer: PreTrainedTokenizerBase, config: Any
+    ) -> list[dict[str, Any]]:
+        return encode_trees(examples, tokenizer, config, self.templates)
+
+
+@dataclass
+class TreePlan(Seq2SeqPlan):
+    templates: Templates
+    config: TreeConfig
+
+    @classmethod
+    def of(cls, task: Task, data: Data, templates: Templates, settings: Settings) -> "TreePlan":
+        tokenizer = build_open_tokenizer(data.splits["train"], data.style)
+        config = TreeConfig(
+            vocab_size=len(tokenizer),
+            vocabulary=tokenizer.convert_ids_to_tokens(range(len(tokenizer))),
+            **templates.config_fields(),
+            **pick(settings, TREE_FIELDS),
+        )
+        if config.network_weight is None:
+            config.network_weight = TIE_BREAKER if _counts_suffice(config, templates) else 1.0
+        if name := settings.pretrained_encoder:
+            config.pretrained = PretrainedWords.describe(name)
+        data = replace(data, aux="trees", induced=templates)
+        return cls(settings.with_terms(set()), tokenizer, task, data, templates, config)
+
+    @property
+    def description(self) -> tuple[str, str]:
+        supervision = "the trees of templates that were induced from those pairs alone"
+        if self.config.pretrained:
+            name = markdown(self.config.pretrained["name"])
+            supervision += f". It holds a frozen copy of the pretrained encoder {name}"
+        return f"A tree model, which extends the streams of {PAPER} to nested outputs", supervision
+
+    @property
+    def length_limit(self) -> int:
+        return max(super().length_limit, MAX_TARGET_TOKENS)  # a tree ends by itself
+
+    def new_model(self, deepenings: int) -> TreeModel:
+        config = deepcopy(self.config)
+        config.encoder_layers += deepenings
+        model = TreeModel(config)
+        if model.network.pretrained is not None:
+            model.network.pretrained.load_pretrained(self.settings.pretrained_encoder)
+        return model
+
+    def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> CGPSTrainer:
+        model, rows = self.build_model(attempt.deepenings), self.splits["train"]
+        held_out = self.splits.get("validation")
+        return TreeTrainer(self.templates, model, args, self.tokenizer, rows, held_out)
+
+    def about(self, record: RunRecord, samples: list[Prediction]) -> About:
+        limits = [
+            "It writes only what its templates can, and copies names and numbers that it never "
+            "saw. Any other new word gives an answer with a warning.",
+            "Heed `warning` and `confidence`, which the pipeline and `generate` both give.",
+        ]
+        measure = "Exact match of the whole output, searched for from the command alone"
+        return replace(super().about(record, samples), limits=limits, measure=measure)
+
+
+def _counts_suffice(config: TreeConfig, templates: Templates) -> bool:
+    """A network would then learn only which neighbours the training commands happen to have."""
+    counting = deepcopy(config)
+    counting.network_weight = 0.0
+    pairs = random.Random(0).sample(list(templates.trees), min(TRIAL_ROWS, len(templates.trees)))
+    found = TreeModel(counting).eval().parse([source for source, _ in pairs], MAX_TARGET_TOKENS)
+    return all(
+        tuple(written.token for written in best.written) == target
+        for (best, *_), (_, target) in zip(found, pairs, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Induction for outputs that are trees of words, each writing a template with holes."""

@@ -1,0 +1,272 @@
+"""From a target with brackets, and its tokens' words, to a tree of those words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from ...data.examples import Example, Pair
+from ...models.tree_templates import BARE, ITSELF, MAX_HOLES, OWN, Item, Node, Reference, Template
+from .alignment import Anchors, Sampler, align, is_wordlike
+from .finder import Finder, Frame
+from .notation import NEARLY_ALL, Group, Notation, implied_tokens, nest
+
+Span = tuple[int, int]
+MAX_UP = 2  # how many ancestors a reference may climb
+MIN_NAMES = 5  # so many copied tokens make an open class
+MANY_FUNCTIONS = 80  # with so many, functions too come from the lexicon
+
+
+@dataclass
+class Term:
+    """A token that has a word, with the stretch of the target that this word is to write."""
+
+    anchor: int
+    core: Span
+    arguments: list["Term"] = field(default_factory=list)
+    layers: list[Span] = field(default_factory=list)  # around the core, the innermost first
+    companions: list["Term"] = field(default_factory=list)  # the terms within those layers
+
+    @property
+    def span(self) -> Span:
+        return self.layers[-1] if self.layers else self.core
+
+    @property
+    def is_bare(self) -> bool:
+        return self.span == (self.anchor, self.anchor + 1)
+
+    def wrap(self, span: Span, others: Sequence["Term"] = ()) -> "Term":
+        if span != self.span:
+            self.layers.append(span)
+            self.companions += others
+        return self
+
+
+@dataclass
+class TermReader:
+    """Tokens with no word go to the term whose brackets they are, or else to the first within."""
+
+    notation: Notation
+    example: Example
+    anchors: Anchors
+
+    def root(self) -> Term | None:
+        target = self.example.target
+        items = nest([self.notation.brackets.get(token, 0) for token in target])
+        terms = self._terms(items or [])
+        return self._gather(terms, (0, len(target)), is_list=False) if terms else None
+
+    def _terms(self, items: Sequence[int | Group]) -> list[Term]:
+        target, terms = self.example.target, list[Term]()
+        for before, item in zip([None, *items], items, strict=False):
+            if isinstance(item, int):
+                if self.anchors[item] is not None:
+                    terms.append(Term(item, (item, item + 1)))
+                continue
+            inner = self._terms(item.items)
+            follows_name = isinstance(before, int) and is_wordlike(target[before])
+            is_applied = follows_name and target[item.start] in self.notation.applying
+            span = (item.start - is_applied, item.end)
+            if is_applied and self.anchors[span[0]] is not None:
+                terms[-1].core, terms[-1].arguments = span, inner
+            elif self.anchors[item.start] is not None:  # a bracket with a name, as `[IN:CALL`
+                terms.append(Term(item.start, span, inner))
+            elif inner:
+                terms.append(self._gather(inner, span, is_list=not is_applied))
+        return self._with_marks(self._join_names(terms))
+
+    def _join_names(self, terms: list[Term]) -> list[Term]:
+        """Each word of a copied name takes the rest of the name."""
+
+        def copied(term: Term) -> int | None:
+            word, token = self.anchors[term.anchor], self.example.target[term.anchor]
+            is_copy = word is not None and self.example.source[word].casefold() == token.casefold()
+            is_leaf = term.core[1] - term.core[0] == 1 and token not in self.notation.infixes
+            return word if is_copy and is_leaf else None
+
+        for index in reversed(range(len(terms) - 1)):
+            first, rest = terms[index : index + 2]
+            word = copied(first)
+            if word is not None and copied(rest) == word + 1 and rest.anchor == first.anchor + 1:
+                first.wrap((first.anchor, rest.span[1]), [terms.pop(index + 1)])
+        return terms
+
+    def _with_marks(self, terms: list[Term]) -> list[Term]:
+        target, taken = self.example.target, 0
+        for term in terms:
+            start, end = term.span
+            start -= start > taken and target[start - 1] in self.notation.prefixes
+            end += end < len(target) and target[end] in self.notation.suffixes
+            taken = term.wrap((start, end)).span[1]
+        return terms
+
+    def _gather(self, terms: list[Term], span: Span, is_list: bool) -> Term:
+        """One term for a row of them. `is_list` is for brackets that follow no function."""
+        target, (first, *rest) = self.example.target, terms
+        whole = (first.span[0], terms[-1].span[1])
+        for index, term in enumerate(terms[1:-1], start=1):
+            if term.is_bare and target[term.anchor] in self.notation.infixes:
+                sides = (terms[:index], terms[index + 1 :])
+                term.arguments = [
+                    self._gather(s, (s[0].span[0], s[-1].span[1]), False) for s in sides
+                ]
+                term.core = whole
+                return term.wrap(span)
+
+        gaps = {tuple(target[a.span[1] : b.span[0]]) for a, b in pairwise(terms)}
+        if len(gaps) == 1 and (gap := gaps.pop()) and not any(map(is_wordlike, gap)):
+            # Each item takes the rest of the list, so that a longer list needs nothing new.
+            for item, following in reversed(list(pairwise(terms))):
+                item.wrap((item.span[0], following.span[1]), [following])
+            return first.wrap(span)
+        if is_list and rest and first.is_bare:  # the function stands within, as in `( f x )`
+            first.core, first.arguments = span, rest
+            return first
+        return first.wrap(whole, rest).wrap(span)
+
+
+@dataclass
+class TreeBuilder:
+    """Turns terms into templates. `open_tokens` are written as a word's own, and not spelled."""
+
+    example: Example
+    anchors: Anchors
+    open_tokens: Collection[str]
+
+    def node(self, term: Term, above: Sequence[Term] = ()) -> Node | None:
+        line, word = [term, *above], self.anchors[term.anchor]
+        assert word is not None
+        holes = [*term.arguments, *term.companions]
+        children = [child for hole in holes if (child := self.node(hole, line))]
+        if not len(children) == len(holes) <= MAX_HOLES:
+            return None
+        is_open = self.example.target[term.anchor] in self.open_tokens
+        own = (term.anchor, term.anchor + 1) if is_open else None
+        core = self._template(term.core, own, term.arguments, line)
+        wrapper = (
+            self._template(term.span, term.core, term.companions, line) if term.layers else BARE
+        )
+        return Node(word, core, wrapper, tuple(children))
+
+    def _template(
+        self, span: Span, own: Span | None, holes: list[Term], line: list[Term]
+    ) -> Template:
+        target = self.example.target
+        taken: dict[int, tuple[int, Item]] = {own[0]: (own[1], OWN)} if own else {}
+        taken |= {hole.span[0]: (hole.span[1], number) for number, hole in enumerate(holes)}
+        items, index = list[Item](), span[0]
+        while index < span[1]:
+            index, item = (
+                taken.get(index) or self._reference(index, line) or (index + 1, target[index])
+            )
+            items.append(item)
+        head, *words = (self.anchors[term.anchor] or 0 for term in (line[0], *holes))
+        sides = (
+            sum(head < other <= word for other in words)
+            - sum(word <= other < head for other in words)
+            for word in words
+        )
+        return Template(tuple(items), tuple(sides))
+
+    def _reference(self, index: int, line: list[Term]) -> tuple[int, Reference] | None:
+        """If a nearby term is said again from here: where that ends, and the way to the term."""
+        target = self.example.target
+        if self.open_tokens and not any(t in self.open_tokens for t in target[index : index + 3]):
+            return None
+        for up, ancestor in enumerate(line[: MAX_UP + 1]):
+            holes = enumerate([*ancestor.arguments, *ancestor.companions])
+            for hole, term in [(ITSELF, ancestor), *holes]:
+                start, end = term.core if term.companions else term.span
+                said = [
+                    *target[start : term.core[0]],
+                    target[term.anchor],
+                    *target[term.core[1] : end],
+                ]
+                is_again = start != index and list(target[index : index + len(said)]) == said
+                if is_again and target[term.anchor] in self.open_tokens:
+                    return index + len(said), Reference(up, hole)
+        return None
+
+
+@dataclass
+class BracketFinder(Finder):
+    notation: Notation
+    sampler: Sampler
+    known: dict[Pair, Anchors]
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], brackets: dict[str, int]) -> "BracketFinder":
+        plain = {token for token in brackets if not is_wordlike(token)}
+        anchors, sampler = align(examples, never=plain | implied_tokens(examples, brackets))
+        notation = Notation.of(examples, anchors, brackets)
+        known = {example.pair: words for example, words in zip(examples, anchors, strict=True)}
+        finder = cls({}, ((), ()), notation, sampler, known)
+        finder.lexicon, finder.frame = finder._lexicon(examples), finder._frame(examples[:2000])
+        return finder
+
+    def tree(self, example: Example) -> Node | None:
+        if (root := self._root(example)) is None:
+            return None
+        before, after = self.frame
+        within = (len(before), len(example.target) - len(after))
+        if within not in (root.core, *root.layers):
+            return None
+        del root.layers[[root.core, *root.layers].index(within) :]
+        return TreeBuilder(example, self._anchors(example), self._open_tokens).node(root)
+
+    @cached_property
+    def _open_tokens(self) -> set[str]:
+        return set(self.lexicon.values())
+
+    def _anchors(self, example: Example) -> Anchors:
+        found = self.known.get(example.pair) or self.sampler.anchors(example)
+        marks = self.notation.prefixes | self.notation.suffixes
+        # A word that is said twice is anchored where it first comes.
+        anchors: Anchors = [
+            None if t in marks else w for t, w in zip(example.target, found, strict=True)
+        ]
+        for index, (token, word) in enumerate(zip(example.target, anchors, strict=True)):
+            is_own = word is not None and self.lexicon.get(example.source[word].casefold()) == token
+            if is_own and anchors[first := example.target.index(token)] is None:
+                anchors[first], anchors[index] = word, None
+        return anchors
+
+    def _root(self, example: Example) -> Term | None:
+        return TermReader(self.notation, example, self._anchors(example)).root()
+
+    def _lexicon(self, examples: Sequence[Example]) -> dict[str, str]:
+        """The words that always say one token, if such tokens are too many to have templates."""
+        said: dict[str, Counter[str]] = defaultdict(Counter)
+        uses, copied_leaves, functions = Counter[str](), Counter[str](), set()
+        for example in examples:
+            following = [*example.target[1:], ""]
+            for token, after, place in zip(
+                example.target, following, self._anchors(example), strict=True
+            ):
+                if place is not None:
+                    said[word := example.source[place].casefold()][token] += 1
+                    uses[token] += 1
+                    if after in self.notation.applying:
+                        functions.add(token)
+                    else:
+                        copied_leaves[token] += word == token.casefold()
+        if len(functions) >= MANY_FUNCTIONS:
+            best = {word: tokens.most_common(1)[0] for word, tokens in said.items()}
+            return {w: token for w, (token, n) in best.items() if n >= 0.9 * said[w].total()}
+        names = [token for token, n in copied_leaves.items() if n >= 0.8 * uses[token]]
+        return {token.casefold(): token for token in names} if len(names) >= MIN_NAMES else {}
+
+    def _frame(self, examples: Sequence[Example]) -> Frame:
+        """The most that nearly all targets have around their trees, such as `answer ( ... )`."""
+        frames = Counter[Frame]({((), ()): len(examples)})
+        for example in examples:
+            if root := self._root(example):
+                end = max((term.span[1] for term in root.companions), default=0)
+                start = min((term.span[0] for term in root.companions), default=len(example.target))
+                inner = [(a, b) for a, b in (root.core, *root.layers) if a <= start and b >= end]
+                frames.update(
+                    (tuple(example.target[:a]), tuple(example.target[b:])) for a, b in inner
+                )
+        usual = [frame for frame, count in frames.items() if count >= NEARLY_ALL * len(examples)]
+        return max(usual, key=lambda frame: sum(map(len, frame)))

@@ -1,0 +1,257 @@
+"""Templates for targets with no brackets: rules found by vote, then which goes under which."""
+
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ...data.examples import Example
+from ...models.tree_templates import OWN, Node, Template
+from ..word_classes import find_primitives
+from .chart import ROOT, Chart, Edge, Link, Phrase, Rule, fill_chart, forest
+from .finder import Finder
+from .proposals import propose
+
+FIRST_CHARACTER = 32  # tokens are characters from here on, so that `in` finds an output
+SHORTEST, PER_WORD, DRAWN = 120, 6, 150  # the pairs that the rules are learned from
+MAX_WORDS, MAX_TOKENS = 20, 400  # of such a pair
+MAX_PARSED_WORDS = 120
+VOTERS = 40  # unexplained pairs that vote on the next rule; all do if these agree on none
+MAX_BALLOTS = 6000  # over all rounds, which bounds the time spent on data of another shape
+EM_ROUNDS = 20
+UNSEEN_LINK = 1e-4
+
+
+@dataclass
+class RuleFinder(Finder):
+    characters: dict[str, str]  # by token
+    rules: dict[str, list[Rule]] = field(default_factory=dict)  # by word, in lower case
+    kinds: dict[Template, int] = field(default_factory=dict)
+    links: dict[Link, float] = field(default_factory=dict)  # the chance of each, given its hole
+    parsed: dict[tuple, Node | None] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example]) -> "RuleFinder":
+        tokens = sorted({token for example in examples for token in example.target})
+        characters = {token: chr(FIRST_CHARACTER + i) for i, token in enumerate(tokens)}
+        finder = cls(_seeds(examples), ((), ()), characters)
+        for word, token in finder.lexicon.items():
+            finder._add(word, Rule(0, 0, (characters[token],)))
+        pool = [(_words(example), finder._text(example)) for example in _pool(examples)]
+        finder._vote(pool)
+        for word in _grouping_words([words for words, _ in pool], finder.rules):
+            finder._add(word, Rule(1, 0, (0,)))
+            finder._add(word, Rule(0, 1, (0,)))
+        finder._count_links(pool)
+        return finder
+
+    def tree(self, example: Example) -> Node | None:
+        if not self.characters.keys() >= set(example.target):
+            return None
+        words, text = _words(example), self._text(example)
+        # Pairs that differ only in words of one kind, and in their tokens, share a tree.
+        own = [self.characters.get(self.lexicon.get(word, ""), "") for word in words]
+        names = {ord(c): i for i, c in enumerate(dict.fromkeys(filter(None, own)))}
+        kinds = [tuple(rule.kind for rule in self.rules.get(word, ())) for word in words]
+        literal = names.keys() & self._literals
+        key = (
+            *kinds,
+            "|".join(own).translate(names),
+            text.translate(names),
+            *literal,
+            *own * bool(literal),
+        )
+        if key not in self.parsed:
+            self.parsed[key] = self._parse(words, text)
+        return self.parsed[key]
+
+    @cached_property
+    def _literals(self) -> set[int]:
+        """The characters that some template spells, and so cannot stand in for each other."""
+        items = {item for template in self.kinds for item in template.items}
+        return {ord(self.characters[item]) for item in items if isinstance(item, str)}
+
+    def _text(self, example: Example) -> str:
+        return "".join(map(self.characters.__getitem__, example.target))
+
+    def _add(self, word: str, rule: Rule) -> None:
+        tokens = list(self.characters)
+        items = [
+            i if isinstance(i, int) else tokens[ord(i) - FIRST_CHARACTER] for i in rule.pattern
+        ]
+        if len(items) == 1 and isinstance(items[0], str):
+            self.lexicon.setdefault(word, items[0])
+        sides = (*range(-rule.left, 0), *range(1, rule.right + 1))
+        template = Template(tuple(OWN if i == self.lexicon.get(word) else i for i in items), sides)
+        kind = self.kinds.setdefault(template, len(self.kinds))
+        self.rules.setdefault(word, []).append(rule._replace(kind=kind))
+
+    def _chart(
+        self, words: Sequence[str], text: str, links: Mapping[Link, float] | None = None
+    ) -> tuple[Chart, Mapping[Phrase, list[Edge]]]:
+        rules = [self.rules[word] for word in words if word in self.rules]
+        chart = fill_chart(rules, text, links)
+        return chart, forest(chart, len(rules), text)
+
+    def _vote(self, pool: list[tuple[list[str], str]]) -> None:
+        """Add the rule that the most unexplained pairs ask for, for its size, while any do."""
+        rows = Counter(word for words, _ in pool for word in set(words))
+        waiting, ballots, voters = dict(enumerate(pool)), 0, VOTERS
+        while waiting and ballots < MAX_BALLOTS:
+            votes, present = Counter[tuple[str, Rule]](), Counter[str]()
+            heard = 0
+            for index, (words, text) in list(waiting.items()):
+                chart, parses = self._chart(words, text)
+                if parses:
+                    del waiting[index]
+                    continue
+                votes.update(sorted(propose(words, self.rules, chart, text), key=repr))
+                present.update(set(words))
+                if (heard := heard + 1) == voters:
+                    break
+            ballots += heard
+
+            merits = {
+                (word, rule): count
+                * (count**2 / present[word] / rows[word]) ** 0.25
+                / self._size(word, rule)
+                for (word, rule), count in votes.items()
+                if count >= 2 + rows[word] // 100
+                or (heard < voters and word not in self.rules and rows[word] < 10 * count)
+            }
+            if merits:
+                self._add(*max(merits, key=merits.__getitem__))
+            elif heard < voters:
+                return
+            voters = VOTERS if merits else len(pool) + 1
+
+    def _size(self, word: str, rule: Rule) -> float:
+        own = self.characters.get(self.lexicon.get(word, ""))
+        return 4 + sum(
+            2 if isinstance(item, str) and item != own else 0.25 for item in rule.pattern
+        )
+
+    def _count_links(self, pool: list[tuple[list[str], str]]) -> None:
+        """Expectation maximization, over the parses that give each target."""
+        forests = [parses for pair in pool if (parses := self._chart(*pair)[1])]
+        chances: Mapping[Link, float] = defaultdict(lambda: 1 / len(self.kinds))
+        counts = Counter[Link]()
+        for _ in range(EM_ROUNDS):
+            counts, totals = Counter(), Counter[tuple[int, int]]()
+            for parses in forests:
+                _expect(parses, chances, counts)
+            for link, count in counts.items():
+                totals[link[:2]] += count
+            chances = defaultdict(
+                float, {link: n / totals[link[:2]] for link, n in counts.items() if n}
+            )
+        self.links = {link: chances[link] for link, count in counts.items() if count > 0.3}
+
+    def _parse(self, words: Sequence[str], text: str) -> Node | None:
+        positions = [index for index, word in enumerate(words) if word in self.rules]
+        if len(positions) > MAX_PARSED_WORDS:
+            return None
+        parses = self._chart(words, text, self.links)[1]
+        if not parses and len(positions) <= 2 * MAX_WORDS:
+            parses = self._chart(words, text)[1]
+        templates = list(self.kinds)
+        best: dict[Phrase, tuple[float, Edge]] = {}
+        for phrase, edges in parses.items():
+            best[phrase] = max(
+                (
+                    sum(
+                        best[child][0]
+                        + math.log(self.links.get((phrase.kind, hole, child.kind), UNSEEN_LINK))
+                        for hole, child in enumerate(edge[1])
+                    ),
+                    edge,
+                )
+                for edge in edges
+            )
+
+        def node(phrase: Phrase) -> Node:
+            head, children = best[phrase][1]
+            if phrase.kind == ROOT:
+                return node(*children)
+            return Node(
+                positions[head], templates[phrase.kind], children=tuple(map(node, children))
+            )
+
+        return node(list(best)[-1]) if best else None
+
+
+def _words(example: Example) -> list[str]:
+    return [word.casefold() for word in example.source]
+
+
+def _seeds(examples: Sequence[Example]) -> dict[str, str]:
+    """Words that go with one token, or that their targets spell."""
+    seeds = find_primitives(Counter((tuple(_words(row)), tuple(row.target)) for row in examples))
+    rows, copies = Counter[str](), Counter[tuple[str, str]]()
+    for example in examples:
+        rows.update(words := set(_words(example)))
+        copies.update(
+            (t.casefold(), t) for t in dict.fromkeys(example.target) if t.casefold() in words
+        )
+    seeds |= {word: token for (word, token), n in copies.items() if n >= 0.9 * rows[word]}
+    return dict(sorted(seeds.items()))
+
+
+def _pool(examples: Sequence[Example]) -> list[Example]:
+    """The shortest pairs, the shortest with each word, and some at random; the shortest first."""
+    rows = [
+        row for row in examples if len(row.source) <= MAX_WORDS and len(row.target) <= MAX_TOKENS
+    ]
+    rng, seen = random.Random(0), Counter[str]()
+    rng.shuffle(rows)
+    drawn, pool = set(map(id, rows[:DRAWN])), list[Example]()
+    for rank, row in enumerate(sorted(rows, key=lambda row: len(row.source))):
+        is_needed = any(seen[word] < PER_WORD for word in row.source) and len(pool) < 4 * SHORTEST
+        if rank < SHORTEST or is_needed or id(row) in drawn:
+            pool.append(row)
+            seen.update(set(row.source))
+    return pool
+
+
+def _grouping_words(commands: Sequence[Sequence[str]], rules: Mapping[str, object]) -> list[str]:
+    """Words that write nothing, yet whose number follows from other words', as a bracket's does.
+
+    They take a phrase and pass it on. Any other word that writes nothing is skipped.
+    """
+    common = Counter(word for words in commands for word in words).most_common(50)
+    counts = np.array([[words.count(word) for word, _ in common] for words in commands], float)
+    grouping = []
+    for column, (word, _) in enumerate(common):
+        if word not in rules and len(set(counts[:, column])) > 1:
+            others = np.delete(counts, column, axis=1)
+            weights = np.linalg.lstsq(others, counts[:, column], rcond=None)[0]
+            if np.mean(np.abs(others @ weights - counts[:, column]) < 0.1) > 0.97:
+                grouping.append(word)
+    return grouping
+
+
+def _expect(
+    parses: Mapping[Phrase, list[Edge]], chances: Mapping[Link, float], counts: Counter[Link]
+) -> None:
+    """Add how often each link is expected in one pair's parses: the inside-outside algorithm."""
+    inside: dict[Phrase, float] = {}
+    weights = {}
+    for phrase, edges in parses.items():
+        weights[phrase] = [
+            math.prod(
+                chances[phrase.kind, hole, c.kind] * inside[c] for hole, c in enumerate(children)
+            )
+            for _, children in edges
+        ]
+        inside[phrase] = sum(weights[phrase])
+    shares = defaultdict(float, {list(parses)[-1]: 1.0})
+    for phrase, edges in reversed(list(parses.items())):
+        if shares[phrase] and inside[phrase]:
+            for (_, children), weight in zip(edges, weights[phrase], strict=True):
+                for hole, child in enumerate(children):
+                    shares[child] += (share := shares[phrase] * weight / inside[phrase])
+                    counts[phrase.kind, hole, child.kind] += share  # type: ignore[assignment]

@@ -1,0 +1,85 @@
+"""Settings of a tree model."""
+
+from copy import deepcopy
+from dataclasses import field
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from .configuration_cgps import COUNTER, PIPELINES, POINTER, require_known_format
+from .configuration_fields import check_fields, setting
+
+FORMAT_VERSION = 1
+AUTO_MAP = {
+    "AutoConfig": "configuration_tree.TreeConfig",
+    "AutoModel": "modeling_tree.TreeModel",
+    "AutoModelForSeq2SeqLM": "modeling_tree.TreeModel",
+}
+STREAMS = [
+    {"name": name, "kind": kind, "size": 1025}
+    for name, kind in (("word", POINTER), ("place", COUNTER), ("depth", COUNTER))
+]
+
+
+class TreeConfig(PreTrainedConfig):
+    """Configuration of a `TreeModel`. All but its settings is induced from the training pairs.
+
+    Attributes:
+        vocabulary: The piece of each id of its tokenizer.
+        cores, wrappers: The templates. A *reading* of a word is one of each, by their ids.
+        frame: The tokens before and after every tree.
+        lexicon: The own token of a word in lower case. Any other word is copied.
+        in_order: Whether each hole has its place among the words, and no links cross.
+        readings: For a word in lower case, `[core, wrapper, count]`; both are -1 for nothing.
+        links: `[core, wrapper, hole, child's core, child's wrapper, count]`; -1 is for the root.
+        shapes: How each word is mostly written; see `shape_of`.
+        pretrained: What describes the pretrained encoder, if there is one.
+    """
+
+    model_type = "cgps_tree"
+    keys_to_ignore_at_inference = ["loss_terms"]
+
+    format_version: int = FORMAT_VERSION
+    is_encoder_decoder: bool = True
+    vocab_size: int = 3
+    pad_token_id: int = 0
+    unk_token_id: int = 1
+    eos_token_id: int = 2
+    aux_streams: list[dict[str, Any]] = field(default_factory=lambda: deepcopy(STREAMS))
+
+    vocabulary: list[str] = field(default_factory=list)
+    cores: list[dict[str, list]] = field(default_factory=list)
+    wrappers: list[dict[str, list]] = field(default_factory=list)
+    frame: list[list[str]] = field(default_factory=lambda: [[], []])
+    lexicon: dict[str, str] = field(default_factory=dict)
+    in_order: bool = True
+    readings: dict[str, list[list[int]]] = field(default_factory=dict)
+    links: list[list[int]] = field(default_factory=list)
+    shapes: dict[str, int] = field(default_factory=dict)
+    pretrained: dict[str, Any] | None = None
+
+    hidden_size: int = setting(64, "Width of embeddings and hidden states.", least=1)
+    encoder_layers: int = setting(3, "Layers of the encoder.", least=1)
+    dropout: float = setting(0.2, "Dropout rate.", least=0, below=1)
+    word_dropout: float = setting(0.1, "The share of words that train as unseen.", least=0, below=1)
+    network_weight: float | None = setting(
+        None,
+        "The network's say in a tree's score, from 0 to 1; the templates' counts have the rest. "
+        "Default: 1, or 0.1 where the counts alone fit the training pairs.",
+        least=0,
+        most=1,
+    )
+    link_weight: float = setting(
+        0.7, "Weight of the network's choice of each hole's word.", least=0
+    )
+    link_prior: float = setting(1.0, "Weight of which templates have filled which holes.", least=0)
+    skip_cost: float = setting(1.0, "Weight of what a word pays for writing nothing.", least=0)
+    crossing_cost: float = setting(
+        0.5, "What a pair of crossing links pays, where any may.", least=0
+    )
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        require_known_format(self.format_version, FORMAT_VERSION)
+        check_fields(self)
+        kwargs |= {"auto_map": deepcopy(AUTO_MAP), "custom_pipelines": deepcopy(PIPELINES)}
+        super().__post_init__(**kwargs)
