@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+import yaml
+from huggingface_hub.repocard import REGEX_YAML_BLOCK
+
 WRITE_TOKEN, READ_TOKEN = "hf_loopback_write", "hf_loopback_read"
 API = re.compile(
     r"/api/(?P<kind>model|space)s/(?P<name>[^/]+/[^/]+)/?(?P<action>[^/]*)/?(?P<rest>.*)"
@@ -15,11 +18,26 @@ API = re.compile(
 FILE = re.compile(r"/(?P<name>[^/]+/[^/]+)/resolve/[^/]+/(?P<path>.+)")
 
 
+def card_errors(text):
+    """What the real Hub refuses in a card's metadata."""
+    try:
+        metadata = yaml.safe_load(block[2]) if (block := REGEX_YAML_BLOCK.search(text)) else {}
+    except yaml.YAMLError as error:
+        return [f"Invalid YAML in README.md: {error}"]
+    results = [result for model in metadata.get("model-index", []) for result in model["results"]]
+    names = [*metadata.get("datasets", []), *(result["dataset"]["type"] for result in results)]
+    pattern = re.compile(r"(?:[\w-]+/)?[\w.-]+", re.ASCII)
+    return [
+        f"dataset.type {name!r} fails to match" for name in names if not pattern.fullmatch(name)
+    ]
+
+
 @dataclass
 class Repository:
     private: bool = False
     files: dict = field(default_factory=dict)
     commits: int = 0
+    branches: set = field(default_factory=lambda: {"main"})
 
     @property
     def sha(self):
@@ -33,6 +51,7 @@ class LoopbackHub(ThreadingHTTPServer):
         self.repositories = {}  # (kind, name) -> Repository
         self.requests = []
         self.refuse_commits = False
+        self.has_paid_plan = True
 
     def files(self, name, kind="model"):
         return self.repositories[kind, name].files
@@ -60,12 +79,18 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(path)
         may_write = self.headers.get("Authorization") == f"Bearer {WRITE_TOKEN}"
         if path == "/api/validate-yaml":
-            return self.reply({})
+            errors = [{"message": m} for m in card_errors(json.loads(body)["content"])]
+            return self.reply({"errors": errors}, 400 if errors else 200)
         if path == "/api/repos/create":
             return self.create(json.loads(body), may_write)
         match = API.fullmatch(path) or FILE.fullmatch(path)
         parts = match.groupdict() if match else {}
         repository = self.server.repositories.get((parts.get("kind", "model"), parts.get("name")))
+        is_known = self.headers.get("Authorization") in (
+            f"Bearer {t}" for t in (WRITE_TOKEN, READ_TOKEN)
+        )
+        if not is_known and (repository is None or repository.private):
+            return self.fail(401, "Invalid username or password.", X_Error_Code="RepoNotFound")
         if repository is None:
             return self.fail(404, "No such repository", X_Error_Code="RepoNotFound")
         if "path" in parts:
@@ -86,6 +111,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({"error": "It exists", "url": url}, 409)
         if not may_write:
             return self.fail(403, "This token cannot write")
+        if not re.fullmatch(r"\w(?:[\w.-]{0,94}\w)?", request["name"], re.ASCII):
+            return self.fail(400, "Only regular characters and '-', '_', '.' are accepted")
+        if request.get("sdk") in ("gradio", "docker") and not self.server.has_paid_plan:
+            return self.fail(402, "Payment required")
         private = bool(request.get("private")) or request.get("visibility") == "private"
         self.server.repositories[kind, name] = Repository(private)
         return self.reply({"url": url})
@@ -101,6 +130,10 @@ class Handler(BaseHTTPRequestHandler):
         )
 
     def api(self, repository, parts, body):
+        if parts["action"] == "branch":
+            repository.branches.add(parts["rest"])
+        if parts["action"] in ("preupload", "commit") and parts["rest"] not in repository.branches:
+            return self.fail(404, "Invalid rev id", X_Error_Code="RevisionNotFound")
         if parts["action"] == "preupload":
             files = json.loads(body)["files"]
             return self.reply(
@@ -135,11 +168,11 @@ class Handler(BaseHTTPRequestHandler):
     def commit(self, repository, name, body):
         if self.server.refuse_commits:
             return self.fail(403, "Storage limit reached")
-        for entry in map(json.loads, body.splitlines()):
-            if entry["key"] == "file":
-                repository.files[entry["value"]["path"]] = base64.b64decode(
-                    entry["value"]["content"]
-                )
+        entries = [e["value"] for e in map(json.loads, body.splitlines()) if e["key"] == "file"]
+        files = {entry["path"]: base64.b64decode(entry["content"]) for entry in entries}
+        if errors := card_errors(files.get("README.md", b"").decode()):
+            return self.fail(400, errors[0].encode("ascii", "replace").decode())
+        repository.files |= files
         repository.commits += 1
         url = f"{self.server.url}/{name}/commit/{repository.sha}"
         return self.reply({"commitUrl": url, "commitOid": repository.sha})

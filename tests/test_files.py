@@ -138,22 +138,28 @@ def archive():
     return buffer.getvalue()
 
 
+ARCHIVE = archive()
+
+
 @pytest.fixture
-def server():
-    bodies = {"/a.txt": CONTENT, "/cut.txt": CONTENT[:10], "/all.tar.gz": archive()}
+def server(monkeypatch):
+    monkeypatch.setattr("modeling_cgps_aux.tasks.official_files.PAUSE_SECONDS", 0)
+    bodies = {"/a.txt": CONTENT, "/cut.txt": CONTENT[:10], "/all.tar.gz": ARCHIVE}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.server.requests.append(self.path)
             self.send_response(200 if self.path in bodies else 404)
             self.end_headers()
-            self.wfile.write(bodies.get(self.path, b""))
+            is_dropped = len(self.server.requests) <= self.server.drops
+            self.wfile.write(bodies.get(self.path, b"")[: 5 if is_dropped else None])
 
         def log_message(self, *arguments):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
         running.requests, running.url = [], f"http://127.0.0.1:{running.server_port}"
+        running.drops = 0
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running
         running.shutdown()
@@ -166,6 +172,20 @@ def cached_files():
 @pytest.mark.parametrize("checksum", [SHA256, f"git:{BLOB_ID}"])
 def test_a_download_is_cached_and_a_damaged_copy_replaced(checksum, server):
     file = OfficialFile("scan/a.txt", f"{server.url}/a.txt", checksum)
+    assert file.locate(None).read_bytes() == file.locate(None).read_bytes() == CONTENT
+    assert len(server.requests) == 1
+    file.locate(None).write_bytes(b"damaged")
+    assert file.locate(None).read_bytes() == CONTENT
+
+
+def test_a_dropped_connection_is_tried_again(server):
+    server.drops = 2
+    assert OfficialFile("a.txt", f"{server.url}/a.txt", SHA256).locate(None).read_bytes() == CONTENT
+
+
+def test_an_archives_own_checksum_vouches_for_its_member(server):
+    whole = hashlib.sha256(ARCHIVE).hexdigest()
+    file = OfficialFile("a.txt", f"{server.url}/all.tar.gz", "another", "splits/a.txt", whole)
     assert file.locate(None).read_bytes() == file.locate(None).read_bytes() == CONTENT
     assert len(server.requests) == 1
     file.locate(None).write_bytes(b"damaged")
@@ -186,7 +206,8 @@ def test_only_the_named_member_leaves_an_archive(server):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("cut.txt", "Wrong checksum"), ("gone.txt", "gone.txt.*--data_dir")]
+    ("name", "message"),
+    [("cut.txt", "connection dropped.*checksum.*--data_dir"), ("gone.txt", "gone.txt.*--data_dir")],
 )
 def test_a_bad_download_leaves_nothing(name, message, server):
     with pytest.raises(InputError, match=message):

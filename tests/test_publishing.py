@@ -1,9 +1,14 @@
 import json
+import shlex
+import shutil
 
 import pytest
-from huggingface_hub import constants
-from loopback_hub import READ_TOKEN, WRITE_TOKEN
+from huggingface_hub import ModelCard, constants
+from loopback_hub import READ_TOKEN, WRITE_TOKEN, card_errors
 from support import SHIPPED, TINY_FLAGS, TINY_TASK
+
+from modeling_cgps_aux.checkpoints.record import RunRecord
+from modeling_cgps_aux.hub.card import About, write_card
 
 TRAIN = [
     "train",
@@ -134,3 +139,46 @@ def test_a_refused_upload_loses_nothing(cgps, hub, tmp_path):
     hub.refuse_commits = False
     assert cgps("publish", tmp_path / "run", "tester/run")[0] == 0
     assert "model.safetensors" in hub.files("tester/run")
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"task": "own-data", "train_file": "data/my pairs (1).csv"}, "my-pairs-1-.csv"),
+        ({"task": "own-data", "train_file": "\u8d70"}, "own-data"),
+        ({"task": "own-data", "dataset_name": "user/pairs"}, "user/pairs"),
+        ({"task": "own-data", "dataset_name": "data/mine/pairs"}, "pairs"),
+        ({"task": "module:object"}, "module-object"),
+        ({"task": "scan/length"}, "scan"),
+    ],
+)
+def test_the_hub_takes_a_card_for_any_data(settings, expected):
+    record = RunRecord.load(SHIPPED / "fast-length/run.json")
+    record.settings |= settings
+    card = write_card(record, About("", "", "", "", [], "translation"))
+    assert card_errors(card) == []
+    assert ModelCard(card).data.eval_results[0].dataset_type == expected
+
+
+def test_the_local_hub_refuses_what_the_real_one_does(cgps, hub, tmp_path):
+    shutil.copytree(SHIPPED / "fast-length", folder := tmp_path / "model")
+    card = (folder / "README.md").read_text()
+    (folder / "README.md").write_text(card.replace("type: scan", "type: my pairs"))
+    status, _, err = cgps("publish", folder, "lab/model")
+    assert status == 1 and "my pairs" in err and not hub.files("lab/model")
+    hub.has_paid_plan = False
+    status, _, err = cgps("publish", SHIPPED / "fast-length", "lab/demo", "--space")
+    assert status == 1 and "paid plan" in err
+
+
+def test_the_command_for_a_retry_keeps_the_branch(cgps, hub, tmp_path):
+    hub.refuse_commits = True
+    flags = ["--hub_model_id", "lab/model", "--hub_revision", "trial", "--hub_strategy", "end"]
+    flags += ["--task", TINY_TASK, *TINY_FLAGS, "--max_steps", 2, "--output_dir", tmp_path]
+    retry = cgps("train", "--push_to_hub", *flags)[2].rpartition("to try again: cgps ")[2]
+    hub.refuse_commits, hub.requests = False, []
+    assert cgps(*shlex.split(retry))[0] == 0
+    assert [path for path in hub.requests if "/commit/" in path] == [
+        "/api/models/lab/model/commit/trial"
+    ]
+    assert "pipeline_tag: translation" in hub.files("lab/model")["README.md"].decode()

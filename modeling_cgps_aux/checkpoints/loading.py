@@ -20,6 +20,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
+from ..data.text import read_json
 from ..models.errors import InputError
 from .progress_bars import DelayedBar, slow_work_bars_only
 from .record import RECORD_NAME, RunRecord
@@ -120,6 +121,8 @@ def load_checkpoint(
             key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]
         ):
             raise InputError(f"The config of {name} does not fit its weights: {keys[0]} is {kind}.")
+    if (limits := Path(model.name_or_path, "generation_config.json")).is_file():
+        read_json(limits)  # if it is damaged, Transformers uses its defaults in silence
     try:
         return model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")), tokenizer
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -1,17 +1,20 @@
 """Show data with its auxiliary streams, or write it out with them."""
 
+import argparse
 import logging
 from pathlib import Path
 
 from ..data.examples import Example
 from ..data.files import write_pairs
+from ..data.writing import refuse_overwriting
 from ..inspection.text import aligned
 from ..models.configuration_fields import fields_of
 from ..models.errors import InputError, unknown
 from ..runs.flags import checked
 from ..streams import label
 from ..tasks.arguments import DataArguments
-from ..tasks.registry import DEFAULT_TASK
+from ..tasks.own_data import find_file
+from ..tasks.registry import DEFAULT_TASK, data_folder
 from ..tasks.selection import prepare, read_source
 from ..tasks.task import OWN_DATA, TASK_OPTIONS
 from .parsing import Parser, import_task, positive
@@ -37,6 +40,7 @@ def run(argv: list[str]) -> int:
     parser.add_argument("--output_file", type=Path, help="for the split: .jsonl, .csv or .tsv")
     args = parser.parse(argv)
 
+    refuse_overwriting(args.output_file, *_inputs(args))
     args.task = args.task or (OWN_DATA if args.train_file or args.dataset_name else DEFAULT_TASK)
     name = args.train_file or args.dataset_name or args.task
     given = checked({k: v for k, v in vars(args).items() if k in flags and v is not None})
@@ -62,6 +66,16 @@ def run(argv: list[str]) -> int:
         write_pairs(args.output_file, examples)
         logger.info("Wrote %d rows to %s.", len(examples), args.output_file)
     return 0
+
+
+def _inputs(args: argparse.Namespace) -> list[Path]:
+    """The files that were named, and those of a local dataset or of the task's data folder."""
+    folder, task = data_folder(args.data_dir), args.task or DEFAULT_TASK
+    named = filter(None, (args.train_file, args.validation_file, args.test_file))
+    folders = [Path(args.dataset_name)] if args.dataset_name else []
+    folders += [folder / task.partition("/")[0]] if folder and not args.train_file else []
+    within = (path for each in folders for path in each.rglob("*"))
+    return [*(find_file(name, folder) for name in named), *within]
 
 
 def _key(command: str) -> str:

@@ -4,13 +4,16 @@ import argparse
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 
 from ..models.errors import InputError, unknown
 from ..training.hardware import use_one_thread
+from .pipes import Outlasting, discard
 
 # Each is a module of this package with a `run(argv) -> int`.
 COMMANDS = {
@@ -25,6 +28,7 @@ COMMANDS = {
     "demo": "try a model in the browser",
 }
 BAD_INPUT, FAILED = 2, 1
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,9 +46,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         if name is None:
             parser.print_help()
             return 0 if arguments[:1] in ([], ["-h"], ["--help"]) else BAD_INPUT
-        return import_module(f".{name}", __package__).run(arguments[1:])
+        command = import_module(f".{name}", __package__)
+        if getattr(signal.getsignal(signal.SIGINT), "__name__", "") == "_stop_while_importing":
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if name == "predict":  # its output is all of its work
+            return command.run(arguments[1:])
+        with redirect_stdout(stdout := Outlasting(sys.stdout)):
+            status = command.run(arguments[1:])
+        stdout.flush()
+        return status
 
-    return guarded(run)
+    with redirect_stderr(Outlasting(sys.stderr)):
+        return guarded(run)
 
 
 def guarded(command: Callable[[], int]) -> int:
@@ -59,11 +72,18 @@ def guarded(command: Callable[[], int]) -> int:
     try:
         return command()
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return FAILED
     except (InputError, FloatingPointError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error))):
+            raise
+        print(
+            "error: Out of memory. Try a smaller batch, fewer beams or less data.", file=sys.stderr
+        )
+        return FAILED
     except KeyboardInterrupt as stop:
         logger.warning(str(stop) or "Stopped.")
         return 128 + getattr(stop, "signal_number", signal.SIGINT)

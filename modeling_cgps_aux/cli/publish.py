@@ -14,10 +14,13 @@ def run(argv: list[str]) -> int:
     parser.add_argument(
         "--space", action="store_true", help="upload the demo, with the model in it"
     )
+    parser.add_argument("--revision", help="the branch to upload to; default: main")
     parser.add_argument("--dry_run", action="store_true", help="list the files, and send nothing")
     args = parser.parse(argv)
 
-    destination = Destination(args.repo_id, private=args.private or None, space=args.space)
+    destination = Destination(
+        args.repo_id, private=args.private or None, space=args.space, revision=args.revision
+    )
     if not args.dry_run:
         print(publish(args.model, destination))
         return 0

@@ -100,6 +100,12 @@ def vocabulary(train: Rows) -> tuple[set[str], set[str]]:
     targets = {word for example in examples for word in example.target}
     if reserved := (sources | targets) & set(SPECIAL_TOKENS):
         raise InputError(f"The training data holds {min(reserved)!r}, a reserved token. Rename it.")
+    # A tokenizer would cut the word there, and not give the ids that the model was trained on.
+    if holders := [word for word in sources if any(token in word for token in SPECIAL_TOKENS)]:
+        raise InputError(
+            f"The word {min(holders)!r} holds a reserved token ({', '.join(SPECIAL_TOKENS)}). "
+            "Take it out of the commands."
+        )
     if (size := len(sources | targets)) > MAX_VOCABULARY:
         raise InputError(
             f"The training data has {size:,} different words; the limit is {MAX_VOCABULARY:,}."

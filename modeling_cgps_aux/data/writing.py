@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,13 +23,22 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     path = path.resolve()  # keep a link, and replace what it points to
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    with staged(path.with_name(f".{uuid.uuid4().hex}.partial")) as staging:
+        yield staging / path.name
+
+
+@contextmanager
+def staged(staging: Path, last: str | None = None) -> Iterator[Path]:
+    """A new folder whose files move to its parent once all are written, `last` after the others."""
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
     try:
-        yield partial
-        sync(partial)
-        partial.replace(path)
+        yield staging
+        for file in sorted(staging.iterdir(), key=lambda file: file.name == last):
+            sync(file)
+            file.replace(staging.with_name(file.name))
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def sync(path: Path) -> None:

@@ -1,11 +1,13 @@
 """A model card, written from a finished run."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from yaml import YAMLError
 
 from ..checkpoints.record import RunRecord
 from ..data.examples import score_prefix
@@ -73,16 +75,18 @@ def without_code(card: str) -> str:
 
 def widget_commands(folder: Path) -> list[str]:
     """The example commands in a folder's card, if it has one."""
-    path = folder / "README.md"
-    widget = ModelCard.load(path).data.get("widget") if path.is_file() else None
-    return [example["text"] for example in widget or []]
+    try:
+        widget = ModelCard((folder / "README.md").read_text(encoding="utf-8")).data.get("widget")
+        return [example["text"] for example in widget or []]
+    except (OSError, ValueError, YAMLError, KeyError, TypeError):  # its owner may have edited it
+        return []
 
 
 def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
     results = [
         EvalResult(
             task_type=about.pipeline_tag,
-            dataset_type=record.data_name.partition("/")[0],
+            dataset_type=_dataset_id(record),
             dataset_name=record.data_name,
             dataset_split=split,
             metric_type="exact_match",
@@ -100,6 +104,15 @@ def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
         eval_results=results or None,
         widget=about.widget,
     )
+
+
+def _dataset_id(record: RunRecord) -> str:
+    """The Hub refuses a card with any other characters in it, or with a second slash."""
+    name = record.data_name
+    if not (record.settings.get("dataset_name") and re.fullmatch(r"[\w-]+/[\w.-]+", name, re.A)):
+        name = name.partition("/")[0] if name == record.settings["task"] else Path(name).name
+        name = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-")
+    return name or "own-data"
 
 
 def _results(record: RunRecord) -> str:

@@ -17,6 +17,9 @@ from .repositories import assemble_model, assemble_space
 
 logger = logging.getLogger(__name__)
 
+ADVICE: dict[int | None, str] = dict.fromkeys((401, 403), " The token needs write access to it.")
+ADVICE[402] = " A Gradio Space takes a paid plan."
+
 
 class UploadFailed(OSError):
     """The Hub refused a request or could not be reached. Nothing local has changed."""
@@ -101,7 +104,7 @@ class Destination:
                 getattr(error, "server_message", None) or str(error).strip() or type(error).__name__
             )
             line = " ".join(reason.split()).rstrip(".")
-            advice = " The token needs write access to it." if status in (401, 403) else ""
+            advice = ADVICE.get(status, "")
             raise UploadFailed(f"Could not publish to {self.repo_id}: {line}.{advice}") from error
 
 

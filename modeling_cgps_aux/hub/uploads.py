@@ -51,5 +51,8 @@ class Uploads(TrainerCallback):
         try:
             logger.info("Published at %s.", publish(self.output_dir, self.destination))
         except UploadFailed as error:
-            retry = shlex.join(["cgps", "publish", str(self.output_dir), self.destination.repo_id])
+            to = self.destination
+            flags = ["--revision", to.revision] if to.revision else []
+            flags += ["--private"] if to.private else []
+            retry = shlex.join(["cgps", "publish", str(self.output_dir), to.repo_id, *flags])
             raise UploadFailed(f"{error} The model is saved; to try again: {retry}") from error

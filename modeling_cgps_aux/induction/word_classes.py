@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import product
+
+import numpy as np
 
 from ..data.examples import Example, Pair
 
@@ -19,12 +20,14 @@ def find_word_classes(examples: Iterable[Example]) -> list[dict[str, str]]:
     meanings = find_primitives(pairs)
 
     # Pairs that differ by such a renaming are equal once their primitives are numbered.
+    frames: dict[tuple, int] = {}  # numbered, as a long one is slow to hash
     fillers = defaultdict(set)
     for source, target in pairs:
         present = [word for word in dict.fromkeys(source) if word in meanings]
         numbers = {word: number for number, word in enumerate(present)}
         of_tokens = {meanings[word]: number for word, number in numbers.items()}
-        frame = _numbered(source, numbers), _numbered(target, of_tokens)
+        shape = _numbered(source, numbers), _numbered(target, of_tokens)
+        frame = frames.setdefault(shape, len(frames))
         for word, number in numbers.items():
             fillers[frame, number].add(word)
 
@@ -45,30 +48,30 @@ def find_primitives(pairs: Counter[Pair]) -> dict[str, str]:
     bags: Counter[tuple[frozenset[str], frozenset[str]]] = Counter()
     for (source, target), copies in pairs.items():
         bags[frozenset(source), frozenset(target)] += copies
-    word_rows: Counter[str] = Counter()
-    token_rows: Counter[str] = Counter()
-    for (words, tokens), copies in bags.items():
-        word_rows.update(dict.fromkeys(words, copies))
-        token_rows.update(dict.fromkeys(tokens, copies))
+    ids: dict[str, int] = {}
+    rows = [np.array([ids.setdefault(t, len(ids)) for t in bag], dtype=int) for _, bag in bags]
+    if not ids:
+        return {}
+    weights, sizes = np.array(list(bags.values())), np.array(list(map(len, rows)))
+    bags_with = defaultdict(list)
+    for index, (words, _) in enumerate(bags):
+        for word in words:
+            bags_with[word].append(index)
 
-    shared: Counter[tuple[str, str]] = Counter()
-    for (words, tokens), copies in bags.items():
-        for word, token in product(words, tokens):
-            shared[word, token] += copies
-    by_word: dict[str, dict[str, float]] = defaultdict(dict)
-    best_of_token: dict[str, float] = {}
-    for (word, token), both in shared.items():
-        if (overlap := both / (word_rows[word] + token_rows[token] - both)) >= MIN_OVERLAP:
-            by_word[word][token] = overlap
-            best_of_token[token] = max(overlap, best_of_token.get(token, 0))
+    def pairs_with_each_token(chosen: list[int]) -> np.ndarray:
+        found = np.concatenate([rows[index] for index in chosen])
+        return np.bincount(found, weights[chosen].repeat(sizes[chosen]), len(ids))
 
-    meanings = {}
-    for word, overlaps in by_word.items():
-        best = max(overlaps.values())
-        token, *ties = (token for token, overlap in overlaps.items() if overlap == best)
-        if not ties and best == best_of_token[token]:
-            meanings[word] = token
-    return meanings
+    token_rows = pairs_with_each_token(list(range(len(rows))))
+    best_of_token, matches = np.zeros(len(ids)), {}
+    for word, chosen in bags_with.items():
+        both = pairs_with_each_token(chosen)
+        overlaps = both / (weights[chosen].sum() + token_rows - both)
+        best_of_token = np.maximum(best_of_token, overlaps)
+        if (best := overlaps.max()) >= MIN_OVERLAP and (overlaps == best).sum() == 1:
+            matches[word] = overlaps.argmax(), best
+    tokens = list(ids)
+    return {word: tokens[at] for word, (at, best) in matches.items() if best == best_of_token[at]}
 
 
 def _numbered(words: tuple[str, ...], numbers: dict[str, int]) -> tuple[str | int, ...]:

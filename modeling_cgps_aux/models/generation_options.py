@@ -17,6 +17,7 @@ from transformers import (
     TypicalLogitsWarper,
 )
 
+from .batches import check_beams
 from .configuration_cgps import CGPSConfig
 from .errors import InputError
 
@@ -189,6 +190,7 @@ def _check(options: Options) -> None:
     for name in ("max_new_tokens", "num_beams", "num_return_sequences"):
         if not isinstance(value := getattr(options, name), int) or value < 1:
             raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    check_beams(options.num_beams)
     sampling = options.warpers is not None
     if sampling and options.num_beams > 1:
         raise InputError("generate cannot honour do_sample together with num_beams above 1.")

@@ -8,9 +8,14 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .errors import InputError
+from .grid_cells import read_cells
 from .processing_cgps import WordProcessor, pad
 
 BATCH_SIZE = 1024
+PARTIAL_VIEW = (
+    "The grid has unseen cells, as in minigrid's default view, so a goal may be out of sight, and "
+    "x and y are not the room's. Use FullyObsWrapper."
+)
 
 
 class GoalFinder:
@@ -39,11 +44,17 @@ class GoalFinder:
         if not (isinstance(row, Mapping) and isinstance(row.get("mission"), str) and "grid" in row):
             raise InputError('A goal model takes {"mission": a text, "grid": its cells}.')
         (logits,) = self.logits([row["mission"]], [row["grid"]])
-        return {
+        kinds = self.model.config.factors[0]["values"]
+        unseen = kinds.index("unseen") if "unseen" in kinds else -1
+        is_partial = bool((read_cells([row["grid"]], self.model.config, 1)[..., 0] == unseen).any())
+        is_likely = logits.max() >= 0
+        record = {
             "mission": row["mission"],
-            "goals": best_cells(logits),
+            "goals": best_cells(logits) if is_likely or not is_partial else [],
             "goal_map": chances(logits).round(4).tolist(),
         }
+        notes = [PARTIAL_VIEW] * is_partial + ["No cell is likely to be a goal."] * (not is_likely)
+        return record | {"warning": " ".join(notes)} if notes else record
 
 
 def best_cells(logits: np.ndarray) -> list[list[int]]:

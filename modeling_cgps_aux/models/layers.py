@@ -161,7 +161,8 @@ class Attention(nn.Module):
         """Projected queries (B, T, D) -> each head's average of the values, (B, H, T, values)."""
         query, (keys, values) = self._split(query), memory
         scale, plain = query.shape[-1] ** -0.5, record is None and not self.training
-        if plain and not query.is_cpu:
+        # Before torch 2.12, a Mac's fused kernel is wrong where values and queries differ in width.
+        if plain and not query.is_cpu and (query.is_cuda or values.shape[-1] == query.shape[-1]):
             mixed = F.scaled_dot_product_attention(query, keys, values, bias.to(query.dtype))
         elif plain and query.shape[2] == 1:
             # One decoding step: on a CPU, plain products beat thousands of tiny matrix calls.

@@ -5,6 +5,7 @@ from typing import Any
 
 from transformers import Pipeline
 
+from .devices import on_cpu_unless_asked
 from .errors import InputError
 from .prediction import Command, Grounded, Predictor
 
@@ -25,6 +26,9 @@ class CGPSPipeline(Pipeline):
 
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **on_cpu_unless_asked(kwargs))
 
     @cached_property
     def predictor(self) -> Predictor:

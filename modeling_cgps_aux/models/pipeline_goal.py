@@ -5,6 +5,7 @@ from typing import Any
 
 from transformers import Pipeline
 
+from .devices import on_cpu_unless_asked
 from .goal_finding import GoalFinder
 
 Fields = dict[str, Any]
@@ -15,6 +16,9 @@ class GoalPipeline(Pipeline):
 
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **on_cpu_unless_asked(kwargs))
 
     @cached_property
     def finder(self) -> GoalFinder:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from .batches import check_beams, split_by_length
 from .command_shapes import CommandShapes
 from .configuration_cgps import Value
 from .errors import InputError, unknown
@@ -112,6 +113,7 @@ class Predictor:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
         if not 0 <= (min_confidence or 0) <= 1:
             raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
+        check_beams(options.get("num_beams"))
         followed = {name: self._ids(name, values) for name, values in (follow or {}).items()}
         for start in range(0, len(commands), batch_size):
             for found in self._batch(commands[start : start + batch_size], followed, options):
@@ -138,8 +140,14 @@ class Predictor:
                 groups[None if cells is None else cells.shape].append((prediction, ids, cells))
             except InputError as error:
                 prediction.error = str(error)
-        for shape, group in groups.items():
-            readable, rows, grids = map(list, zip(*group, strict=True))
+        beams = options.get("num_beams") or self.model.generation_config.num_beams or 1
+        parts = (
+            (shape, [group[row] for row in rows])
+            for shape, group in groups.items()
+            for rows in split_by_length([len(ids) for _, ids, _ in group], beams)
+        )
+        for shape, part in parts:
+            readable, rows, grids = map(list, zip(*part, strict=True))
             inputs: dict[str, Any] = {"grid": torch.stack(grids)} if shape else {}
             if follow:
                 inputs["follow"] = {name: [ids] * len(rows) for name, ids in follow.items()}

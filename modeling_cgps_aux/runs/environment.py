@@ -17,10 +17,16 @@ def describe_environment(device: torch.device, processes: int) -> dict[str, Any]
         "versions": {"python": platform.python_version()}
         | {name: _version(name) for name in PACKAGES},
         "commit": _commit(),
-        "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
+        "hardware": _hardware(device),
         "processes": processes,
         "threads": torch.get_num_threads(),
     }
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return _processor() if device.type == "cpu" else f"{device.type.upper()} on {_processor()}"
 
 
 def _processor() -> str:

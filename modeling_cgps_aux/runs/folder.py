@@ -4,18 +4,20 @@ import json
 import re
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..checkpoints.loading import MODEL_FILES
+from ..checkpoints.loading import CHECKPOINT_FILES, MODEL_FILES
 from ..checkpoints.record import RECORD_NAME, RunRecord
 from ..data.text import read_json
-from ..data.writing import sync, write_text
+from ..data.writing import staged, write_text
 from ..models.errors import InputError
 from ..tasks.task import OWN_DATA
 from ..training.checkpoints import STAGING, is_unfinished, undo_unfinished_save
@@ -65,7 +67,7 @@ class RunFolder:
         """The record of this same run, if the folder has one. Any other content is refused."""
         if self.record_path.is_file():
             earlier = RunRecord.load(self.record_path)
-            if not earlier.scores and not self.checkpoints:
+            if not (earlier.scores or self.checkpoints or self.has_model()):
                 return None  # it failed before it had anything to lose
             if difference := earlier.difference(record, self.ignored):
                 raise InputError(
@@ -137,6 +139,7 @@ class RunFolder:
         return {int(row): aux for row, aux in read_json(path).items()} if path.is_file() else {}
 
     def drop_checkpoints(self) -> None:
+        (self.path / SAFE_WEIGHTS_NAME).unlink(missing_ok=True)  # those of a failed attempt
         for checkpoint in self.checkpoints:
             shutil.rmtree(self.path / STAGING, ignore_errors=True)
             shutil.rmtree(checkpoint.rename(self.path / STAGING))  # so no half of one is left
@@ -154,15 +157,18 @@ class RunFolder:
         for name in set(MODEL_FILES) - {RECORD_NAME}:
             (self.path / name).unlink(missing_ok=True)
 
-    @contextmanager
-    def finishing(self) -> Iterator[Path]:
-        """A folder for the final files, which move into place once all are written."""
-        staging = self.path / STAGING
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        yield staging
-        # The record goes last, as its scores are what marks the run as finished.
-        for file in sorted(staging.iterdir(), key=lambda file: file.name == RECORD_NAME):
-            sync(file)
-            file.replace(self.path / file.name)
-        staging.rmdir()
+    def finishing(self) -> AbstractContextManager[Path]:
+        """A folder for the final files. The record goes last, as its scores mark the run's end."""
+        return staged(self.path / STAGING, last=RECORD_NAME)
+
+    def has_model(self) -> bool:
+        """Whether the final model is there, and none of its files is cut short."""
+        optional = (path.name for path in self.path.glob("generation_config.json"))
+        try:
+            safe_open(self.path / SAFE_WEIGHTS_NAME, "pt")
+            for name in (*CHECKPOINT_FILES, "tokenizer_config.json", *optional):
+                if name.endswith(".json"):
+                    read_json(self.path / name)
+        except (OSError, SafetensorError, InputError):
+            return False
+        return True

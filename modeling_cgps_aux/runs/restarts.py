@@ -9,14 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import TrainerCallback, TrainerState, set_seed
+from transformers.trainer import TRAINER_STATE_NAME
 
 from ..checkpoints.record import RunRecord
+from ..checkpoints.remote_code import add_code
 from ..families.plan import Attempt, Plan
 from ..families.settings import TRAINER_FIELDS, pick
+from ..models.devices import is_mac_gpu
 from ..models.errors import InputError
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
+from ..training.checkpoints import saving_in
 from .folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -27,6 +32,10 @@ RESTART_SEED_STRIDE = 1_000_003
 def try_arguments(plan: Plan) -> BaseTrainer:
     """A trainer that only shows whether the arguments work, and leaves no folder behind."""
     trainer = _trainer(plan, {"output_dir": tempfile.gettempdir(), "report_to": "none"}, Attempt())
+    if trainer.args.n_gpu and trainer.args.world_size == 1 and torch.cuda.device_count() > 1:
+        logger.warning("Training on the first GPU. To use them all, start with accelerate launch.")
+    if is_mac_gpu() and "use_cpu" not in plan.settings:
+        logger.info("Training on the CPU. For this Mac's GPU, pass --use_cpu false.")
     with _as_input_errors():
         trainer.create_optimizer_and_scheduler(num_training_steps=max(trainer.args.max_steps, 1))
     return trainer
@@ -57,6 +66,8 @@ def fit(
             logger.info("Resuming from %s.", checkpoint)
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         seconds = clock.seconds
+        if trainer.is_world_process_zero():  # before scoring, which may fail or be stopped
+            _save_model(trainer, plan, folder)
 
         scores = plan.score_fit(trainer)
         share = scores["train_exact_match"]
@@ -81,12 +92,21 @@ def fit(
         record.deepenings = attempt.deepenings
 
 
+def _save_model(trainer: BaseTrainer, plan: Plan, folder: RunFolder) -> None:
+    with saving_in(folder.path), folder.finishing() as staging:
+        trainer.model.save_pretrained(staging)
+        plan.tokenizer.save_pretrained(staging)
+        trainer.state.save_to_json(str(staging / TRAINER_STATE_NAME))
+        add_code(staging)
+
+
 def _trainer(plan: Plan, own: Mapping[str, Any], attempt: Attempt) -> BaseTrainer:
     # Uploads are ours to make, and Trainer would pickle the token into each checkpoint.
     settings = pick(plan.settings, TRAINER_FIELDS)
     settings |= {"push_to_hub": False, "hub_token": None, **own}
     with _as_input_errors():
         args = CGPSTrainingArguments(**settings)
+        args._n_gpu = min(args.n_gpu, 1)  # or Trainer would give a whole batch to each GPU it sees
         set_seed(args.seed)
         return plan.build_trainer(args, attempt)
 

@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback
-from transformers.trainer import TRAINER_STATE_NAME
 
 from ..checkpoints.loading import load_checkpoint
 from ..checkpoints.progress_bars import slow_work_bars_only
 from ..checkpoints.record import RECORD_NAME, RunRecord, shareable
-from ..checkpoints.remote_code import add_code
 from ..data.writing import write_json, write_text
 from ..families.plan import Plan
 from ..families.settings import Settings
+from ..hub.card import widget_commands
 from ..hub.uploads import Uploads
 from ..tasks.task import OWN_DATA
 from ..training.base_trainer import BaseTrainer
@@ -94,7 +93,8 @@ def train(
         pairs_sha256=plan.hash_pairs(),
         environment=describe_environment(trial.args.device, trial.args.world_size),
     )
-    may_resume = not (replaces or (folder.earlier_record(record) or record).scores)
+    has_scores = not replaces and (folder.earlier_record(record) or record).scores
+    may_resume = not (replaces or (has_scores and folder.has_model()))
     if may_resume and (checkpoint := folder.resume_point(resume, record)[0]):
         require_whole(checkpoint)
     is_main, wait_for_everyone = trial.is_world_process_zero(), trial.accelerator.wait_for_everyone
@@ -106,10 +106,12 @@ def train(
         if replaces and is_main:
             folder.start_over(record)
         wait_for_everyone()
-        if (earlier := folder.earlier_record(record)) and earlier.scores:
+        if (earlier := folder.earlier_record(record)) and earlier.scores and folder.has_model():
             logger.info("%s already holds this run, finished.", folder.path)
             record = earlier
         else:
+            if earlier and earlier.scores:
+                logger.warning("The model in %s is missing or damaged. Making it again.", path)
             checkpoint, record = folder.resume_point(resume, record)
             wait_for_everyone()
             about_data = plan.report_data()
@@ -122,7 +124,8 @@ def train(
         wait_for_everyone()
     for upload in uploads:
         upload.finish()
-    return RunResult(folder.path, record, plan.example, is_main, trained)
+    example = next(iter(widget_commands(folder.path)), plan.example)
+    return RunResult(folder.path, record, example, is_main, trained)
 
 
 def _default_folder(settings: Settings) -> Path:
@@ -135,10 +138,6 @@ def _default_folder(settings: Settings) -> Path:
 def _save(trainer: BaseTrainer, plan: Plan, folder: RunFolder, record: RunRecord) -> None:
     card = plan.write_card(record, trainer.model)
     with saving_in(folder.path), folder.finishing() as staging:
-        trainer.model.save_pretrained(staging)
-        plan.tokenizer.save_pretrained(staging)
-        trainer.state.save_to_json(str(staging / TRAINER_STATE_NAME))
         write_json(staging / "all_results.json", record.scores)
-        add_code(staging)
         write_text(staging / "README.md", card)
         record.save(staging / RECORD_NAME)

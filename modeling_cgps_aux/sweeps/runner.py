@@ -67,10 +67,8 @@ class Runner:
 
     def run(self, runs: Sequence[Run]) -> Outcome:
         self.runs_dir.mkdir(parents=True, exist_ok=True)
-        # A fork server imports torch and Trainer once for all runs.
-        method = (
-            "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
-        )
+        # A fork server imports torch and Trainer once for all runs. A Mac's GPU fails after a fork.
+        method = "forkserver" if sys.platform == "linux" else "spawn"
         context: Any = multiprocessing.get_context(method)
         context.set_forkserver_preload([__name__])
 
@@ -104,7 +102,9 @@ class Runner:
         elif status < 0:
             outcome.failed[run.name] = f"killed by signal {-status}"
         elif status:
-            lines = self.log_path(run.name).read_text(errors="replace").strip().splitlines()
+            lines = (
+                self.log_path(run.name).read_text("utf-8", errors="replace").strip().splitlines()
+            )
             outcome.failed[run.name] = lines[-1] if lines else f"exit status {status}"
 
     def log_path(self, name: str) -> Path:
@@ -115,9 +115,10 @@ class Runner:
         return run.overrides | data | {"output_dir": str(self.runs_dir / run.name)}
 
     def _work(self, run: Run) -> None:
-        with self.log_path(run.name).open("a") as log:
-            for stream in (sys.stdout, sys.stderr):
-                os.dup2(log.fileno(), stream.fileno())
+        log = self.log_path(run.name).open("a", buffering=1, encoding="utf-8")
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+        sys.stdout = sys.stderr = log  # a Windows console's streams can write to nothing else
         os.environ["OMP_NUM_THREADS"] = "1"  # or a pretrained model would take every core
         torch.set_num_threads(1)
         try:

@@ -5,15 +5,18 @@ import io
 import os
 import sys
 import tarfile
+import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import constants as hub
 
-from ..data.writing import replacing
+from ..data.writing import replacing, write_text
 from ..models.errors import InputError
 
 TIMEOUT_SECONDS = 30
+ATTEMPTS, PAUSE_SECONDS = 3, 0.5
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class OfficialFile:
     url: str
     checksum: str  # of the file, once out of any archive: its SHA-256, or "git:" and its blob id
     member: str | None = None  # its path within the tar archive at `url`
+    archive_checksum: str | None = None  # the archive's own SHA-256, which does as well
 
     def locate(self, data_dir: Path | None) -> Path:
         """Files in `data_dir` are the user's own, and are taken as they are."""
@@ -41,16 +45,25 @@ class OfficialFile:
 
     def _cached(self) -> Path:
         path = cache_dir() / self.name
-        if path.is_file() and self._digest(path.read_bytes()) == self.checksum:
+        vouched = path.with_name(f".{path.name}.checksum")  # where it came out of the right archive
+        known = {self.checksum, vouched.read_text(errors="replace") if vouched.is_file() else None}
+        if path.is_file() and self._digest(path.read_bytes()) in known:
             return path
-        content = self._fetch()
-        if (found := self._digest(content)) != self.checksum:
-            raise InputError(
-                f"Wrong checksum for {self.name} from {self.url}: expected {self.checksum}, "
-                f"got {found}. Nothing was cached."
-            )
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                content = self._fetch()
+                break
+            except (OSError, EOFError, KeyError, tarfile.TarError, zlib.error) as error:
+                if attempt == ATTEMPTS or hub.HF_HUB_OFFLINE:
+                    raise InputError(
+                        f"Could not download {self.name} ({error}). Get it from {self._origin}, "
+                        f"save it as DIR/{self.name} and pass --data_dir DIR."
+                    ) from error
+                time.sleep(attempt * PAUSE_SECONDS)
         with replacing(path) as partial:
             partial.write_bytes(content)
+        if (found := self._digest(content)) != self.checksum:
+            write_text(vouched, found)
         return path
 
     def _digest(self, content: bytes) -> str:
@@ -61,22 +74,22 @@ class OfficialFile:
     def _fetch(self) -> bytes:
         from pooch import HTTPDownloader
 
+        if hub.HF_HUB_OFFLINE:
+            raise OSError("HF_HUB_OFFLINE is set")
         download = HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
-        try:
-            if hub.HF_HUB_OFFLINE:
-                raise OSError("HF_HUB_OFFLINE is set")
-            download(self.url, body := io.BytesIO(), None)
-            if self.member is None:
-                return body.getvalue()
+        download(self.url, body := io.BytesIO(), None)
+        content = whole = body.getvalue()
+        if self.member is not None:
             # Read in memory, so that no name in the archive reaches the file system.
-            with tarfile.open(fileobj=io.BytesIO(body.getvalue())) as archive:
-                file = archive.extractfile(self.member)
-                return file.read() if file else b""
-        except (OSError, EOFError, KeyError, tarfile.TarError) as error:
-            raise InputError(
-                f"Could not download {self.name} ({error}). Get it from {self._origin}, save it "
-                f"as DIR/{self.name} and pass --data_dir DIR."
-            ) from error
+            with tarfile.open(fileobj=io.BytesIO(whole)) as archive:
+                content = (archive.extractfile(self.member) or io.BytesIO()).read()
+        found = self._digest(content)
+        if found != self.checksum and self._digest(whole) != self.archive_checksum:
+            raise OSError(
+                f"the connection dropped, or the file has changed: its {len(content):,} bytes have "
+                f"the checksum {found}, not {self.checksum}"
+            )
+        return content
 
 
 def cache_dir() -> Path:

@@ -6,6 +6,7 @@ import torch
 from transformers import TrainingArguments
 
 from ..models.configuration_fields import setting
+from ..models.devices import is_mac_gpu
 from ..models.errors import InputError, require_at_least
 
 
@@ -36,6 +37,9 @@ class CGPSTrainingArguments(TrainingArguments):
     )
     per_device_eval_batch_size: int = field(
         default=256, metadata={"help": "Commands decoded at once."}
+    )
+    use_cpu: bool | None = field(
+        default=None, metadata={"help": "Use no accelerator. Default: only on a Mac."}
     )
     logging_steps: float = field(default=50, metadata={"help": "Steps between log entries."})
     disable_tqdm: bool | None = field(default=False, metadata={"help": "Hide the progress bars."})
@@ -70,5 +74,6 @@ class CGPSTrainingArguments(TrainingArguments):
             rises = self.greater_is_better
             rises = not str(self.metric_for_best_model).endswith("loss") if rises is None else rises
             self.lr_scheduler_kwargs = {"mode": "max" if rises else "min"}
+        self.use_cpu = is_mac_gpu() if self.use_cpu is None else self.use_cpu
         self.dataloader_pin_memory &= torch.cuda.is_available()
         super().__post_init__()

@@ -1,6 +1,7 @@
 """What all our Trainers share: progress, safe stops, exact resumes, a log of each loss term."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,9 +13,11 @@ from transformers.trainer_utils import TrainOutput
 from ..checkpoints.progress_bars import slow_work_bars_only
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError, unknown
+from ..models.teacher_forcing import IGNORE
 from .arguments import CGPSTrainingArguments
 from .checkpoints import WholeCheckpointTrainer
 from .interruption import SaveOnSignal
+from .long_rows import parts_of
 from .progress import ProgressBar
 from .sampling import EpochSampler
 
@@ -113,16 +116,41 @@ class BaseTrainer(WholeCheckpointTrainer):
         return_outputs: bool = False,
         num_items_in_batch: Tensor | int | None = None,
     ) -> Any:
-        loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+        # Several processes must each make the same passes, so theirs stay whole.
+        if not return_outputs and self.args.world_size == 1 and (parts := parts_of(inputs)):
+            loss, outputs = self._loss_in_parts(model, inputs, parts, num_items_in_batch)
+        else:
+            loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
         if model.training:
             terms = outputs.get("loss_terms") or {ACTION: loss}
             if num_items_in_batch is None:  # each part of the update is then a mean of its own
-                parts = getattr(self, "current_gradient_accumulation_steps", 1)
+                count = getattr(self, "current_gradient_accumulation_steps", 1)
                 terms = {
-                    name: term / (parts * self.args.world_size) for name, term in terms.items()
+                    name: term / (count * self.args.world_size) for name, term in terms.items()
                 }
             self._record_terms(terms)
         return (loss, outputs) if return_outputs else loss
+
+    def _loss_in_parts(
+        self, model: nn.Module, whole: dict[str, Any], parts: list[dict[str, Any]], items: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        """The loss of the whole batch, and its terms."""
+        counts, total, terms = self._term_counts(whole), 0.0, defaultdict[str, Any](float)
+        for part in parts:
+            # A model that takes no counts gives a mean over the part's target tokens.
+            tokens, of_all = ((batch["labels"] != IGNORE).sum() for batch in (part, whole))
+            share = 1 if counts else tokens / of_all
+            loss, outputs = super().compute_loss(
+                model, part | counts, True, items and items * share
+            )
+            total = total + share * loss
+            for name, term in (outputs.get("loss_terms") or {ACTION: loss}).items():
+                terms[name] += share * term.detach()
+        return total, {"loss_terms": terms}
+
+    def _term_counts(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """The inputs that tell the model what to divide the sums of a part of this batch by."""
+        return {}
 
     def _record_terms(self, terms: dict[str, Tensor]) -> None:
         values = torch.stack([term.detach().sum() for term in terms.values()])

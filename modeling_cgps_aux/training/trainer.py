@@ -17,7 +17,7 @@ from transformers.trainer_utils import (
     number_of_arguments,
 )
 
-from ..data.examples import Example, Rows, as_examples
+from ..data.examples import Example, Rows, as_examples, rows_of
 from ..data.spelling import split_like
 from ..evaluation import predict, score
 from ..models.configuration_cgps import ACTION
@@ -69,7 +69,8 @@ class CGPSTrainer(BaseTrainer):
         if kwargs.get("data_collator") is None:
             with_streams = self.stream_model is not None
             kwargs["data_collator"] = StreamCollator(config.pad_token_id, with_streams)
-        usable = self._usable(examples := as_examples(train_dataset or []))
+        examples = as_examples([] if train_dataset is None else train_dataset)
+        usable = self._usable(examples)
         super().__init__(
             model=model,
             args=args,
@@ -178,6 +179,12 @@ class CGPSTrainer(BaseTrainer):
             inputs = {**inputs, "loss_weights": weights}
         return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
 
+    def _term_counts(self, batch: dict[str, Any]) -> dict[str, Any]:
+        if (model := self.stream_model) is None:
+            return {}
+        own = model.count_terms(batch["labels"], batch["aux_labels"], batch.get("steps_to_keep"))
+        return {"term_counts": batch.get("term_counts") or {k: int(n) for k, n in own.items()}}
+
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
             groups = self._parameter_groups(self.model if model is None else model)
@@ -282,7 +289,7 @@ class CGPSTrainer(BaseTrainer):
 
 def _with_any_targets(rows: Iterable[Example | Mapping[str, Any] | str]) -> list[Example]:
     """A command that comes alone gets an empty target."""
-    given = ({"source": row} if isinstance(row, str) else row for row in rows)
+    given = ({"source": row} if isinstance(row, str) else row for row in rows_of(rows))
     examples = as_examples(
         row if isinstance(row, Example) or row.get("target") else {**row, "target": ""}
         for row in given

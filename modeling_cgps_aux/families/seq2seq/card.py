@@ -32,7 +32,7 @@ def about_sequence_model(
             "It knows only the words of its training commands, and refuses any other.",
             "It does not check grammar: known words in a meaningless order still give an output.",
         ],
-        pipeline_tag="text-generation",
+        pipeline_tag="translation",  # "text-generation" would promise a causal language model
         widget=[{"text": s.source, "output": {"text": s.text}} for s in samples],
     )
 

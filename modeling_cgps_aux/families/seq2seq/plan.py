@@ -4,6 +4,7 @@ import logging
 import random
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from itertools import compress
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -15,8 +16,8 @@ from ...evaluation.misses import is_right
 from ...evaluation.overlap import Overlap, pairs_hash
 from ...hub.card import About, write_card
 from ...models.prediction import Prediction, Predictor
-from ...tasks.selection import Data
-from ...tasks.task import Task
+from ...tasks.selection import HELD_OUT, Data
+from ...tasks.task import OWN_DATA, Task
 from ...training.arguments import CGPSTrainingArguments
 from ...training.base_trainer import BaseTrainer
 from ...training.trainer import CGPSTrainer
@@ -26,6 +27,8 @@ from .card import about_sequence_model
 logger = logging.getLogger(__name__)
 
 LENGTH_LIMIT_FACTOR = 4  # times the longest training target
+MAX_EXTRA_TOKENS = 768  # beyond that target, however long it is
+SAMPLE_POOL = 64  # training pairs among which the card's examples are sought
 TUNING_STRIDE = 10  # where no validation split is like it, tune on every tenth row of a split
 
 
@@ -55,7 +58,15 @@ class Seq2SeqPlan(Plan):
 
     @property
     def length_limit(self) -> int:
-        return LENGTH_LIMIT_FACTOR * max(len(row.target) for row in self.splits["train"]) + 1
+        longest = max(len(row.target) for row in self.splits["train"])
+        return min(LENGTH_LIMIT_FACTOR * longest, longest + MAX_EXTRA_TOKENS) + 1
+
+    @property
+    def is_own_test(self) -> bool:
+        """Whether the test rows are the user's: nothing was tuned on them, and none is shown."""
+        given = {**self.settings, **self.settings.objects}
+        has_rows = any(given.get(name) is not None for name in HELD_OUT["test"])
+        return self.settings.task == OWN_DATA or (has_rows and not self.task.world)
 
     @property
     def example(self) -> str:
@@ -130,7 +141,8 @@ class Seq2SeqPlan(Plan):
             output = trainer.predict(rows, metric_key_prefix=(prefix := score_prefix(split)))
             scores |= output.metrics
             has_validation = "validation" in self.splits and split in ("validation", "test")
-            if not has_validation and len(rows) > 1:
+            is_own = split.startswith("file_") or (self.is_own_test and split == "test")
+            if not (has_validation or is_own or self.settings.task == OWN_DATA) and len(rows) > 1:
                 hits = list(map(is_right, output.predictions, rows))
                 scores[f"{prefix}_tuning_exact_match"] = fmean(hits[::TUNING_STRIDE])
                 del hits[::TUNING_STRIDE]
@@ -139,7 +151,12 @@ class Seq2SeqPlan(Plan):
 
     def write_card(self, record: RunRecord, model: PreTrainedModel) -> str:
         predictor = Predictor(model, self.tokenizer)
-        samples = list(predictor.stream([row.input for row in self.samples()]))
+        rows = self.samples()
+        if self.is_own_test:
+            pool = self.splits["train"][:: len(self.splits["train"]) // SAMPLE_POOL + 1]
+            hits = map(is_right, predictor.stream([row.input for row in pool]), pool)
+            rows = _spread(list(compress(pool, hits)) or pool)
+        samples = list(predictor.stream([row.input for row in rows]))
         return write_card(record, self.about(record, samples))
 
     def about(self, record: RunRecord, samples: list[Prediction]) -> About:
@@ -147,9 +164,14 @@ class Seq2SeqPlan(Plan):
         return about_sequence_model(record, *self.description, credit, samples, induced)
 
     def samples(self) -> list[Example]:
-        """A few readable commands to show the model on, from the test set where there is one."""
+        """A few readable commands to show the model on, from a benchmark's test set if any."""
         known = {word for row in self.known_pairs for word in row.source}
-        readable = [row for row in self.splits.get("test", []) if known >= set(row.source)]
-        rows = sorted(readable or self.splits["train"], key=lambda row: len(row.target))
-        picked = (rows[len(rows) * k // 8] for k in (1, 3, 6))
-        return list({tuple(row.source): row for row in picked}.values())
+        test = [] if self.is_own_test else self.splits.get("test", [])
+        return _spread([row for row in test if known >= set(row.source)] or self.splits["train"])
+
+
+def _spread(examples: list[Example]) -> list[Example]:
+    """Up to three, from short to long."""
+    rows = sorted(examples, key=lambda row: len(row.target))
+    picked = (rows[len(rows) * k // 8] for k in (1, 3, 6))
+    return list({tuple(row.source): row for row in picked}.values())

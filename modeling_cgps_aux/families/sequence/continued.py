@@ -54,7 +54,14 @@ class ContinuedPlan(SequencePlan):
     def report_data(self) -> dict[str, float]:
         for word, analogy in self.start.analogies.items():
             logger.info("The new word %r starts as %r.", word, analogy.word)
-        return super().report_data()
+        figures = super().report_data()
+        if len(self.splits) > 1:
+            logger.warning(
+                "%s may have been trained on the held-out rows. That cannot be checked, and would "
+                "raise their scores.",
+                self.settings.model_name_or_path,
+            )
+        return {k: n for k, n in figures.items() if not k.endswith("_rows_in_training")}
 
     def new_model(self, deepenings: int) -> CGPSModel:
         self.start.copy_into(model := super().new_model(deepenings), self.settings.new_words_only)

@@ -11,25 +11,29 @@ from collections.abc import Mapping
 from .patterns import Pattern, Template
 
 MIN_PERIODIC_SHARE = 0.9  # of the clauses with a word, for it to count as a multiplier
+MAX_MULTIPLIERS = 200  # each is compared with all the others
 
 Templates = Mapping[Pattern, Template]
 
 
 def factor_repeats(
     templates: Templates, support: Counter[Pattern]
-) -> tuple[dict[str, int], dict[Pattern, Template]]:
+) -> tuple[dict[str, int], dict[Pattern, Template]] | None:
     """The words that set a count, with it, and the units. The fewest distinct units win."""
     patterns_with = defaultdict(list)
     for pattern in templates:
         for word in dict.fromkeys(pattern):
             if isinstance(word, str):
                 patterns_with[word].append(pattern)
-    multipliers = {
-        word: count
-        for word, patterns in patterns_with.items()
-        if (count := _multiplier(word, patterns, templates, support)) > 1
-    }
-    options = [{}, *(_alternatives(word, multipliers, patterns_with) for word in multipliers)]
+    multipliers = {}
+    for word, patterns in patterns_with.items():
+        if (count := _multiplier(word, patterns, templates, support)) > 1:
+            multipliers[word] = count
+        if len(multipliers) > MAX_MULTIPLIERS:
+            return None
+    holders = {word: set(patterns_with[word]) for word in multipliers}
+    places = {word: {_around(word, p) for p in holders[word]} for word in multipliers}
+    options = [{}, *(_alternatives(word, multipliers, holders, places) for word in multipliers)]
     counts = min(options, key=lambda counts: len(_units(counts, templates, support)))
     votes = _units(counts, templates, support).most_common()
     return counts, dict(rule for rule, _ in reversed(votes))  # so that the commonest stays
@@ -53,23 +57,22 @@ def _multiplier(
             templates.get(_without(p, {word: count}), ()) * count == templates[p] for p in patterns
         )
 
-    return max(periodic, key=lambda count: (matches(count), count))
+    return 1 if periodic == [1] else max(periodic, key=lambda count: (matches(count), count))
 
 
 def _alternatives(
-    first: str, multipliers: Mapping[str, int], patterns_with: Mapping[str, list[Pattern]]
+    first: str,
+    multipliers: Mapping[str, int],
+    holders: Mapping[str, set[Pattern]],
+    places: Mapping[str, set[tuple[Pattern, Pattern]]],
 ) -> dict[str, int]:
     """A word, and the multipliers that take its place in some clause and never join it in one."""
-
-    def places(word: str) -> set[tuple[Pattern, Pattern]]:
-        return {(p[: p.index(word)], p[p.index(word) + 1 :]) for p in patterns_with[word]}
-
-    group = [first]
+    group, taken = [first], set(holders[first])
     for member in group:
         for word in multipliers:
-            is_apart = not any(other in p for other in group for p in patterns_with[word])
-            if is_apart and places(word) & places(member):
+            if taken.isdisjoint(holders[word]) and not places[word].isdisjoint(places[member]):
                 group.append(word)
+                taken |= holders[word]
     return {word: multipliers[word] for word in group}
 
 
@@ -91,3 +94,7 @@ def _unit(template: Template, count: int) -> Template | None:
 
 def _without(pattern: Pattern, words: Mapping[str, int]) -> Pattern:
     return tuple(item for item in pattern if item not in words)
+
+
+def _around(word: str, pattern: Pattern) -> tuple[Pattern, Pattern]:
+    return pattern[: pattern.index(word)], pattern[pattern.index(word) + 1 :]

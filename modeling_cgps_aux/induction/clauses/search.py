@@ -17,7 +17,8 @@ MIN_COMPRESSION = 2  # command patterns for each unit; fewer, and the rules only
 SEARCH_ROWS = 3000
 MAX_CANDIDATES = 8
 MAX_TRIALS = 32
-MAX_PATTERNS = 1500
+MAX_PATTERNS = 1500  # in the rows that are searched
+MAX_ALL_PATTERNS = 6000  # their lengths are solved for with a square matrix
 
 
 def induce_rules(examples: Sequence[Example]) -> Rules | None:
@@ -68,8 +69,11 @@ def _fit(
     pairs: Sequence[Example], conjunctions: Collection[str], classes: WordClasses
 ) -> Rules | None:
     rows = split_rows(pairs, conjunctions, classes)
-    lengths, rows = solve_lengths(rows) if rows else ({}, [])
+    if not 0 < len({clause.pattern for row in rows for clause in row.clauses}) <= MAX_ALL_PATTERNS:
+        return None
+    lengths, rows = solve_lengths(rows)
     if len(rows) < MIN_EXPLAINED * len(pairs):
         return None
     orders = choose_orders(rows, lengths, classes)
-    return Rules(classes, orders, *factor_repeats(*vote_templates(rows, lengths, orders)))
+    factored = factor_repeats(*vote_templates(rows, lengths, orders))
+    return Rules(classes, orders, *factored) if factored else None

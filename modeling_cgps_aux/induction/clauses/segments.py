@@ -12,6 +12,7 @@ from ...data.examples import Example
 from .patterns import Pattern, Template, WordClasses, Words, split
 
 MAX_CLAUSES = 5  # every order of them is tried
+MAX_CLAUSE_WORDS = 100  # the work on a clause grows with the square of its length
 ROWS_PER_ORDER = 40
 TRIMMING_ROUNDS = 3
 
@@ -39,11 +40,11 @@ class SplitPair:
 def split_rows(
     examples: Iterable[Example], conjunctions: Collection[str], classes: WordClasses
 ) -> list[SplitPair]:
-    """The examples that have no empty clause, and not too many."""
+    """The examples that have no empty or overlong clause, and not too many."""
     rows = []
     for example in examples:
         parts, joints = split(example.source, conjunctions)
-        if all(parts) and len(parts) <= MAX_CLAUSES:
+        if all(parts) and len(parts) <= MAX_CLAUSES and max(map(len, parts)) <= MAX_CLAUSE_WORDS:
             clauses = [Clause(classes.pattern(part), classes.fillers(part)) for part in parts]
             rows.append(SplitPair(clauses, joints, tuple(example.target)))
     return rows

@@ -53,6 +53,8 @@ def resolve_settings(
     stated = merge(load_preset(preset), given) | {"preset": preset}
     if stated.get("train_file") or stated.get("dataset_name"):
         stated.setdefault("task", OWN_DATA)
+    if given.get("labeller") and "aux" not in given and stated.get("aux"):
+        stated["aux"] = "task"  # the user's labeller outranks the preset's source of streams
     if "max_steps" in given and "max_restarts" not in given:
         stated["max_restarts"] = 0  # the user asked for exactly that many steps
     return Settings(COMMON_SETTINGS | stated, given, objects or {})

@@ -8,6 +8,8 @@ REPOSITORY = (
     "https://raw.githubusercontent.com/brendenlake/SCAN/c4b756cbc010d75c912f16c42c8f15dc6b7e6c8f"
 )
 MCD_ARCHIVE = "https://storage.googleapis.com/cfq_dataset/scan-splits.tar.gz"
+# The archive's own. Those of its members in checksums.txt are of other people's copies.
+MCD_CHECKSUM = "e8fff9d88699abd1b88e8eeb44d199bc9706fb21dd9887c3a928dcb11f140785"
 CHECKSUMS = dict(map(str.split, Path(__file__).with_name("checksums.txt").read_text().splitlines()))
 FOLDERS = {
     "length_split": ["length"],
@@ -28,7 +30,9 @@ def _file(path: str) -> OfficialFile:
 
 
 def _mcd(path: str) -> OfficialFile:
-    return OfficialFile(f"scan/{path}", MCD_ARCHIVE, CHECKSUMS[path], f"scan-splits/{path}")
+    return OfficialFile(
+        f"scan/{path}", MCD_ARCHIVE, CHECKSUMS[path], f"scan-splits/{path}", MCD_CHECKSUM
+    )
 
 
 ALL_PAIRS = _file("tasks.txt")

@@ -1,0 +1,81 @@
+"""One long row costs only itself, and what is past a limit is refused at once."""
+
+import random
+import time
+from unittest.mock import patch
+
+import pytest
+import torch
+from support import SHIPPED, labelled, tiny_model, tiny_tokenizer
+from transformers import T5Config, T5ForConditionalGeneration
+
+from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, Example, InputError
+from modeling_cgps_aux.checkpoints.loading import load_checkpoint
+from modeling_cgps_aux.induction import induce_rules
+from modeling_cgps_aux.models.batches import split_by_length
+from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.training.long_rows import parts_of
+
+MODEL = SHIPPED / "fast-length"
+
+
+def test_batches_are_divided_by_length_and_by_beams():
+    assert split_by_length([9, 2, 64, 5]) == [[0, 1, 2, 3]]
+    assert split_by_length([9, 1024, 2, 100, 150]) == [[0, 2], [3, 4], [1]]
+    assert list(map(len, split_by_length([1024] * 20))) == [16, 4]
+    assert list(map(len, split_by_length([5] * 9, copies=1000))) == [4, 4, 1]
+
+
+def test_a_long_command_is_decoded_apart_and_keeps_its_place():
+    model, tokenizer = load_checkpoint(MODEL)
+    commands = ["jump", "walk " * 300, "look twice"]
+    with patch.object(model, "generate", wraps=model.generate) as generate:
+        found = list(Predictor(model, tokenizer).stream(commands, max_new_tokens=4))
+    assert [call.kwargs["input_ids"].shape for call in generate.mock_calls] == [(2, 3), (1, 301)]
+    assert [found[0].text, found[2].text] == ["I_JUMP", "I_LOOK I_LOOK"]
+
+
+@pytest.mark.parametrize("kind", ["transformer", "chain", "t5"])
+def test_a_batch_in_parts_has_the_loss_and_gradients_of_the_whole(kind, tmp_path, monkeypatch):
+    rows = labelled(kind)[:5]
+    aux = {name: list(values) * 300 for name, values in rows[0].aux.items()}
+    rows.append(
+        Example(rows[0].source, (rows[0].target * 300)[:300], {k: v[:300] for k, v in aux.items()})
+    )
+    config = T5Config(
+        vocab_size=32, d_model=8, d_kv=4, d_ff=8, num_layers=1, decoder_start_token_id=0
+    )
+    model = T5ForConditionalGeneration(config) if kind == "t5" else tiny_model(kind)
+    args = CGPSTrainingArguments(str(tmp_path), use_cpu=True)
+    trainer = CGPSTrainer(model.eval(), args, tiny_tokenizer(), rows)
+    batch = trainer.data_collator(trainer.train_dataset)
+    assert [len(part["labels"]) for part in parts_of(batch)] == [5, 1]
+
+    def outcome():
+        loss = trainer.compute_loss(model, batch, num_items_in_batch=(batch["labels"] >= 0).sum())
+        return loss, torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
+
+    in_parts = outcome()
+    monkeypatch.setattr("modeling_cgps_aux.training.long_rows.LONG", 1000)
+    torch.testing.assert_close(in_parts, outcome(), atol=1e-4, rtol=1e-3)
+
+
+def test_too_many_beams_are_refused(cgps):
+    status, _, err = cgps("predict", MODEL, "jump", "--num_beams", 100_000)
+    assert status == 2 and "from 1 to 1,000" in err
+    with pytest.raises(InputError, match="from 1 to 1,000"):
+        tiny_model().generate(torch.tensor([[9, 2]]), num_beams=1001)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("CUDA out of memory.")])
+def test_running_out_of_memory_gets_one_line(error, cgps):
+    with patch.object(Predictor, "stream", side_effect=error):
+        status, _, err = cgps("predict", MODEL, "jump")
+    assert status == 1 and err.startswith("error: Out of memory") and err.count("\n") == 1
+
+
+def test_induction_gives_up_quickly_on_long_rows():
+    rng, started = random.Random(0), time.process_time()
+    commands = [[f"w{rng.randrange(4000)}" for _ in range(1000)] for _ in range(20)]
+    assert induce_rules([Example(words, [w.upper() for w in words]) for words in commands]) is None
+    assert time.process_time() - started < 5
