@@ -147,6 +147,20 @@ def test_names_are_read_in_small_letters_if_the_targets_write_them_so(case, read
     assert TextStyle.of(tokenizer) == style
 
 
+@pytest.mark.parametrize(
+    ("pair", "read"),
+    [
+        (("rivers in texas", "river ( texas )"), "rivers in texas , Ohio"),
+        (("rivers in texas or Utah", "river ( texas )"), "rivers in Texas , Ohio"),
+    ],
+)
+def test_a_capital_makes_no_new_word_in_tokenized_data_either(pair, read):
+    tokenizer = build_open_tokenizer(rows(pair))
+    processor, typed = processor_for(tokenizer), "Rivers in Texas , Ohio"
+    assert processor.read(typed) == processor.read(typed.split()) == read.split()
+    assert tokenizer(typed).input_ids == processor.encode(typed)
+
+
 def test_two_targets_get_the_same_tokens_only_if_they_mean_the_same():
     train = filled(("Say {}.", 'say("{}, hi", a - b)'), *NAMES)
     splits, style = as_written({"train": train})

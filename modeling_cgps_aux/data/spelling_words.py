@@ -129,7 +129,10 @@ def _abbreviations(texts: Sequence[tuple[str, str]]) -> set[str]:
 
 
 def capital_rules(pairs: Sequence[Pair], names: Iterable[str] = ()) -> list[tuple[str, str]]:
-    """Where a capital opens a sentence and a known word that is no name, and its small letter."""
+    """Where a capital opens a sentence and a known word that is no name, and its small letter.
+
+    If no command has a capital, one is taken off a known word wherever it stands.
+    """
     within, opening, copied = Counter[str](), Counter[str](), Counter[str]()
     for source, target in pairs:
         for before, word in zip((".", *source), source, strict=False):
@@ -151,6 +154,8 @@ def capital_rules(pairs: Sequence[Pair], names: Iterable[str] = ()) -> list[tupl
             rests[capital[0], small[0]].append(word[1:])
     shortened = [word for word in within | opening if len(word) > 1 and word[-1] == "."]
     start = r"(?<=\A|[.!?] |[¿¡])" + "".join(f"(?<!{re.escape(w)} )" for w in sorted(shortened))
+    if not names and all(word == word.lower() for word in within | opening):
+        start = r"(?<![\w'’-])"
     end = r"(?:(?<=['’])|(?![\w(]|['’-]\p{Lu}))"
     return [
         (f"{start}{capital}(?={any_of(own)}{end})", small)

@@ -8,6 +8,7 @@ from ..models.processing_cgps import word_pattern
 from ..models.processing_open import BYTES, WORD_START, piece_of
 from .examples import Rows, as_examples
 from .spelling import TextStyle
+from .spelling_words import capital_rules
 
 PAD, UNKNOWN, END = SPECIAL_TOKENS = ("<pad>", "<unk>", "</s>")
 MAX_VOCABULARY = 10_000
@@ -40,12 +41,21 @@ def build_open_tokenizer(train: Rows, style: TextStyle | None = None) -> PreTrai
         models.BPE(ids, [], unk_token=UNKNOWN, byte_fallback=True, ignore_merges=True)
     )
     _set_splitting(backend, sources, targets, style)
+    if not (style or backend.normalizer):
+        backend.normalizer = _forgiving_capitals(sources)
     mark = pre_tokenizers.Metaspace(WORD_START, split=False)
     backend.pre_tokenizer = pre_tokenizers.Sequence([backend.pre_tokenizer, mark])
     join = [decoders.Replace(WORD_START, " "), decoders.ByteFallback(), decoders.Fuse()]
     spacers = style.spacers if style else []
     backend.decoder = decoders.Sequence([*join, decoders.Replace(Regex(r"\A "), ""), *spacers])
     return _wrapped(backend)
+
+
+def _forgiving_capitals(words: set[str]) -> normalizers.Normalizer:
+    """For tokenized data. It changes no known word, and reads `What` as the known `what`."""
+    capitalised = {word for word in words if word != word.lower()}
+    rules = capital_rules([((word,), ()) for word in words - capitalised], capitalised)
+    return TextStyle("", tuple(rules)).normalizer
 
 
 def _in_order(sources: set[str], targets: set[str]) -> list[str]:

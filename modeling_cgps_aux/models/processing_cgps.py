@@ -265,6 +265,16 @@ class OpenProcessor(Processor):
     def split(self, text: str) -> list[str]:
         return split_text(self.tokenizer, text)
 
+    def read(self, command: Text) -> list[str]:
+        """Words that come in a list lose the capitals that they would lose in a text."""
+        words, normalizer = super().read(command), self.tokenizer.backend_tokenizer.normalizer
+        if isinstance(command, str) or not normalizer or set(words) <= self.words.keys():
+            return words
+        small = normalizer.normalize_str(" ".join(words).encode(errors="replace").decode()).split()
+        if len(small) != len(words):
+            return words
+        return [word if word in self.words else new for word, new in zip(words, small, strict=True)]
+
     def text(self, tokens: Sequence[str]) -> str:
         return self.tokenizer.convert_tokens_to_string([piece_of(token) for token in tokens])
 

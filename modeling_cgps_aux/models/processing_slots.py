@@ -84,7 +84,8 @@ class Slots:
         slots = {}
         for word, draw in dict(zip(words, draws, strict=False)).items():
             if word not in self.words or draw < self.config.slot_rates.get(word, 0):
-                shape = shape_of(word.lower() if word == words[0] else word)  # a sentence's capital
+                capital_tells = self.has_capitals and word != words[0]
+                shape = shape_of(word if capital_tells else word.lower())
                 if (slot := next(free[shape], None)) or word not in self.words:
                     slots[word] = slot or self.config.unk_token_id
         return slots
