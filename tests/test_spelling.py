@@ -161,6 +161,45 @@ def test_a_capital_makes_no_new_word_in_tokenized_data_either(pair, read):
     assert tokenizer(typed).input_ids == processor.encode(typed)
 
 
+@pytest.mark.parametrize(
+    ("source", "typed", "read"),
+    [
+        ("rivers in texas", "Rivers in Texas?", "rivers in texas"),
+        ("rivers in texas ?", "rivers in texas?", "rivers in texas ?"),
+        ("d.c. rivers", "rivers d.c.", "rivers d.c."),
+        ("Rivers in Texas", "Rivers in Texas...", "rivers in Texas"),
+        ("Rivers in Texas.", "Rivers in Texas !", "rivers in Texas"),
+        ("Rivers in Texas.", "Rivers in Ohio.", "rivers in Ohio ."),
+        ("iki ırmak", "İki. Irmak", "iki. ırmak"),  # noqa: RUF001
+    ],
+)
+def test_a_final_mark_makes_no_new_word(source, typed, read):
+    splits, style = as_written({"train": rows((source, "RIVER"))})
+    tokenizer = build_open_tokenizer(splits["train"], style)
+    processor = processor_for(tokenizer)
+    assert processor.read(typed) == read.split()
+    assert style or processor.read(typed.split()) == read.split()
+    assert tokenizer(typed).input_ids == processor.encode(typed)
+
+
+def test_a_final_mark_is_read_once_further_pairs_have_it():
+    _, style = as_written({"train": rows(("Go on.", "go()"))})
+    assert style.source(["Go?"]) == ["go"]
+    assert style.fitted_to(rows(("Go?", "ask()"))).source(["Go?"]) == ["go", "?"]
+
+
+@pytest.mark.parametrize(
+    ("pair", "values", "split"),
+    [
+        (("Sum {0} to 1{0}.", "SUM(A{0}:A1{0})"), "3 4 5 6", "SUM ( A 6 : A 16 )"),
+        (("Run {}, now.", "sh ./{}"), "a.sh b_c d.py", "sh . / d.py"),
+    ],
+)
+def test_what_a_target_copies_is_split_from_what_it_is_written_onto(pair, values, split):
+    splits, _ = as_written({"train": filled(pair, *values.split())})
+    assert [token for token in splits["train"][-1].target if token not in "␣⁀"] == split.split()
+
+
 def test_two_targets_get_the_same_tokens_only_if_they_mean_the_same():
     train = filled(("Say {}.", 'say("{}, hi", a - b)'), *NAMES)
     splits, style = as_written({"train": train})

@@ -14,7 +14,13 @@ from transformers import PreTrainedTokenizerBase
 
 from .examples import Example, Pair, Splits, Words, with_progress
 from .spelling_gaps import SPACE, spaces_between, spacing_rules, with_exceptions
-from .spelling_words import capital_rules, copies_in_small_letters, token_pattern
+from .spelling_words import (
+    SENTENCE_ENDS,
+    capital_rules,
+    copies_in_small_letters,
+    final_mark,
+    token_pattern,
+)
 
 SAMPLE = 5000  # pairs that show where to split and how to space
 # What people write against the word before it, and tokenized data does not.
@@ -27,16 +33,16 @@ class TextStyle:
     """Regular expressions that a stock tokenizer applies."""
 
     token: str  # matches each token of a text
-    capitals: tuple[tuple[str, str], ...] = ()  # each with the small letter that replaces it
+    rewrites: tuple[tuple[str, str], ...] = ()  # in a command: of capitals, and of a final mark
     spacing: tuple[tuple[str, str], ...] = ()  # replacements in an output's tokens, once joined
     is_lowered: bool = False  # all of a command is read in small letters
 
     @cached_property
     def normalizer(self) -> normalizers.Normalizer:
-        small = (normalizers.Replace(Regex(where), letter) for where, letter in self.capitals)
+        rewrites = (normalizers.Replace(Regex(where), text) for where, text in self.rewrites)
         spaces = normalizers.Replace(Regex(r"\s+"), " ")
-        case = [normalizers.Lowercase()] if self.is_lowered else small
-        return normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Strip(), *case])
+        steps = [*[normalizers.Lowercase()] * self.is_lowered, *rewrites]
+        return normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Strip(), *steps])
 
     @cached_property
     def pre_tokenizer(self) -> pre_tokenizers.PreTokenizer:
@@ -56,24 +62,24 @@ class TextStyle:
         if SPACE not in str(parts["decoder"]):
             return None
         splitter = parts["pre_tokenizer"].get("pretokenizers", [parts["pre_tokenizer"]])[0]
-        case = parts["normalizer"]["normalizers"][3:]
-        is_lowered = case == [{"type": "Lowercase"}]
-        capitals, spacing = (
+        own = parts["normalizer"]["normalizers"][3:]
+        is_lowered = {"type": "Lowercase"} in own
+        rewrites, spacing = (
             tuple((step["pattern"]["Regex"], step["content"]) for step in steps)
-            for steps in ([] if is_lowered else case, parts["decoder"]["decoders"][-3:])
+            for steps in (own[is_lowered:], parts["decoder"]["decoders"][-3:])
         )
-        return cls(splitter["pattern"]["Regex"], capitals, spacing, is_lowered)
+        return cls(splitter["pattern"]["Regex"], rewrites, spacing, is_lowered)
 
-    def with_capitals_of(self, train: Iterable[Example], names: Iterable[str] = ()) -> "TextStyle":
-        """Also lower-case these pairs' words where they open a sentence, but none of `names`."""
-        if self.is_lowered:
-            return self
-        pairs = [
-            (tuple(self.source(e.source)), tuple(self.split(_written(e.target)))) for e in train
-        ]
-        return replace(
-            self, capitals=tuple(dict.fromkeys([*self.capitals, *capital_rules(pairs, names)]))
-        )
+    def fitted_to(self, train: Sequence[Example], names: Iterable[str] = ()) -> "TextStyle":
+        """Keep these pairs' final marks, and lower-case their first words, but none of `names`."""
+        used = set(map(final_mark, {row.source[-1][-1] for row in train}))
+        rewrites = [(where, text) for where, text in self.rewrites if where not in used]
+        if not self.is_lowered:
+            pairs = [
+                (tuple(self.source(e.source)), tuple(self.split(_written(e.target)))) for e in train
+            ]
+            rewrites += capital_rules(pairs, names)
+        return replace(self, rewrites=tuple(dict.fromkeys(rewrites)))
 
     def split(self, text: str) -> list[str]:
         return [token for token, _ in self.pre_tokenizer.pre_tokenize_str(text)]
@@ -141,7 +147,8 @@ def _learn(train: Sequence[Example]) -> TextStyle | None:
     spacing = spacing_rules([(tokens, spaces_between(tokens, text)) for tokens, text in targets])
     split = [(tuple(style.split(" ".join(a))), tuple(style.split(" ".join(b)))) for a, b in sample]
     style = replace(style, spacing=tuple(spacing), is_lowered=copies_in_small_letters(split))
-    return style.with_capitals_of(train)
+    unseen_marks = tuple((final_mark(mark), "") for mark in SENTENCE_ENDS)
+    return replace(style, rewrites=unseen_marks).fitted_to(train)
 
 
 def _count_closers(texts: Sequence[Sequence[str]]) -> tuple[int, int]:
@@ -160,7 +167,8 @@ def _symbols(style: TextStyle, pairs: Sequence[Pair], side: int) -> set[str]:
     for pair in pairs:
         if own := symbols.intersection(pair[side]):
             other = set(style.split(" ".join(pair[1 - side])))
-            symbols -= {w for w in own if any(p.isalnum() and p in other for p in parts[w])}
+            named = {part for part in other if any(map(str.isalnum, part))}
+            symbols -= {word for word in own if named.intersection(parts[word])}
     return symbols
 
 

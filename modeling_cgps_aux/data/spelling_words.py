@@ -19,6 +19,7 @@ MINUS = r"(?<![\w)\]])-(?=\d)"
 INNER_MARKS = "'’-.:/@"  # they stay within a word, as in 7:30, unless the pairs show otherwise
 MIN_SPLIT_VOTES = 3  # different words, to show that
 SENTENCE_ENDS = (".", "!", "?")
+TURKISH_CAPITALS = {"i": "İ", "ı": "I"}  # noqa: RUF001
 BEFORE = {True: r"(?<=\d)", False: r"(?<!\d)"}
 AFTER = {"digit": r"(?=\d)", "capital": r"(?=\p{Lu})", "small": r"(?![\d\p{Lu}])"}
 
@@ -28,6 +29,11 @@ Place = tuple[bool, str, str]  # within a word: after a digit or not, a mark or 
 def any_of(words: Iterable[str]) -> str:
     ordered = sorted(set(words), key=lambda word: (-len(word), word))
     return f"(?:{'|'.join(map(re.escape, ordered)) or '(?!)'})"
+
+
+def final_mark(mark: str) -> str:
+    """Matches that mark where it ends a command."""
+    return rf"(?<=[^\s.!?]) ?{re.escape(mark)}+\z"
 
 
 def token_pattern(pairs: Sequence[Pair], whole: Iterable[str] = ()) -> str:
@@ -51,12 +57,15 @@ def _joined_places(texts: Sequence[tuple[str, str]]) -> set[Place]:
     for text, other in (sides for pair in texts for sides in (pair, pair[::-1])):
         other_words = set(re.findall(r"\w+", other := other.casefold()))
         compounds = re.findall(r"\b(?=(\w+)([^\w\s()\[\]{}\"])(\w+))", text)
-        for left, mark, right in compounds + re.findall(r"\b(\d+)()([^\W\d_]+)\b", text):
+        compounds += re.findall(r"\b(\d+)()([^\W\d_]+)\b", text)  # 5min
+        compounds += re.findall(r"\b([^\W\d_]+)()(\d+)\b", text)  # A5
+        for left, mark, right in compounds:
             following = "digit" if right[0].isdigit() else "capital" if right[0].isupper() else ""
             place, word = (left[-1].isdigit(), mark, following or "small"), left + mark + right
+            halves = {left.casefold(), right.casefold(), *re.findall(r"(?<=[^\W\d_])\d+$", left)}
             if word.casefold() in other:
                 to_join[place].add(word)
-            elif other_words & {left.casefold(), right.casefold()} and mark not in ("'", "’"):
+            elif other_words & halves and mark not in ("'", "’"):
                 to_split[place].add(word)
     usual = {(a, mark, b) for a in BEFORE for mark in ("", *INNER_MARKS) for b in AFTER}
     return {
@@ -147,11 +156,16 @@ def capital_rules(pairs: Sequence[Pair], names: Iterable[str] = ()) -> list[tupl
         return is_copied and not any(small in s and capital in t for s, t in pairs)
 
     rests, names = defaultdict(list), set(names)
+    is_turkish = any(dotted in word for word in within | opening for dotted in "İı")
+    upper = TURKISH_CAPITALS if is_turkish else {}
+    lower = {capital: small for small, capital in upper.items()}
     for word in within | opening:
-        capital, small = word[0].upper() + word[1:], word[0].lower() + word[1:]
-        is_plain = word[1:] == word[1:].lower() and len(capital) == len(small) and capital != small
+        first, rest = word[0], word[1:]
+        capital = upper.get(first, first.upper()) + rest
+        small = lower.get(first, first.lower()) + rest
+        is_plain = rest == rest.lower() and len(capital) == len(small) and capital != small
         if is_plain and capital not in names and not is_name(capital, small):
-            rests[capital[0], small[0]].append(word[1:])
+            rests[capital[0], small[0]].append(rest)
     shortened = [word for word in within | opening if len(word) > 1 and word[-1] == "."]
     start = r"(?<=\A|[.!?] |[¿¡])" + "".join(f"(?<!{re.escape(w)} )" for w in sorted(shortened))
     if not names and all(word == word.lower() for word in within | opening):

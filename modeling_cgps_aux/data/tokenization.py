@@ -8,7 +8,7 @@ from ..models.processing_cgps import word_pattern
 from ..models.processing_open import BYTES, WORD_START, piece_of
 from .examples import Rows, as_examples
 from .spelling import TextStyle
-from .spelling_words import capital_rules
+from .spelling_words import SENTENCE_ENDS, capital_rules, final_mark
 
 PAD, UNKNOWN, END = SPECIAL_TOKENS = ("<pad>", "<unk>", "</s>")
 MAX_VOCABULARY = 10_000
@@ -42,7 +42,7 @@ def build_open_tokenizer(train: Rows, style: TextStyle | None = None) -> PreTrai
     )
     _set_splitting(backend, sources, targets, style)
     if not (style or backend.normalizer):
-        backend.normalizer = _forgiving_capitals(sources)
+        backend.normalizer = _forgiving(sources)
     mark = pre_tokenizers.Metaspace(WORD_START, split=False)
     backend.pre_tokenizer = pre_tokenizers.Sequence([backend.pre_tokenizer, mark])
     join = [decoders.Replace(WORD_START, " "), decoders.ByteFallback(), decoders.Fuse()]
@@ -51,10 +51,13 @@ def build_open_tokenizer(train: Rows, style: TextStyle | None = None) -> PreTrai
     return _wrapped(backend)
 
 
-def _forgiving_capitals(words: set[str]) -> normalizers.Normalizer:
-    """For tokenized data. It changes no known word, and reads `What` as the known `what`."""
+def _forgiving(words: set[str]) -> normalizers.Normalizer:
+    """For tokenized data. It changes no known word, and reads `Where to?` as `where to`."""
     capitalised = {word for word in words if word != word.lower()}
     rules = capital_rules([((word,), ()) for word in words - capitalised], capitalised)
+    attached = {word[-1] for word in words if len(word) > 1}
+    marks = (mark for mark in SENTENCE_ENDS if mark not in attached)
+    rules += [(final_mark(mark), f" {mark}" if mark in words else "") for mark in marks]
     return TextStyle("", tuple(rules)).normalizer
 
 

@@ -266,13 +266,13 @@ class OpenProcessor(Processor):
         return split_text(self.tokenizer, text)
 
     def read(self, command: Text) -> list[str]:
-        """Words that come in a list lose the capitals that they would lose in a text."""
+        """Words that come in a list lose the capitals and the final mark that a text would."""
         words, normalizer = super().read(command), self.tokenizer.backend_tokenizer.normalizer
         if isinstance(command, str) or not normalizer or set(words) <= self.words.keys():
             return words
         small = normalizer.normalize_str(" ".join(words).encode(errors="replace").decode()).split()
         if len(small) != len(words):
-            return words
+            return words if any(" " in word for word in words) else small
         return [word if word in self.words else new for word, new in zip(words, small, strict=True)]
 
     def text(self, tokens: Sequence[str]) -> str:

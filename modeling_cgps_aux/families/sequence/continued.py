@@ -110,7 +110,7 @@ def plan_continued(source: Source, settings: Settings) -> ContinuedPlan:
 def _split_for(finder: AnalogyFinder, source: Source) -> Source:
     if not (style := TextStyle.of(finder.predictor.processor.tokenizer)):
         return source
-    style = style.with_capitals_of(source.splits["train"], finder.words)
+    style = style.fitted_to(source.splits["train"], finder.words)
     splits = {name: style.apply(rows) for name, rows in source.splits.items()}
     return replace(source, splits=splits, style=style)
 
