@@ -2,11 +2,15 @@
 
 import shlex
 
+from ..models.processing_cgps import processor_for
 from ..runs.flags import SettingsParser
 from ..runs.run import RunResult, train
 from ..training.interruption import TrainingInterrupted
 from .parsing import import_task
 from .printing import score_line
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+NATURAL_WORDS = 25  # made-up languages, such as SCAN's, have fewer
 
 
 def run(argv: list[str]) -> int:
@@ -48,9 +52,22 @@ def summary(result: RunResult) -> str:
         lines.append(
             "The model did not fit its training set. Train for longer, or try another --seed."
         )
+    if _would_gain_from_an_encoder(result):
+        lines.append(
+            "These commands look like natural language. To understand synonyms, train with "
+            f"--pretrained_encoder {ENCODER}, or another encoder that knows their language."
+        )
     folder = str(result.output_dir)
     lines += [
         f"The model is in {folder}. Try:",
         f"  {shlex.join(['cgps', 'predict', folder, result.example])}",
     ]
     return "\n".join(lines)
+
+
+def _would_gain_from_an_encoder(result: RunResult) -> bool:
+    settings = result.record.settings
+    if settings["preset"] not in ("tree", "pointer") or settings.get("pretrained_encoder"):
+        return False
+    words = processor_for(result.tokenizer, result.model.config).words
+    return sum(word.isalpha() and not word.isupper() for word in words) >= NATURAL_WORDS
