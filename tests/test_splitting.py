@@ -13,9 +13,18 @@ from support import TINY_FLAGS, short_pairs
 
 from modeling_cgps_aux import Example, InputError, describe_split, split_dataset
 from modeling_cgps_aux.data.files import Columns, read_pairs
-from modeling_cgps_aux.splitting import METHODS, Recipe, divergence, split_rows, summarize
+from modeling_cgps_aux.splitting import (
+    METHODS,
+    Recipe,
+    compounds,
+    divergence,
+    find_compounds,
+    split_rows,
+    summarize,
+)
 from modeling_cgps_aux.splitting.structure import bracket_compounds, depth
 from modeling_cgps_aux.splitting.templates import templates
+from modeling_cgps_aux.tasks.scan.splits import all_pairs
 
 VERBS = {"call": "phone", "text": "message", "find": "locate", "pay": "transfer"}
 KIN = ("mother", "boss", "friend", "doctor")
@@ -130,7 +139,7 @@ def test_the_searchs_arithmetic_is_that_of_the_definition():
 
 
 @pytest.mark.parametrize(
-    ("target", "compounds", "deepest"),
+    ("target", "expected", "deepest"),
     [
         ("f ( a , g ( b ) )", {"f(a, ·)", "f(·, g)", "g(b)"}, 2),
         ("( and ( f x ) ( g y ) )", {"(and)", "and(f)", "and(g)", "f x", "g y"}, 2),
@@ -138,9 +147,32 @@ def test_the_searchs_arithmetic_is_that_of_the_definition():
         (") f ( a", {"f(a)"}, 0),
     ],
 )
-def test_compounds_are_parents_with_their_children(target, compounds, deepest):
-    assert set(bracket_compounds(target.split())) == compounds
+def test_compounds_are_parents_with_their_children(target, expected, deepest):
+    assert set(bracket_compounds(target.split())) == expected
     assert depth(target.split()) == deepest
+
+
+def test_flat_targets_are_taken_apart_by_their_induced_trees():
+    rows = random.Random(0).sample(all_pairs(), 300) + [r for r in all_pairs() if not r.source[3:]]
+    (probe,) = pairs("walk left twice and run -> " + "I_TURN_LEFT I_WALK " * 2 + "I_RUN")
+    found, verb = find_compounds(rows := [*rows, probe]), "jump/look/…"
+    expected = ["and(twice, ·)", f"and(·, {verb})", "twice(left/right)", f"left/right({verb})"]
+    assert (found.kind, found.of(probe), found.depth(probe)) == ("induced trees", expected, 3)
+
+    parts = split_rows(rows, Recipe(), found)
+    made = summarize({part: [rows[row] for row in kept] for part, kept in parts.items()})
+    test = made["parts"]["test"]
+    assert made["compounds"] == "induced trees" and not test["unseen_atoms"]
+    assert test["rows_with_unseen_compound"] > 0.7 * test["rows"]
+
+
+def test_targets_with_neither_brackets_nor_trees_give_ngrams(monkeypatch):
+    rng = random.Random(0)
+    noise = [Example(rng.sample("abcdefgh", 2), rng.sample("STUVWXYZ", 3)) for _ in range(40)]
+    found = find_compounds(noise)
+    assert (found.kind, found.of(*pairs("a -> X Y Z"))) == ("n-grams", ["X Y", "Y Z", "X Y Z"])
+    monkeypatch.setattr(compounds, "MAX_PARSING", 1000)
+    assert find_compounds(short_pairs()).kind == "n-grams"
 
 
 def test_templates_mask_names_and_numbers_and_keep_symbols():

@@ -11,7 +11,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..data.examples import Example
-from ..splitting.structure import brackets_match, depth, find_compounds, has_brackets
+from ..splitting.compounds import Compounds, find_compounds
+from ..splitting.structure import brackets_match, has_brackets
 from .judging import Judged, Trial, edits
 from .statistics import Paired, Share
 
@@ -48,12 +49,15 @@ class Breakdown:
             kinds["Rows"] = ["also in training" if r.key in keys else "new" for r in test]
             kinds["Source words"] = _seen(words.issuperset(row.source) for row in test)
             kinds["Compounds"] = _seen(map(self._known_compounds.issuperset, self._compounds))
-        sides = {"Source length": lambda row: len(row.source)}
+        sides: dict[str, Callable[[Example], int | None]] = {
+            "Source length": lambda row: len(row.source)
+        }
         sides["Target length"] = lambda row: len(row.target)
-        if has_brackets(test):
-            sides["Depth"] = lambda row: depth(row.target)
+        if self._finder.depth:
+            sides["Depth"] = self._finder.depth
         for title, measure in sides.items():
-            kinds[title] = _bins(list(map(measure, test)), max(map(measure, train), default=None))
+            trained = max(filter(None, map(measure, train)), default=None)
+            kinds[title] = _bins(list(map(measure, test)), trained)
         cases = {"case": [row.case for row in test]} if any(row.case for row in test) else {}
         for name, cells in {**cases, **self.columns}.items():
             kinds[f"By {name}"] = [NO_VALUE if c in (None, "") else str(c) for c in cells]
@@ -110,16 +114,16 @@ class Breakdown:
         }
 
     @cached_property
-    def _finder(self) -> Callable[[Example], list[str]]:
-        return find_compounds([*self.trial.train, *self.trial.test]).of
+    def _finder(self) -> Compounds:
+        return find_compounds([*self.trial.train, *self.trial.test])
 
     @cached_property
     def _compounds(self) -> list[list[str]]:
-        return list(map(self._finder, self.trial.test))
+        return list(map(self._finder.of, self.trial.test))
 
     @cached_property
     def _known_compounds(self) -> set[str]:
-        return set(chain.from_iterable(map(self._finder, self.trial.train)))
+        return set(chain.from_iterable(map(self._finder.of, self.trial.train)))
 
     def _worst_compounds(self) -> Figures:
         """Those whose rows are most surely failed: by the top of the interval, over all systems."""
@@ -188,8 +192,9 @@ def _order(label: str) -> tuple[float, str]:
     return float(first) if first.isdecimal() else np.inf, label
 
 
-def _bins(values: list[int], trained: int | None) -> list[str]:
+def _bins(measures: list[int | None], trained: int | None) -> list[str]:
     """Ranges with about as many rows each. None reaches across the largest value of training."""
+    values = [value for value in measures if value is not None] or [0]
     present = np.unique(values)
     tops = np.quantile(values, np.arange(1, BINS + 1) / BINS, method="lower")
     tops = np.union1d(present if len(present) <= BINS else tops, [] if trained is None else trained)
@@ -198,7 +203,7 @@ def _bins(values: list[int], trained: int | None) -> list[str]:
         for value in own:
             label = f"{own[0]} to {own[-1]}" if len(own) > 1 else str(value)
             labels[value] = label + " (beyond training)" * bool(trained and value > trained)
-    return [labels[value] for value in values]
+    return [labels.get(value, NO_VALUE) for value in measures]
 
 
 def _confused(target: Sequence[str], output: Sequence[str]) -> list[str]:

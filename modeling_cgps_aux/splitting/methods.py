@@ -11,9 +11,9 @@ import numpy as np
 from ..data.examples import Example
 from ..models.configuration_fields import check_fields, setting
 from ..models.errors import InputError
+from .compounds import Compounds, find_compounds
 from .divergence import ATOM_ALPHA, COMPOUND_ALPHA, Counts, Search
 from .groups import draw, group_rows, source_key
-from .structure import Compounds, atoms, find_compounds
 from .templates import templates
 
 logger = logging.getLogger(__name__)
@@ -175,6 +175,6 @@ class Splitter:
                 "Cannot split by compound: the targets combine tokens in at most one way. "
                 "Split by word or at random."
             )
-        tokens = Counts((atoms(row.target) for row in self.examples), self.sources, ATOM_ALPHA)
+        tokens = Counts(map(found.atoms, self.examples), self.sources, ATOM_ALPHA)
         search = Search(tokens, compounds, np.bincount(self.sources), self.rows, self.rng)
         return search.run()[self.sources]

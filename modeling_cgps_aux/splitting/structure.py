@@ -1,8 +1,7 @@
 """What a target is made of: its atoms, the compounds that they form, and its nesting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..data.examples import Example
 from ..data.spelling import as_written
@@ -17,20 +16,6 @@ NGRAMS = (2, 3)
 def in_tokens(examples: list[Example]) -> list[Example]:
     """With brackets and punctuation split from the words, as a model would read them."""
     return as_written({"train": examples})[0]["train"]
-
-
-class Compounds(NamedTuple):
-    """How one collection of pairs is taken apart."""
-
-    kind: str  # brackets, induced trees or n-grams
-    of: Callable[[Example], list[str]]
-
-
-def find_compounds(examples: Sequence[Example]) -> Compounds:
-    """Parents and children where most targets have brackets, and otherwise n-grams."""
-    if has_brackets(examples):
-        return Compounds("brackets", lambda example: bracket_compounds(example.target))
-    return Compounds("n-grams", lambda example: ngrams(example.target))
 
 
 def has_brackets(examples: Sequence[Example]) -> bool:
@@ -54,15 +39,19 @@ class _Call:
     children: list[str] = field(default_factory=lambda: [""])
 
     def compounds(self) -> list[str]:
-        count, found = len(self.children), []
-        for place, child in enumerate(self.children):
-            inside = ["…", child, "…"]
-            if count <= MAX_ARGUMENTS:
-                inside = ["·"] * place + [child] + ["·"] * (count - place - 1)
-            if child:
-                call = f"{self.parent}{self.bracket}{', '.join(inside)}{CLOSING[self.bracket]}"
-                found.append(call)
-        return found
+        return call_compounds(self.parent, self.children, self.bracket)
+
+
+def call_compounds(parent: str, children: Sequence[str], bracket: str = "(") -> list[str]:
+    """The parent with each child in turn, and `·` for the others."""
+    count, found = len(children), []
+    for place, child in enumerate(children):
+        inside = ["…", child, "…"]
+        if count <= MAX_ARGUMENTS:
+            inside = ["·"] * place + [child] + ["·"] * (count - place - 1)
+        if child:
+            found.append(f"{parent}{bracket}{', '.join(inside)}{CLOSING[bracket]}")
+    return found
 
 
 def bracket_compounds(target: Sequence[str]) -> list[str]:

@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from ..data.examples import Example
+from .compounds import Compounds, find_compounds
 from .divergence import ATOM_ALPHA, COMPOUND_ALPHA, divergence
 from .groups import source_key
-from .structure import Compounds, atoms, find_compounds
 
 
 def summarize(
@@ -18,7 +18,7 @@ def summarize(
     """The sizes and lengths of all parts, and for the held-out ones what is new in them."""
     compounds = compounds or find_compounds(list(chain(*splits.values())))
     train = splits["train"]
-    known_atoms, known_compounds = _count(train, _atoms), _count(train, compounds.of)
+    known_atoms, known_compounds = _count(train, compounds.atoms), _count(train, compounds.of)
     words, sources = set(chain(*(row.source for row in train))), set(map(source_key, train))
     parts: dict[str, dict[str, Any]] = {}
     for name, rows in splits.items():
@@ -27,7 +27,7 @@ def summarize(
             for side in ("source", "target")
         }
         if name != "train":
-            own_atoms, own = _count(rows, _atoms), list(map(compounds.of, rows))
+            own_atoms, own = _count(rows, compounds.atoms), list(map(compounds.of, rows))
             parts[name] |= {
                 "atom_divergence": divergence(known_atoms, own_atoms, ATOM_ALPHA),
                 "compound_divergence": divergence(
@@ -41,10 +41,6 @@ def summarize(
                 "unseen_atoms": sorted(own_atoms.keys() - known_atoms.keys()),
             }
     return {"compounds": compounds.kind, "parts": parts}
-
-
-def _atoms(example: Example) -> list[str]:
-    return atoms(example.target)
 
 
 def _count(rows: Sequence[Example], items: Callable[[Example], list[str]]) -> Counter[str]:

@@ -1,6 +1,7 @@
 """What the two ways of finding templates have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...data.examples import Example
@@ -17,3 +18,7 @@ class Finder(ABC):
     @abstractmethod
     def tree(self, example: Example) -> Node | None:
         """The tree that is likeliest to have written this target."""
+
+    def simplest(self, examples: Sequence[Example]) -> "Finder":
+        """Without any template that these pairs can do without."""
+        return self

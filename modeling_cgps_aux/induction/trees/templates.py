@@ -100,15 +100,6 @@ class Templates(Induced):
     def explains(self, example: Example) -> bool:
         return self.tree(example) is not None
 
-    def compounds(self, example: Example) -> list[tuple[str, str]]:
-        """Each parent with one of its children, as their templates spell them."""
-
-        def name(node: Node) -> str:
-            return node.core.spelled(self._own(example.source[node.word]))
-
-        nodes = tree.walk() if (tree := self.tree(example)) else ()
-        return [(name(node), name(child)) for node in nodes for child in node.children]
-
     @property
     def stream_sets(self) -> dict[str, Labeller]:
         def streams(example: Example) -> dict[str, list[int]] | None:

@@ -4,7 +4,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -68,6 +68,17 @@ class RuleFinder(Finder):
         if key not in self.parsed:
             self.parsed[key] = self._parse(words, text)
         return self.parsed[key]
+
+    def simplest(self, examples: Sequence[Example]) -> "RuleFinder":
+        """The vote may take `X Y twice` before `X left`, which then makes it needless."""
+        finder = self
+        for word, rules in self.rules.items():
+            rows = [row for row in examples if rules[1:] and word in _words(row) and self.tree(row)]
+            for rule in sorted(rules, key=lambda rule: -rule.left - rule.right) if rows else ():
+                rest = [other for other in finder.rules[word] if other != rule]
+                fewer = replace(finder, rules=finder.rules | {word: rest}, parsed={})
+                finder = fewer if rest and all(map(fewer.tree, rows)) else finder
+        return finder
 
     @cached_property
     def _literals(self) -> set[int]:
