@@ -118,6 +118,13 @@ FORMS = {
     "table.md": lines("| {} | {} |", "# Pairs\n\n| input | output |\n|:--|-|"),
     "ruled.tsv": lines("{}\t{}", "source\ttarget\n------\t------"),
     "invisible.csv": CSV.replace("jump,", "jump\u200b,").replace("target", "tar\xadget"),
+    "coloured.csv": CSV.replace("jump,", "\x1b[1;32mjump\x1b[0m,"),
+    "speakers.csv": lines("{},{}", "user,assistant"),
+    "twice-packed.zip": zipped({"pairs.csv.gz": gzip.compress(CSV.encode())}),
+    "pasted.xlsx": workbook(pairs=[("jump_x000D_\ntwice", "J J"), *PAIRS[1:]]),
+    "logged-chat.jsonl": json_lines(
+        lambda *pair: {"user": "ann", "model": "large", "messages": chat(*pair)}
+    ),
     "prompts.csv": lines("{},{}", "Prompt,Completion"),
     "book.xlsx": workbook(
         pairs=[["My pairs"], [], [None, *HEADER], *([None, *p] for p in PAIRS)], notes=[["Hi"]]
@@ -269,6 +276,9 @@ def test_streams_come_from_aux_columns_on_some_rows(saved):
         ("a.json", json.dumps([HEADER, ["a", "A", "B"]]), "item 2: 3 cells, where 2"),
         ("a.jsonl", '{"source": "a", "target": "A", "target": "B"}', "target is given twice"),
         ("a.jsonl", json.dumps({"messages": chat("a", "A") * 2}), "one of several turns"),
+        ("a.jsonl", json.dumps({"messages": chat("a", "A")[::-1]}), "comes before the command"),
+        ("a.jsonl", '{"user": "ann", "model": "large"}', "plainly the target"),
+        ("a.xlsx", workbook(a=[HEADER, ["a", 10**20]]), "row 2: .*type it in as text"),
         ("a.jsonl", '{"t": {"en": "a", "fr": "A"}}', "'t.en', 't.fr'.*--source_column"),
         ("a.csv", CSV.encode() + b"caf\xe9,C\n", "line 6: this is not UTF-8"),
         ("a.txt", "IN: a" + " " * 100_000 + "b", "line 1: The target is empty"),
@@ -337,6 +347,18 @@ def test_what_is_left_out_is_said(name, note, saved, caplog):
     assert note in caplog.text
 
 
+@pytest.mark.parametrize("text", ['a\t"A, B"\n', '"a"\tA\n'])
+def test_a_tsv_loses_no_quotes_in_silence(text, saved, caplog):
+    read_pairs(saved("all.tsv", lines('"{}"\t"{}"')))
+    assert "left out" not in caplog.text
+    read_pairs(saved("a.tsv", text))
+    assert "line 1: quotes around a whole cell are left out" in caplog.text
+
+
+def test_a_pair_of_signs_is_no_rule(saved):
+    assert len(read_pairs(saved("a.csv", "input,output\n---,+++\nb,B\n"))) == 2
+
+
 def test_joiners_stay_in_the_scripts_that_spell_with_them(saved):
     word = "\u0645\u06cc\u200c\u0631\u0648\u0645"
     assert read_pairs(saved("a.tsv", f"{word} go\u200d\tGO")) == [Example([word, "go"], ["GO"])]
@@ -370,6 +392,19 @@ def test_parallel_files(names, saved):
     saved(target, lines("{1}"))
     with pytest.raises(InputError, match=r"has 7 lines, and .* has 4"):
         read_pairs(both)
+
+
+@pytest.mark.parametrize("command", ["a\tb", "in , out", '["a"] b'])
+def test_a_parallel_file_is_not_taken_for_a_table(command, saved):
+    path, _ = saved("a.src", f"{command}\n" * 2), saved("a.tgt", "A\nB\n")
+    assert read_pairs(path) == [Example(command.split(), [target]) for target in "AB"]
+    assert commands_in(path) == [command.split()] * 2
+
+
+def test_parallel_files_with_a_header_raise_a_question(saved):
+    saved("a.tgt", lines("{1}", "Target"))
+    with pytest.raises(InputError, match="line 1: 'Source' and 'Target' may be a header"):
+        read_pairs(saved("a.src", lines("{0}", "Source")))
 
 
 @pytest.mark.parametrize("line", ["{}", "IN: {} OUT: A", "{}\tA", '{{"input": "{}"}}'])

@@ -36,7 +36,7 @@ def read_text(path: Path) -> str:
     """A preset, a record or a benchmark's file, read with no library beyond what torch brings."""
     with reading(path), path.open("rb") as file:
         is_packed = file.peek().startswith(GZIP_MAGIC)
-        data = _read_all(gzip.GzipFile(fileobj=file) if is_packed else file, path)
+        data = read_within_limit(gzip.GzipFile(fileobj=file) if is_packed else file, path)
         return _plain(data.decode(json.detect_encoding(data) if _is_wide(data) else "utf-8"), path)
 
 
@@ -60,10 +60,10 @@ def unpacked(path: Path, member: str | None = None) -> Iterator[Any]:
 
 def read_bytes(path: Path) -> bytes:
     with unpacked(path) as file:
-        return _read_all(file, path)
+        return read_within_limit(file, path)
 
 
-def _read_all(file: Any, path: Path) -> bytes:
+def read_within_limit(file: Any, path: Path) -> bytes:
     data = file.read(max(MAX_UNPACKED, packed := path.stat().st_size) + 1)
     limit_unpacked(path, len(data), packed)
     return data

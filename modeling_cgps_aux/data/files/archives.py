@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from ...models.errors import InputError
-from ..text import limit_unpacked, reading
+from ..text import limit_unpacked, read_within_limit, reading
 
 ZIP_MAGIC = b"PK\x03\x04"
 TAR_MAGIC, TAR_MAGIC_AT = b"ustar", 257
@@ -28,17 +28,21 @@ def zipped_names(path: Path, data: bytes) -> list[str]:
 
 
 def extract(path: Path, data: bytes, part: str | None) -> tuple[str, bytes]:
-    """The name and content of the member that `part` names, or of the only one."""
+    """The name and unpacked content of the member that `part` names, or of the only one."""
+    from xopen import xopen
+
     with reading(path):
         if data.startswith(ZIP_MAGIC):
             name = choose_part(path, _visible(zipped_names(path, data)), part, "files")
             with zipfile.ZipFile(io.BytesIO(data)) as zipped, zipped.open(name) as member:
-                return name, member.read(zipped.getinfo(name).file_size)
-        with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
-            files = {member.name: member for member in archive if member.isfile()}
-            name = choose_part(path, _visible(files), part, "files")
-            limit_unpacked(path, files[name].size)
-            return name, (archive.extractfile(files[name]) or io.BytesIO()).read()
+                content = member.read(zipped.getinfo(name).file_size)
+        else:
+            with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
+                files = {member.name: member for member in archive if member.isfile()}
+                name = choose_part(path, _visible(files), part, "files")
+                limit_unpacked(path, files[name].size)
+                content = (archive.extractfile(files[name]) or io.BytesIO()).read()
+        return name, read_within_limit(xopen(io.BytesIO(content), "rb", threads=0), path)
 
 
 def choose_part(path: Path, names: list[str], part: str | None, kind: str) -> str:

@@ -47,7 +47,7 @@ class Columns:
         if chosen is None:
             wanted = USUAL_NAMES[side] if table.has_header else (POSITIONS[side],)
             found = [name for name in names if name in wanted]
-            found = found or [name for name in names if name.split(".")[-1] in CHAT_NAMES[side]]
+            found = found or _speakers(names, side)
         elif column_key(chosen) in names:
             found = [column_key(chosen)]
         else:
@@ -79,6 +79,12 @@ class Columns:
             assigned[AUX_PREFIX + stream[1].replace(" ", "_")] = stream[0]
         note_unused(table, [*assigned.values()])
         return assigned
+
+
+def _speakers(names: Sequence[str], side: str) -> list[str]:
+    """The turns of a chat come first. Outside one, a `model` is more likely the name of one."""
+    found = [name for name in names if name.split(".")[-1] in CHAT_NAMES[side] and name != "model"]
+    return [name for name in found if "." in name] or found
 
 
 def note_unused(table: Table, used: Sequence[str]) -> None:

@@ -83,10 +83,9 @@ def _parse(origin: str, text: str, delimiter: str, strict: bool = True) -> Lines
 
 
 def _note_needless_quotes(origin: str, text: str) -> None:
-    """No spreadsheet quotes such a cell, so its quotes may have been meant as text."""
-    needless = (m for m in OPENING_QUOTE.finditer(text) if re.fullmatch('"[^\t\n",]*"', m[1] or ""))
-    # A file that opens with such a cell has quotes everywhere.
-    if (first := next(needless, None)) and first.start():
+    """Such a cell needs no quotes, so they may have been meant as text, unless all have them."""
+    needless = (m for m in OPENING_QUOTE.finditer(text) if re.fullmatch('"[^\t\n"]*"', m[1] or ""))
+    if (first := next(needless, None)) and not re.match('"[^\t\n]*"\t"', text):
         line = text.count("\n", 0, first.end()) + 1
         message = (
             '%s, line %d: quotes around a whole cell are left out. To keep them, write """so""".'

@@ -21,6 +21,7 @@ JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\["])')
 PACKED = re.compile(r"\.(gz|bz2|xz|zst)$")
 PARQUET_MAGIC = b"PAR1"
 TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t"}
+LINE_SUFFIXES = (".src", ".source", ".in")  # beside its targets, such a file is never a table
 
 
 def read_table(path: Path, columns: Columns, plain_lines: bool = False) -> Table:
@@ -45,11 +46,14 @@ def read_table(path: Path, columns: Columns, plain_lines: bool = False) -> Table
     if start and 2 * sum(map(_is_scan_line, start)) >= len(start):
         return scan_table(origin, text)
     is_text = suffix not in TABLE_SUFFIXES
-    may_be_lines = is_text and "json" not in suffix and not _has_columns(start, columns)
+    has_lines = suffix in LINE_SUFFIXES and counterpart(path) is not None
+    may_be_lines = has_lines or (
+        is_text and "json" not in suffix and not _has_columns(start, columns)
+    )
     if may_be_lines and not plain_lines and (targets := counterpart(path)):
         logger.info("%s: the targets are the lines of %s.", path, targets)
         return _parallel_table(path, targets)
-    if is_text and (JSON_START.match(text) or (start and "json" in suffix)):
+    if is_text and not has_lines and (JSON_START.match(text) or (start and "json" in suffix)):
         return read_json_table(origin, text, suffix in (".jsonl", ".ndjson"), columns)
     if may_be_lines and plain_lines:
         lines = all_lines(text).items()
@@ -96,12 +100,18 @@ def _has_columns(lines: list[str], columns: Columns) -> bool:
 
 def _parallel_table(*paths: Path) -> Table:
     """Line N of the first file is a command, and line N of the second its target."""
-    sources, targets = (all_lines(_text_of(path).rstrip()) for path in paths)
+    texts = [_text_of(path).rstrip() for path in paths]
+    sources, targets = (all_lines(text) if text else {} for text in texts)
     if len(sources) != len(targets):
         raise InputError(
             f"{paths[0]} has {len(sources):,} lines, and {paths[1]} has {len(targets):,}."
         )
     table = Table(" and ".join(map(str, paths)), [])
+    if sources and all(Columns().is_header([lines[1]]) for lines in (sources, targets)):
+        raise InputError(
+            f"{table.origin}, line 1: {sources[1]!r} and {targets[1]!r} may be a header or a pair. "
+            "Remove them, or move them down if they are a pair."
+        )
     for number, source in sources.items():
         if source or targets[number]:
             table.rows.append(Row(f"line {number}", {"source": source, "target": targets[number]}))

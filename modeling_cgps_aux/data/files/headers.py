@@ -12,7 +12,8 @@ logger = logging.getLogger(__name__)
 
 MAX_TITLE_ROWS = 20
 MAX_LABELLED_ROWS = 4  # of a title, such as "Exported,2026"
-RULE = re.compile(r"[-+:= ]{3,}|:?-+:|:-+")  # a cell of the line beneath a header
+RULE = re.compile(r"[-+: ]*---[-+: ]*|===+|:?-+:|:-+")  # a cell of the line beneath a header
+CHAT_HEADERS = ({"prompt", "completion"}, {"prompt", "response"}, {"user", "assistant"})
 # What people call columns. These only raise a question, as each could be a word of a lexicon.
 COLUMN_WORDS = re.compile(
     "(?:(?:text|sentence|utterance|question|answer|query|request|prompt|completion|response"
@@ -48,7 +49,7 @@ def header_index(lines: Lines, columns: Columns) -> int | None:
         filled = [cell for cell in cells if cell]
         named = {column_key(cell) for cell in filled if columns.is_header([cell])}
         is_title = len(filled) == 1 and width > 1
-        if is_first and {"prompt", "completion"} <= set(map(column_key, filled)):
+        if is_first and any(pair <= set(map(column_key, filled)) for pair in CHAT_HEADERS):
             return index
         if len(named) > 1 or (named and is_first and not is_title and (width > 1 or not index)):
             return index

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .columns import CHAT_NAMES
 from .table import Unreadable, column_key
 
 MAX_DEPTH = 8
@@ -32,10 +33,14 @@ def _turn(item: Any) -> tuple[str, Any] | None:
 
 def _by_speaker(chat: list[Any]) -> dict[str, Any]:
     said: dict[str, Any] = {}
+    askers, answerers = CHAT_NAMES["source"], CHAT_NAMES["target"]
     for speaker, content in filter(None, map(_turn, chat)):
         match content:
             case [{"text": text}]:
                 content = text
         several = Unreadable("is one of several turns, and a pair has one of each side")
         said[speaker] = several if speaker in said else content
+        if speaker in askers:
+            early = Unreadable("comes before the command, so it is no answer to it")
+            said |= dict.fromkeys(said.keys() & answerers, early)
     return said

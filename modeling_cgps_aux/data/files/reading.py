@@ -111,5 +111,5 @@ def _note_invisible(table: Table, cells: list[Any], title: str) -> None:
         text = " ".join(item for item in items if isinstance(item, str))
         if not text.isprintable() and (mark := INVISIBLE.search(text)):
             message = "%s, %s: %s holds the invisible U+%04X. All such marks are left out."
-            logger.warning(message, table.origin, row.place, title, ord(mark[0]))
+            logger.warning(message, table.origin, row.place, title, ord(mark[0][0]))
             return

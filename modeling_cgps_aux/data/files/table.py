@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 Lines = list[tuple[int, list[str]]]  # each row's number and cells; a blank one has none
-# Marks that take no room, and control codes. Joiners are part of the spelling of other scripts.
+# A terminal's colours, control codes and marks that take no room. Other scripts spell with joiners.
 INVISIBLE = re.compile(
-    "[\x01-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
+    "\x1b\\[[0-9;]*m"
+    "|[\x01-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
     "|(?<![^ -~])[\u200c\u200d]"
 )
 

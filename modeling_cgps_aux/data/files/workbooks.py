@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
 PLAIN_FORMATS = ("General", "GENERAL", "@", "0")
+CARRIAGE_RETURN = "_x000D_"  # as a workbook spells it
 
 
 def is_workbook(path: Path, data: bytes) -> bool:
@@ -74,7 +75,7 @@ def _text(cell: Any, formula: Any) -> str:
     if cell.data_type == "e":
         return Unreadable(f"is the error {value}")
     if isinstance(value, str):
-        return value.strip()
-    if cell.is_date or cell.number_format not in PLAIN_FORMATS:
+        return value.replace(CARRIAGE_RETURN, "\n").strip()
+    if cell.is_date or cell.number_format not in PLAIN_FORMATS or "e" in str(value):
         return Unreadable(f"is {value} in the format {cell.number_format}; type it in as text")
     return str(value).removesuffix(".0")

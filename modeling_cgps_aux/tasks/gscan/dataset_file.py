@@ -7,7 +7,9 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ CACHE_VERSION = 1
 CACHED_FROM = 1 << 20  # bytes; a smaller file is read again as quickly
 CHUNK = 1 << 16  # characters
 MAX_SIDE = 256
+THING_FIELDS = itemgetter("shape", "color", "size")
 
 Arrays = dict[str, np.ndarray]
 
@@ -126,6 +129,7 @@ def _example(entry: Any, place: str) -> tuple[list[str], Situation]:
         raise InputError(f"{place} is not in gSCAN's form: {str(error).rstrip('.')}.") from None
 
 
+@lru_cache(1 << 16)  # commands and actions repeat
 def _tokens(text: str) -> str:
     if not all(tokens := [" ".join(token.split()) for token in text.split(",")]):
         raise InputError(f"{text!r} has an empty token")
@@ -147,14 +151,15 @@ def read_situation(entry: dict[str, Any]) -> Situation:
         return x, y
 
     placed = entry["placed_objects"].values()
-    things = {cell(each["position"]): _thing(each["object"]) for each in placed}
+    things = {cell(each["position"]): _thing(*THING_FIELDS(each["object"])) for each in placed}
     if len(things) < len(placed):
         raise InputError("two objects share a cell")
     return Situation(side, cell(entry["agent_position"]), heading, things)
 
 
-def _thing(entry: dict[str, Any]) -> Thing:
-    thing = Thing(entry["shape"], entry["color"], int(entry["size"]))
+@lru_cache
+def _thing(shape: str, colour: str, size: str) -> Thing:
+    thing = Thing(shape, colour, int(size))
     for name, value, valid in zip(Thing._fields, thing, (SHAPES, COLOURS, SIZES), strict=True):
         if value not in valid:
             raise unknown(name, value, map(str, valid))

@@ -1,6 +1,7 @@
 """A gSCAN grid. Cells are (x, y): the column from the west, and the row from the north."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -36,11 +37,16 @@ class Situation(NamedTuple):
     def grid(self) -> np.ndarray:
         """All that a model sees of it: the ids of `FACTORS`, (side, side, 4)."""
         grid = np.zeros((self.side, self.side, len(FACTORS)), dtype=np.uint8)
-        for (x, y), (shape, colour, size) in self.things.items():
-            ids = SHAPES.index(shape), COLOURS.index(colour), SIZES.index(size)
-            grid[x, y, :-1] = [1 + index for index in ids]
+        for cell, thing in self.things.items():
+            grid[cell] = _ids(thing)
         grid[(*self.walker, -1)] = 1 + self.heading
         return grid
+
+
+@cache
+def _ids(thing: Thing) -> np.ndarray:
+    ids = SHAPES.index(thing.shape), COLOURS.index(thing.colour), SIZES.index(thing.size)
+    return np.array([*(1 + index for index in ids), 0], dtype=np.uint8)
 
 
 def glyph(cell: Sequence[int]) -> tuple[str, str]:
