@@ -54,6 +54,13 @@ def test_a_new_word_where_no_such_name_or_number_ever_stood_gets_a_warning(loade
     assert "never saw" in Predictor(*loaded).one(command).warning
 
 
+def test_only_over_twice_the_parts_of_any_training_command_get_a_warning(loaded):
+    shapes = Predictor(*loaded).shapes
+    most = shapes.summary["most"]
+    within, beyond = (" ".join(shapes.warnings(["call"] * (2 * most + n))) for n in (0, 1))
+    assert "the most was" in beyond and "the most was" not in within
+
+
 def test_a_known_word_can_be_copied_unless_a_target_has_it_on_its_own():
     rows = [*ROWS, {"source": "Phone for Omar.", "target": "call(Omar)"}]
     plan = make_plan({"train_dataset": rows, "preset": "pointer"})

@@ -18,8 +18,9 @@ MAX_REASONS = 3
 
 
 class CommandShapes:
-    def __init__(self, summary: Mapping[str, Any]) -> None:
-        self.summary = summary
+    def __init__(self, summary: Mapping[str, Any], reach: int = 1) -> None:
+        """A command may have `reach` times as many parts as any had in training."""
+        self.summary, self.reach = summary, reach
         self.class_of = {word: n for n, words in enumerate(summary["classes"]) for word in words}
 
     def neighbours(self, words: Sequence[str]) -> dict[int, tuple[int, int]]:
@@ -33,7 +34,7 @@ class CommandShapes:
     def warnings(self, words: Sequence[str]) -> list[str]:
         """What is unfamiliar about a command, in sentences."""
         reasons = []
-        if len(marks := self.counted(words)) > (most := self.summary["most"]):
+        if len(marks := self.counted(words)) > self.reach * (most := self.summary["most"]):
             like = " or ".join(map(repr, list(dict.fromkeys(marks))[:MAX_REASONS]))
             reasons.append(f"has {len(marks)} words like {like}; the most was {most}")
         for gap, (first, second) in self.neighbours(words).items():

@@ -77,7 +77,8 @@ class Predictor:
         self.processor = processor_for(tokenizer, model.config)
         self.reads_grid = bool(getattr(model.config, "factors", None))
         summary = getattr(model.config, "command_shapes", None)
-        self.shapes = CommandShapes(summary) if summary else None
+        reach = 2 if getattr(model.config, "slots", None) else 1  # no counter bounds the pointer
+        self.shapes = CommandShapes(summary, reach) if summary else None
 
     def read(self, command: Command) -> tuple[list[int], torch.Tensor | None]:
         """The ids of a command's words, and of its grid's cells."""
