@@ -20,14 +20,18 @@ UNSHARED = "fast without shared tables"
 BATCH_SIZES = (256, 1024)  # each model is credited with its better one
 
 
-def median_seconds(jobs: Mapping[Any, Callable[[], object]], rounds: int) -> dict[Any, float]:
+def median_seconds(
+    jobs: Mapping[Any, Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[Any, float]:
     """The jobs take turns, so that a drift in the machine's speed hits them alike."""
     times: dict[Any, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
-            started = time.perf_counter()
+            started = clock()
             job()
-            times[name].append(time.perf_counter() - started)
+            times[name].append(clock() - started)
     return {name: statistics.median(values) for name, values in times.items()}
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from decoding import decoding_rows
+from pretrained_speed import pretrained_rows
 from reading import reading_rows
 from scaling import scaling_rows
 from splitting import splitting_rows
@@ -21,6 +22,7 @@ PARTS = {
     "target": time_to_target_rows,
     "decoding": decoding_rows,
     "throughput": throughput_rows,
+    "pretrained": pretrained_rows,
     "scaling": scaling_rows,
     "reading": reading_rows,
     "splitting": splitting_rows,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from backbones import save_backbones
 from huggingface_hub import constants
 from loopback_hub import WRITE_TOKEN, LoopbackHub
 from support import ROOT, TINY, TINY_TASK
@@ -59,6 +60,11 @@ def tiny_runs(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def stock(tmp_path_factory):
+    return save_backbones(tmp_path_factory.mktemp("stock"))
+
+
 @pytest.fixture
 def cgps(capsys):
     """Runs the command in this process, and returns its exit status, output and errors."""
@@ -77,6 +83,8 @@ def hub(monkeypatch):
     with LoopbackHub() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        files = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", files)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
         yield server

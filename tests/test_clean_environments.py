@@ -14,11 +14,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import ROOT, SHIPPED, environment, free_port, isolated, new_environment, run_python
 
+from modeling_cgps_aux import InputError, train
+from modeling_cgps_aux.checkpoints.loading import locate
 from modeling_cgps_aux.hub.repositories import MODEL_REQUIREMENTS, assemble_model, assemble_space
 
 pytestmark = pytest.mark.slow
 
 OLDEST = re.search(r'"transformers>=([\d.]+)', (ROOT / "setup.py").read_text())[1]
+T5_SMALL = "google-t5/t5-small"
 COMMAND = "jump around left thrice and walk twice"
 ACTIONS = "I_TURN_LEFT I_JUMP " * 12 + "I_WALK I_WALK"
 ON_GRIDS = {
@@ -92,6 +95,46 @@ def test_checkpoints_load_with_only_torch_and_transformers(
         *(cgps("predict", folder, COMMAND)[1].strip() for folder in local),
     ]
     assert json.loads(done.stdout.splitlines()[-1]) == [[text] * 6 for text in expected]
+
+
+def test_the_real_t5_small_trains_and_loads_with_only_torch_and_transformers(newest, tmp_path):
+    try:
+        locate(T5_SMALL)
+    except InputError as error:
+        pytest.skip(str(error))
+    rows = [{"source": "walk twice", "target": "{W} {W}"}, {"source": "jump", "target": "J<1>"}]
+    rows = [row | {"aux_left": left} for row, left in zip(rows, ([1, 0], [0]), strict=True)]
+    settings = {"max_steps": 25, "learning_rate": 1e-3, "warmup_steps": 2, "save_strategy": "no"}
+    run = tmp_path / "run"
+    train(
+        train_dataset=rows,
+        model_name_or_path=T5_SMALL,
+        preset="pretrained",
+        output_dir=run,
+        **settings,
+    )
+    env = isolated(tmp_path, HF_HUB_OFFLINE="1")  # so the original is out of reach
+    done = run_python(
+        "-c", LOAD, "walk twice", tmp_path / "copy", run, python=newest, cwd=tmp_path, env=env
+    )
+    assert json.loads(done.stdout.splitlines()[-1]) == [["{W} {W}"] * 6]
+
+
+@pytest.mark.parametrize("version", ["newest", "oldest"])
+@pytest.mark.parametrize(("kind", "preset"), [("t5", "pretrained-chain"), ("bart", "pretrained")])
+def test_streams_on_a_backbone_load_with_only_torch_and_transformers(
+    kind, preset, version, request, stock, tmp_path
+):
+    rows = [{"source": "walk twice", "target": "GO GO", "aux_left": [1, 0]}]
+    settings = {"max_steps": 40, "learning_rate": 3e-3, "model_name_or_path": stock[kind]}
+    train(train_dataset=rows, preset=preset, output_dir=(run := tmp_path / "run"), **settings)
+    python, env = request.getfixturevalue(version), isolated(tmp_path, HF_HUB_OFFLINE="1")
+    done = run_python(
+        "-c", LOAD, "walk twice", tmp_path / "copy", run, python=python, cwd=tmp_path, env=env
+    )
+    assert [text.split() for text in json.loads(done.stdout.splitlines()[-1])[0]] == [
+        ["GO"] * 2
+    ] * 6
 
 
 @pytest.mark.parametrize("version", ["newest", "oldest"])

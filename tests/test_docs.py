@@ -36,13 +36,14 @@ def arguments_of(line):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets_and_commands_run(page, cgps, tmp_path, monkeypatch):
+def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     os.symlink(SHIPPED, "model_cards")
     shutil.copytree(ROOT / "training", "training", ignore=shutil.ignore_patterns(".*"))
     shutil.copytree(ROOT / "docs", "docs")
     shutil.copy(ROOT / "README.md", ".")
+    shutil.copytree(stock["t5"], "google-t5/t5-small")  # a folder wins over the Hub
     if page.name == "sharing.md":
         assemble_model(SHIPPED / "fast-length", tmp_path / "runs/length", "lab/model")
 

@@ -1,31 +1,38 @@
 """Streams on pretrained models, with tiny random T5s and BARTs in their place."""
 
 import json
+import re
 from copy import deepcopy
 
 import pytest
 import torch
 from huggingface_hub import constants
-from support import TINY_TASK, short_pairs
-from tokenizers import pre_tokenizers
+from support import TINY_TASK
 from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
-    BartTokenizer,
-    T5Tokenizer,
     pipeline,
 )
 
-from modeling_cgps_aux import CGPSPretrainedModel, Example, StreamCollator, encode_examples, train
+from modeling_cgps_aux import (
+    CGPSPretrainedModel,
+    CGPSTrainingArguments,
+    Example,
+    StreamCollator,
+    encode_examples,
+    train,
+)
+from modeling_cgps_aux.checkpoints.loading import locate
+from modeling_cgps_aux.evaluation.scores import progress_bar
+from modeling_cgps_aux.families.plan import Attempt
 from modeling_cgps_aux.families.pretrained.vocabulary import extended
 from modeling_cgps_aux.models.processing_cgps import processor_for
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.training import hardware
 
 BACKBONES = ["t5", "bart"]
-WORDS = sorted({word for pair in short_pairs() for word in pair.source})
 SHORT = {"max_steps": 4, "disable_tqdm": True, "per_device_train_batch_size": 4}
 PAIRS = [
     {"source": f"{verb} {thing}", "target": f"{thing} {{{verb}^}}", "aux_word": [1, 0], "aux_n": n}
@@ -33,52 +40,6 @@ PAIRS = [
     for thing, n in (("left", [1, 0]), ("right", [0, 1]))
 ]
 POINTING = {"train_dataset": PAIRS, "stream_kinds": {"word": "pointer"}}
-
-
-@pytest.fixture(scope="module")
-def stock(tmp_path_factory):
-    """A model type -> its folder. T5 lacks "{" and "^"; BART starts and forces as a real one."""
-    root, letters = tmp_path_factory.mktemp("stock"), "abcdefghijklmnopqrstuvwxyz"
-    pieces = ["<pad>", "</s>", "<unk>", "▁", *letters, *letters.upper(), "_", "}"]
-    pieces += [f"▁{word}" for word in WORDS]
-    t5 = T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=2)
-    pieces = [
-        "<s>",
-        "<pad>",
-        "</s>",
-        "<unk>",
-        "<mask>",
-        *sorted(pre_tokenizers.ByteLevel.alphabet()),
-    ]
-    bart = BartTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, merges=[])
-    sizes = {
-        "t5": {
-            "d_kv": 16,
-            "d_ff": 32,
-            "num_layers": 1,
-            "num_heads": 2,
-            "decoder_start_token_id": 0,
-        },
-        "bart": {"max_position_embeddings": 128, "init_std": 0.1}
-        | {
-            f"{side}_{name}": size
-            for side in ("encoder", "decoder")
-            for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 32}.items()
-        },
-    }
-    for kind, tokenizer in {"t5": t5, "bart": bart}.items():
-        torch.manual_seed(0)
-        config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), d_model=32, **sizes[kind])
-        model = AutoModelForSeq2SeqLM.from_config(config)
-        if kind == "bart":
-            model.generation_config.update(forced_bos_token_id=0, no_repeat_ngram_size=3)
-        model.save_pretrained(root / kind)
-        tokenizer.save_pretrained(root / kind)
-        if kind == "t5":  # Flan-T5 has an output layer of its own
-            model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight))
-            model.save_pretrained(root / "untied")
-            tokenizer.save_pretrained(root / "untied")
-    return {folder.name: str(folder) for folder in root.iterdir()}
 
 
 @pytest.mark.parametrize("kind", BACKBONES)
@@ -270,3 +231,36 @@ def test_flags_that_would_do_nothing_are_named(stock):
     settings = {"task": TINY_TASK, "lora_rank": 2, "encoder_layers": 3}
     assert make_plan(settings).ignored == {"lora_rank"}
     assert make_plan(settings | {"model_name_or_path": stock["t5"]}).ignored == {"encoder_layers"}
+
+
+@pytest.mark.parametrize("aux", ["columns", "none"])
+def test_it_is_published_and_used_from_the_hub(aux, stock, cgps, hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    settings = SHORT | {"model_name_or_path": stock["t5"], "train_dataset": PAIRS, "aux": aux}
+    train(**settings, preset="pretrained", output_dir=(run := tmp_path / "run"))
+    assert cgps("publish", run, "lab/tuned")[0] == 0
+    assert cgps("predict", "lab/tuned", "walk left")[:2] == cgps("predict", run, "walk left")[:2]
+    assert stock["t5"] not in (locate("lab/tuned") / "README.md").read_text()
+
+
+def test_the_time_left_is_estimated_from_whole_batches(monkeypatch, capsys):
+    now = [0.0]
+    monkeypatch.setattr("tqdm.std.time", lambda: now[0])
+
+    def batches():
+        for _ in range(3):
+            now[0] += 10
+            yield from range(64)
+
+    list(progress_bar(batches(), "Scoring", 192, batch_size=64))
+    shown = re.findall(r"(\d+)/192 \[\S+<(\S+),", capsys.readouterr().err)
+    assert shown == [("64", "00:20"), ("128", "00:10"), ("192", "00:00")]
+
+
+def test_scoring_by_length_keeps_the_order_of_rows(stock, tmp_path):
+    plan = make_plan({"model_name_or_path": stock["t5"], "task": TINY_TASK, "aux": "none"})
+    args = CGPSTrainingArguments(tmp_path, per_device_eval_batch_size=4)
+    trainer, rows = plan.build_trainer(args, Attempt()), plan.splits["train"][:13]
+    trainer.model.generation_config.max_new_tokens = 2
+    found = trainer.predict(rows).predictions
+    assert [each.source for each in found] == [" ".join(row.source) for row in rows]

@@ -51,11 +51,6 @@ def test_publish_uploads_the_model_and_no_training_state(cgps, hub, tiny_runs):
 
 def test_the_commands_take_a_repository_name(cgps, hub, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(
-        constants,
-        "HUGGINGFACE_CO_URL_TEMPLATE",
-        hub.url + "/{repo_id}/resolve/{revision}/{filename}",
-    )
     monkeypatch.chdir(tmp_path)
     cgps("publish", MODEL, "lab/model")
     assert cgps("predict", "lab/model", "jump twice")[1] == "I_JUMP I_JUMP\n"

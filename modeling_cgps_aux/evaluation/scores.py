@@ -1,5 +1,6 @@
 """Exact match of freely generated sequences."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from ..checkpoints.progress_bars import DELAY_SECONDS
 from ..data.examples import AUX_PREFIX, Example, tokens
 from ..models.errors import InputError
 from ..models.prediction import Command, Prediction, Predictor
@@ -61,11 +63,15 @@ def predict(
 ) -> list[Prediction]:
     """Decode commands, with a progress bar under the title `progress`."""
     stream = predictor.stream(commands, batch_size, **options)
-    return list(progress_bar(stream, progress, len(commands)) if progress else stream)
+    return list(progress_bar(stream, progress, len(commands), batch_size) if progress else stream)
 
 
-def progress_bar(stream: Iterable[Prediction], title: str, total: int) -> Iterable[Prediction]:
-    return tqdm(stream, title, total, leave=False, delay=2, mininterval=1)
+def progress_bar(
+    stream: Iterable[Prediction], title: str, total: int, batch_size: int
+) -> Iterable[Prediction]:
+    """Rows come a batch at a time, so only at a batch's end does the mean rate hold."""
+    timing = {"delay": DELAY_SECONDS, "maxinterval": math.inf, "smoothing": 0}
+    return tqdm(stream, title, total, leave=False, miniters=batch_size, **timing)
 
 
 def score(

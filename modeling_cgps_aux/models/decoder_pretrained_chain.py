@@ -1,9 +1,10 @@
 """A pretrained encoder-decoder with no memory but the streams, which it decides first.
 
 The chain decoder's heads predict the counters from the backbone's reading of the command. The
-backbone's decoder is then shown this step's counters alone. As in the paper, its output is the
-query of one last attention, whose values are the command's words out of context, and that gives the
-token. No part sees how long the output has grown, so none can stop at the training lengths.
+backbone's decoder is then shown only the counters of this step and the last. As in the paper, its
+output is the query of one last attention, whose values are the command's words out of context, and
+that gives the token. No part sees how long the output has grown, so none can stop at the training
+lengths.
 """
 
 import torch
@@ -30,7 +31,7 @@ class StreamsFirstDecoder(BackboneDecoder):
         )
         self.heads = module_list(counter_heads(config))
         self.embeddings = module_list(
-            nn.Embedding(size + 1, self.width) for size in self.blank_frame[1:]
+            nn.Embedding(size + 1, self.width) for size in self.blank_frame[1:] * 2
         )
         self.attention = Attention(config)
         self.output = nn.Linear(config.hidden_size, len(config.target_ids))
@@ -61,20 +62,20 @@ class StreamsFirstDecoder(BackboneDecoder):
         return State(tensors, state.trace, state.length + previous.shape[1])
 
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
-        if column == 0:
-            return self._token(state, current)
         counters = read_counters(state.tensors["previous"][0].expand_as(current), current)
+        if column == 0:
+            return self._token(state, counters)
         return self.heads[column - 1](counters, state, f"head-{self.streams[column]}")
 
     def penalty(self, state: State, current: Tensor) -> Tensor:
         counters = read_counters(state.tensors["previous"][0], current)
         return torch.stack([head.penalty(counters) for head in self.heads]).sum(0)
 
-    def _token(self, state: State, current: Tensor) -> Tensor:
-        rows, steps = current.shape[:2]
-        each = [table(current[..., k]) for k, table in enumerate(self.embeddings, start=1)]
-        counters = torch.stack(each).sum(0)
-        vectors = self.loudness() * add_noise(counters, self.config.state_noise, self.training)
+    def _token(self, state: State, counters: Tensor) -> Tensor:
+        _, rows, steps = counters.shape
+        each = [table(ids) for table, ids in zip(self.embeddings, counters, strict=True)]
+        vectors = add_noise(torch.stack(each).sum(0), self.config.state_noise, self.training)
+        vectors = self.loudness() * vectors
 
         def spread(name: str) -> list[Tensor]:
             """Each step is a sequence of its own: (B, ...) -> (B * T, ...)."""

@@ -70,10 +70,15 @@ class Prediction:
 
 
 class Predictor:
-    """Decodes with a CGPS model or a stock sequence-to-sequence one."""
+    """Decodes with a CGPS model or a stock sequence-to-sequence one.
 
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        self.model = model
+    A stock model's confidence takes a second pass over its output, made only if `rescores`.
+    """
+
+    def __init__(
+        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, rescores: bool = True
+    ) -> None:
+        self.model, self.rescores = model, rescores
         self.processor = processor_for(tokenizer, model.config)
         self.reads_grid = bool(getattr(model.config, "factors", None))
         summary = getattr(model.config, "command_shapes", None)
@@ -196,7 +201,7 @@ class Predictor:
         try:
             inputs = {"input_ids": input_ids, "attention_mask": (input_ids != pad_id).long()}
             output = self.model.generate(**inputs, **options | {"return_dict_in_generate": True})
-            if not hasattr(output, "confidence"):
+            if self.rescores and not hasattr(output, "confidence"):
                 output.confidence = stock_confidence(self.model, inputs, output.sequences)
             return output
         finally:

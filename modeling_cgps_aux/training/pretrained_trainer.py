@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import nn
 from transformers import PreTrainedModel
-from transformers.trainer_utils import TrainOutput
+from transformers.trainer_utils import PredictionOutput, TrainOutput
 
 from ..plugins import require
+from .sampling import EpochSampler
 from .trainer import CGPSTrainer
 
 
@@ -43,6 +44,14 @@ class PretrainedTrainer(CGPSTrainer):
         self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
         self.optimizer = self.lr_scheduler = None  # twice the model's size, and of no further use
         return output
+
+    def predict(self, test_dataset: Any, *args: Any, **kwargs: Any) -> PredictionOutput:
+        """In batches by length, as a stock `generate` runs every row until the last has ended."""
+        lengths = [len(row.target) for row in test_dataset]
+        order = [*EpochSampler(lengths, self.args.eval_batch_size, 0, lambda: 0, by_length=True)]
+        output = super().predict([test_dataset[row] for row in order], *args, **kwargs)
+        found = dict(zip(order, output.predictions, strict=True))
+        return output._replace(predictions=[found[row] for row in sorted(found)])
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:

@@ -220,7 +220,7 @@ class CGPSTrainer(BaseTrainer):
         """
         started = time.perf_counter()
         examples = split_like(self.processing_class, _with_any_targets(test_dataset))
-        predictor = Predictor(self.model, self.processing_class)
+        predictor = Predictor(self.model, self.processing_class, rescores=False)
         rank, world = self.args.process_index, self.args.world_size
         share = examples[len(examples) * rank // world : len(examples) * (rank + 1) // world]
         shown = self.is_world_process_zero() and not self.args.disable_tqdm

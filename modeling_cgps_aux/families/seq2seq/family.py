@@ -61,7 +61,7 @@ class Seq2SeqFamily(Family):
         placed = self.commands(request)
         commands = [command for command in placed.values() if command is not None]
         stream = self.predictor.stream(commands, request.batch_size, **request.decoding)
-        predictions = iter(progress_bar(stream, "Predicting", len(commands)))
+        predictions = iter(progress_bar(stream, "Predicting", len(commands), request.batch_size))
         for place, command in placed.items():
             if command is None:  # its line stays, so that the output lines up with the input
                 blank = Prediction("", error="The line is blank.")
