@@ -73,6 +73,22 @@ def test_each_figure_counts_the_rows_of_its_kind():
     assert (paired["only_first"], paired["only_second"], paired["difference"]) == ([1, 3], [2], 0.2)
 
 
+def test_brackets_are_confusions_only_where_nothing_else_differs():
+    test = [{"source": "a", "target": "f(g(a))"}]
+    found = evaluate_predictions({"symbol": ["f(a)"], "bracket": ["f(g(a)"]}, test)
+    assert {
+        label: [own["hits"] for own in shares.values()]
+        for label, shares in found["tables"]["Commonest confusions"].items()
+    } == {"g → (nothing)": [1, 0], ") → (nothing)": [0, 1]}
+
+
+def test_one_row_that_every_system_misses_does_not_head_the_failing_compounds():
+    test = [{"source": "a", "target": target} for target in ["f(rare)", *["f(a)"] * 12]]
+    outputs = {name: ["x"] * 8 + ["f(a)"] * 5 for name in "abcdefghijklmnop"}
+    worst = evaluate_predictions(outputs, test)["tables"]["Compounds that fail most"]
+    assert list(worst) == ["f(a)", "f(rare)"]
+
+
 def test_spaces_beside_brackets_do_not_count_against_tokenized_targets():
     test = [{"source": "a b", "target": "f ( a , b )"}] * 2
     scores = evaluate_predictions(["f(a, b)", "f(a b)"], test)["scores"]

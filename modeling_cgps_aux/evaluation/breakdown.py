@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from ..data.examples import Example
 from ..splitting.compounds import Compounds, find_compounds
-from ..splitting.structure import brackets_match, has_brackets
+from ..splitting.structure import atoms, brackets_match, has_brackets
 from .judging import Judged, Trial, edits
 from .statistics import Paired, Share
 
@@ -126,11 +126,14 @@ class Breakdown:
         return set(chain.from_iterable(map(self._finder.of, self.trial.train)))
 
     def _worst_compounds(self) -> Figures:
-        """Those whose rows are most surely failed: by the top of the interval, over all systems."""
+        """Those whose rows are most surely failed: by the tops of the systems' intervals."""
         figures = self._scores(_rows_with(self._compounds))
-        pooled = {name: Share(*map(sum, zip(*own, strict=True))) for name, own in figures.items()}
-        failing = [name for name, share in pooled.items() if share.hits < share.rows]
-        worst = sorted(failing, key=lambda name: pooled[name].interval[1])[:WORST_SHOWN]
+        tops = {
+            name: sum(share.interval[1] for share in shares)
+            for name, shares in figures.items()
+            if any(share.hits < share.rows for share in shares)
+        }
+        worst = sorted(tops, key=tops.__getitem__)[:WORST_SHOWN]
         is_new = {c: self.trial.train and c not in self._known_compounds for c in worst}
         return {f"{name} (unseen)" if is_new[name] else name: figures[name] for name in worst}
 
@@ -207,6 +210,9 @@ def _bins(measures: list[int | None], trained: int | None) -> list[str]:
 
 
 def _confused(target: Sequence[str], output: Sequence[str]) -> list[str]:
+    # Brackets move with every wrong symbol, and would head the list.
+    if atoms(target) != atoms(output):
+        target, output = atoms(target), atoms(output)
     pairs = (
         f"{wanted} → {given}"
         for differs, ours, theirs in edits(target, output)

@@ -69,7 +69,7 @@ class Paired(NamedTuple):
         wins, losses = len(self.only_first), len(self.only_second)
         p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
         return (
-            f"{self.first} less {self.second}: {100 * self.difference:+.1f} points "
-            f"({100 * low:+.1f} to {100 * high:+.1f}), {p}. Only {self.first} gets "
-            f"{wins:,} rows right, and only {self.second} {losses:,}."
+            f"{self.first} against {self.second}: {100 * self.difference:+.1f} points "
+            f"({100 * low:+.1f} to {100 * high:+.1f}), {p}. Rows that only one gets right: "
+            f"{wins:,} against {losses:,}."
         )

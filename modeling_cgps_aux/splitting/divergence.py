@@ -127,7 +127,8 @@ class Search:
         """Whether each group is held out."""
         cells = len(self.atoms.item) + len(self.compounds.item)
         self.max_rounds = min(MAX_ROUNDS, max(MIN_ROUNDS, WORK // cells), 20 * len(self.sizes))
-        with tqdm(desc="Splitting", total=self.max_rounds, leave=False, delay=2) as self.bar:
+        self.bar = tqdm(None, "Splitting", self.max_rounds, leave=False, delay=2, mininterval=1)
+        with self.bar:
             best = self._climb(self.start)
             while self.rounds < self.max_rounds:
                 best = max(best, self._climb(self._leap(best)), key=lambda found: found.value)

@@ -89,4 +89,6 @@ def _speakers(names: Sequence[str], side: str) -> list[str]:
 
 def note_unused(table: Table, used: Sequence[str]) -> None:
     if unused := [name for name in table.names if name and name not in used]:
-        logger.info("%s: not using the columns %s.", table.origin, ", ".join(map(repr, unused)))
+        logger.info(
+            "%s: no model reads the columns %s.", table.origin, ", ".join(map(repr, unused))
+        )
