@@ -245,7 +245,7 @@ def test_a_second_near_miss_deepens_the_model():
     ("settings", "reason"),
     [
         ({"aux": "none"}, "there are none"),
-        ({"task": "support:copying_task"}, "none could be induced"),
+        ({"task": "support:copying_task", "aux": "induce"}, "none could be induced"),
         ({"task": "support:tagged_task"}, "they repeat"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from ..data.examples import Example
@@ -45,7 +46,9 @@ def run(argv: list[str]) -> int:
     name = args.train_file or args.dataset_name or args.task
     given = checked({k: v for k, v in vars(args).items() if k in flags and v is not None})
     settings = DataArguments(**{k: v for k, v in given.items() if k in DATA_FLAGS})
-    data = prepare(read_source({"split_punctuation": True} | given), settings, seed=0)
+    data = prepare(source := read_source({"split_punctuation": True} | given), settings, seed=0)
+    if data.aux == "induce" and not (data.induced or settings.aux):
+        data = prepare(source, replace(settings, aux="trees"), seed=0)
     if args.split not in data.splits:
         raise unknown(f"split of {name}", args.split, data.splits)
     if data.induced:  # a run leaves the held-out splits unlabelled

@@ -97,9 +97,9 @@ class Family(ABC):
         """The data as it was read: the `source` of each plan that is tried."""
 
     @classmethod
-    def presets(cls, source: Any, settings: Settings) -> list[str]:
-        """Those to try in turn, where the user named none."""
-        return [settings.preset]
+    def presets(cls, source: Any, settings: Settings) -> dict[str, str]:
+        """Those to try in turn where the user named none, each with any reason to tell of it."""
+        return {settings.preset: ""}
 
     @classmethod
     def unread(cls, settings: Settings) -> dict[str, str]:

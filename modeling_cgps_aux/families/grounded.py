@@ -103,8 +103,8 @@ class GroundedFamily(SequenceFamily):
         return source
 
     @classmethod
-    def presets(cls, source: Source, settings: Settings) -> list[str]:
-        return [settings.preset]
+    def presets(cls, source: Source, settings: Settings) -> dict[str, str]:
+        return {settings.preset: ""}
 
     def commands(self, request: Request) -> Mapping[str, Command | None]:
         """A typed command gets a scene from the task. A file brings its own grids."""

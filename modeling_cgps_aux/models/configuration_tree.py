@@ -33,6 +33,7 @@ class TreeConfig(PreTrainedConfig):
         readings: For a word in lower case, `[core, wrapper, count]`; both are -1 for nothing.
         links: `[core, wrapper, hole, child's core, child's wrapper, count]`; -1 is for the root.
         shapes: How each word is mostly written; see `shape_of`.
+        cues, counted: What the tally reads of a command, and what it counts of an output.
         pretrained: What describes the pretrained encoder, if there is one.
     """
 
@@ -56,12 +57,16 @@ class TreeConfig(PreTrainedConfig):
     readings: dict[str, list[list[int]]] = field(default_factory=dict)
     links: list[list[int]] = field(default_factory=list)
     shapes: dict[str, int] = field(default_factory=dict)
+    cues: list[str] = field(default_factory=list)
+    counted: list[str] = field(default_factory=list)
     pretrained: dict[str, Any] | None = None
 
     hidden_size: int = setting(64, "Width of embeddings and hidden states.", least=1)
     encoder_layers: int = setting(3, "Layers of the encoder.", least=1)
     dropout: float = setting(0.2, "Dropout rate.", least=0, below=1)
-    word_dropout: float = setting(0.1, "The share of words that train as unseen.", least=0, below=1)
+    word_dropout: float = setting(
+        0.2, "How often the rarest words train as unseen.", least=0, below=1
+    )
     network_weight: float | None = setting(
         None,
         "The network's say in a tree's score, from 0 to 1; the templates' counts have the rest. "
@@ -72,8 +77,11 @@ class TreeConfig(PreTrainedConfig):
     link_weight: float = setting(
         0.7, "Weight of the network's choice of each hole's word.", least=0
     )
-    link_prior: float = setting(1.0, "Weight of which templates have filled which holes.", least=0)
-    skip_cost: float = setting(1.0, "Weight of what a word pays for writing nothing.", least=0)
+    link_prior: float = setting(0.7, "Weight of which templates have filled which holes.", least=0)
+    tally_weight: float = setting(
+        0.7, "Weight of the tally, where words may come in any order.", least=0
+    )
+    skip_cost: float = setting(1.2, "Weight of what a word pays for writing nothing.", least=0)
     crossing_cost: float = setting(
         0.5, "What a pair of crossing links pays, where any may.", least=0
     )

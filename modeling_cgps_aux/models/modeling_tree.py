@@ -58,7 +58,7 @@ class TreeModel(PreTrainedModel, GenerationMixin):
 
     def _init_weights(self, module: nn.Module) -> None:
         network = self.network
-        if module in (network.core_head, network.wrapper_head, network.offsets):
+        if module in (network.core_head, network.wrapper_head, network.role_head, network.offsets):
             for parameter in module.parameters():  # so that it starts from the counts
                 initialization.zeros_(parameter)
         elif isinstance(module, nn.Embedding):
@@ -100,6 +100,7 @@ class TreeModel(PreTrainedModel, GenerationMixin):
             choices = {
                 "core": (logits, cores),
                 "wrapper": (network.wrapper_log_probs(read, own[..., None])[:, :, 0], wrappers),
+                "hole": (network.hole_log_probs(read), holes),
                 "link": (
                     network.filler_log_probs(
                         read, parents, own.gather(1, parents), holes.clamp(min=0)

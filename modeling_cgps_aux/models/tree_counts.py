@@ -32,6 +32,7 @@ def shape_of(word: str) -> int:
 class Word(NamedTuple):
     number: int  # of its own embedding, or 0 if it is one of an open class, or unseen
     shape: int
+    uses: int
     cores: np.ndarray  # the chance of each, then of writing nothing, (C + 1,)
     wrappers: np.ndarray  # counts, (W,)
 
@@ -43,6 +44,8 @@ class Counts:
         self.wrappers = [Template.from_json(saved) for saved in config.wrappers]
         self.core_ids = {core: index for index, core in enumerate(self.cores)}
         self.wrapper_ids = {wrapper: index for index, wrapper in enumerate(self.wrappers)}
+        items = (item for template in (*self.cores, *self.wrappers) for item in template.items)
+        self.spelled = {item for item in items if isinstance(item, str)}
         self.word = lru_cache(maxsize=50_000)(self._word)
         self._count_words()
         self._arrange_holes()
@@ -54,14 +57,24 @@ class Counts:
     def is_known(self, word: str) -> bool:
         return word.casefold() in self.rows
 
+    def is_open(self, word: str) -> bool:
+        """Whether it is in the lexicon, or new and plainly a name or a number."""
+        if self.is_known(word):
+            return word.casefold() in self.config.lexicon
+        return shape_of(word) in self.copied_shapes - {0}
+
     def _word(self, word: str) -> Word:
         folded, shape = word.casefold(), shape_of(word)
         if folded not in self.rows:
             folded = self.stems.get(folded[:STEM], folded) if shape == 0 else folded
         if (row := self.rows.get(folded)) is None:
-            return Word(0, shape, self.unseen[shape], np.zeros_like(self.word_wrappers[0]))
+            return Word(0, shape, 0, self.unseen[shape], np.zeros_like(self.word_wrappers[0]))
         return Word(
-            self.numbers.get(folded, 0), shape, self.word_cores[row], self.word_wrappers[row]
+            self.numbers.get(folded, 0),
+            shape,
+            self.uses[row],
+            self.word_cores[row],
+            self.word_wrappers[row],
         )
 
     def _count_words(self) -> None:
@@ -81,6 +94,7 @@ class Counts:
         self.core_wrappers = _shares(pairs + 0.3 * _shares(pairs.sum(0)))  # (C, W)
 
         uses = counts.sum(1, keepdims=True)
+        self.uses = uses[:, 0].astype(int)
         own = counts / uses
         self.same_word = _shares(np.sqrt(own).T @ own)  # (C + 1, C + 1)
         anyone = _shares(own.sum(0) + 0.01)
@@ -145,6 +159,7 @@ class Counts:
             wrappers[row, wrapper] += count
 
         usual = _shares(cores[: self.hole_count].sum(0) + cores[-1])
+        self.usual_holes = _shares(cores[[*range(self.hole_count), -1]].sum(1) + 0.1)
         own, novelty = _shares(cores), _novelty(cores)
         roots = np.sqrt(own)
         like_holes = _shares((roots @ roots[: self.hole_count].T) ** 4) @ own[: self.hole_count]

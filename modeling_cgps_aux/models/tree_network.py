@@ -15,7 +15,9 @@ from .configuration_tree import TreeConfig
 from .encoder_pretrained import PretrainedWords
 from .layers import NEVER, dropout, module_list
 from .tree_counts import SHAPES, Counts
+from .tree_tally import Tally
 
+RARE = 20  # a word with so many uses trains as unseen half as often as the rarest
 NEAR = 5  # a hole tells offsets apart up to this size
 LIKE_CORE = 2.0  # counts that a word's wrappers borrow from those of its core
 
@@ -25,11 +27,13 @@ class Read(NamedTuple):
     mask: Tensor  # (B, N)
     cores: Tensor  # each word's chances by the counts, (B, N, C + 1)
     wrappers: Tensor  # each word's counts, (B, N, W)
+    tally: Tensor  # what the command calls for, (B, counted + 1)
 
 
 class TreeNetwork(nn.Module):
     core_wrappers: Tensor
     unseen: Tensor
+    usual_holes: Tensor
 
     def __init__(
         self, config: TreeConfig, counts: Counts, pretrained: PretrainedWords | None
@@ -52,6 +56,11 @@ class TreeNetwork(nn.Module):
         self.cores, self.holes = nn.Embedding(cores, width), nn.Embedding(holes, width)
         self.parent, self.query, self.key = (nn.Linear(width, width) for _ in range(3))
         self.offsets = nn.Embedding(holes + 1, 2 * NEAR + 1)  # the last row is for all holes
+        self.tally = (
+            Tally(config, counts, pretrained.width if pretrained else 0) if config.cues else None
+        )
+        self.role_head = nn.Linear(width, holes)
+        self.register_buffer("usual_holes", torch.tensor(counts.usual_holes))
         self.register_buffer("core_wrappers", torch.tensor(counts.core_wrappers))
         self.register_buffer("unseen", torch.tensor(counts.unseen))
 
@@ -63,13 +72,14 @@ class TreeNetwork(nn.Module):
             for row in commands
             for w in (*map(self.counts.word, row), *[edge] * (size - len(row)))
         ]
-        numbers, shapes, cores, wrappers = (
+        numbers, shapes, uses, cores, wrappers = (
             torch.from_numpy(np.array(column)).unflatten(0, (-1, size)).to(device)
             for column in zip(*words, strict=True)
         )
         mask = shapes < SHAPES
         if self.training:
-            unseen = (torch.rand(mask.shape, device=device) < self.config.word_dropout) & mask
+            chance = self.config.word_dropout * RARE / (RARE + uses)
+            unseen = (torch.rand(mask.shape, device=device) < chance) & mask
             numbers, wrappers = numbers * ~unseen, wrappers * ~unseen[..., None]
             cores = torch.where(unseen[..., None], self.unseen[shapes * mask].float(), cores)
 
@@ -79,14 +89,18 @@ class TreeNetwork(nn.Module):
             + self.shapes(shapes)
             + cores.to(self.classes.weight) @ self.classes.weight
         )
-        if self.pretrained is not None and self.project is not None:
-            hidden = hidden + self.project(self._drop(self.pretrained(commands).to(hidden)))
+        vectors = self.pretrained(commands) if self.pretrained else None
+        if vectors is not None and self.project is not None:
+            hidden = hidden + self.project(self._drop(vectors.to(hidden)))
         hidden = self._drop(hidden)
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             padded = F.pad(norm(hidden) * mask[..., None], (0, 0, 1, 1))
             window = torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], dim=-1)
             hidden = hidden + self._drop(convolution(window).relu())
-        return Read(self.norm(hidden), mask, cores, wrappers)
+        tally = (
+            self.tally(commands, vectors) if self.tally and not self.training else hidden[:, 0, :0]
+        )
+        return Read(self.norm(hidden), mask, cores, wrappers, tally)
 
     def core_log_probs(self, read: Read) -> Tensor:
         """(B, N, C + 1). The network learns what the counts leave open."""
@@ -102,6 +116,10 @@ class TreeNetwork(nn.Module):
         return (
             self.wrapper_head(hidden).float() + self.wrapper_chances(read, cores).log()
         ).log_softmax(-1)
+
+    def hole_log_probs(self, read: Read) -> Tensor:
+        """Which hole each word fills, by its own surroundings: (B, N, holes + 1)."""
+        return (self.role_head(read.hidden).float() + self.usual_holes.log()).log_softmax(-1)
 
     def filler_log_probs(self, read: Read, parents: Tensor, cores: Tensor, holes: Tensor) -> Tensor:
         """Which word fills each of Q holes, (B, Q, N), given their words and cores, all (B, Q).

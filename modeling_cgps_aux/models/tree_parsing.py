@@ -17,7 +17,7 @@ from .tree_templates import OWN, DanglingReference, Node, Written, crossings, wr
 
 # The bounds of the search.
 READINGS = 6  # of each word
-BEAM = 32
+BEAM = 64
 MAX_WORDS = 200  # that may write something
 CELLS = 4_000_000  # link scores that are held at once
 
@@ -27,6 +27,10 @@ LEAST_GAIN = -7.0  # a word with no better reading is left out of the search
 ODD_LINK = -7.0
 ODD_SKIP = 0.01
 LINK_DOUBT = 0.05
+ROLE_WEIGHT, ROLE_DOUBT = 0.6, 0.05
+STEERING = 3.0  # how far the tally draws the search to readings whose tokens it calls for
+USUAL_WORDS = 8
+USUAL_DISTANCE = 10.0  # from the tally; a tree that is so far has a third of the confidence
 NEGLIGIBLE = 6.0  # a tree that scores so much less than the best is not written out
 NO_TREE = "No tree fits this command."
 
@@ -73,7 +77,14 @@ class Parser:
                 exact = best_in_order(scores) if self.config.in_order else [None] * len(rows)
                 for index, row in enumerate(rows.tolist()):
                     own = Readings(*(array[index] for array in kept))
-                    judge = Judge(self, commands[row], words[index].tolist(), own, silences[row])
+                    judge = Judge(
+                        self,
+                        commands[row],
+                        words[index].tolist(),
+                        own,
+                        silences[row],
+                        read.tally[row],
+                    )
                     found = judge.parses([tree] if (tree := exact[index]) else [])
                     if len(found) < self.beams:
                         found += judge.parses(
@@ -103,9 +114,15 @@ class Parser:
 
         network, count = self.network, len(self.counts.wrappers)
         of_cores = score(core_log_probs := network.core_log_probs(read), read.cores)
+        wrapper_appeal: Tensor | float = 0.0
+        if network.tally:
+            core_appeal = network.tally.appeal(read.tally, self.counts.cores)
+            of_cores[..., :-1] += STEERING * core_appeal[:, None]
+            wrapper_appeal = network.tally.appeal(read.tally, self.counts.wrappers)[:, None, None]
         best, cores = of_cores[..., :-1].topk(min(READINGS, len(self.counts.cores)))
         wrapper_log_probs = network.wrapper_log_probs(read, cores)  # (B, N, K, W)
-        both = best[..., None] + score(wrapper_log_probs, network.wrapper_chances(read, cores))
+        of_wrappers = score(wrapper_log_probs, network.wrapper_chances(read, cores))
+        both = best[..., None] + of_wrappers + STEERING * wrapper_appeal
         best, index = both.flatten(2).topk(min(READINGS, cores.shape[-1] * count))
         cores, skips = cores.gather(-1, index // count), core_log_probs[..., -1:]
         log_probs = core_log_probs.gather(-1, cores) + wrapper_log_probs.flatten(2).gather(
@@ -144,6 +161,11 @@ class Parser:
         )
         chances = np.take_along_axis(log_probs.exp().cpu().numpy(), words[:, None], axis=2)
         fillers = np.log(chances + LINK_DOUBT / words.shape[1]) * self.weight * config.link_weight
+        # How much likelier than usual each hole is for each word, by that word's surroundings.
+        lifts = self.network.hole_log_probs(read).exp() / self.network.usual_holes
+        lifts = lifts.mT.take_along_dim(queries(holes, counts.hole_count)[..., None], dim=1)
+        roles = np.take_along_axis(lifts.cpu().numpy(), words[:, None], axis=2)
+        fillers += np.log(roles + ROLE_DOUBT) * self.weight * ROLE_WEIGHT
 
         def fit(rows: np.ndarray, child: tuple) -> np.ndarray:
             both = counts.fit[rows, cores[child]] + counts.wrapper_fit[rows, wrappers[child]]
@@ -164,12 +186,17 @@ class Judge:
     words: list[int]
     readings: Readings
     silence: float
+    tally: Tensor
 
     def parses(self, trees: Sequence[Found]) -> list[Parse]:
         """Those that can be written, the best first."""
         counts, config, parses = self.parser.counts, self.parser.config, list[Parse]()
         for found in trees:
-            if len(parses) >= self.parser.beams and found.score < trees[0].score - NEGLIGIBLE:
+            if (
+                config.in_order
+                and len(parses) >= self.parser.beams
+                and found.score < trees[0].score - NEGLIGIBLE
+            ):
                 break
             parse = Parse(score=found.score, confidence=self.silence)  # a log, for now
             parse.tree = tree = self._node(found, found.root, -1, parse)
@@ -187,6 +214,12 @@ class Judge:
             except DanglingReference:
                 continue
             parses.append(parse)
+        if parses and (tally := self.parser.network.tally):
+            outputs = [[written.token for written in parse.written] for parse in parses]
+            for parse, distance in zip(parses, tally.distances(self.tally, outputs), strict=True):
+                distance *= USUAL_WORDS / len(self.command)  # each word adds its own error
+                parse.score -= config.tally_weight * distance
+                parse.confidence -= 2 * distance / USUAL_DISTANCE
         return sorted(parses, key=lambda parse: -parse.score)
 
     def best(self, parses: Sequence[Parse]) -> list[Parse]:

@@ -14,7 +14,7 @@ HOLE_NAMES = "XYZUVWSTPQ"
 
 
 class Reference(NamedTuple):
-    """Another word's token, said again: go `up` so many ancestors, then into one of its holes."""
+    """Another word's phrase, said again: go `up` so many ancestors, then into one of its holes."""
 
     up: int
     hole: int
@@ -97,10 +97,10 @@ def write(
 
 
 def _write(
-    node: Node, own: Callable[[int], str], limit: int, above: Sequence[Node]
+    node: Node, own: Callable[[int], str], limit: int, above: Sequence[Node], again: bool = False
 ) -> list[Written]:
     line, depth, start = [node, *above], len(above), len(node.core.sides)
-    filled = [_write(child, own, limit, line) for child in node.children]
+    filled = [_write(child, own, limit, line, again) for child in node.children]
     items: list[Item] = []
     for item in node.wrapper.items:
         items += (
@@ -109,7 +109,11 @@ def _write(
     output: list[Written] = []
     for place, item in enumerate(items):
         if isinstance(item, Reference):
-            tokens = mention(_follow(line, item), own)
+            other = _follow(line, item)
+            if again or other in line:  # a phrase cannot hold itself
+                tokens = mention(other, own)
+            else:
+                tokens = [w.token for w in _write(other, own, limit, line[item.up :], again=True)]
         elif isinstance(item, int) and item != OWN:
             output += filled[item]
             continue
@@ -120,7 +124,7 @@ def _write(
 
 
 def mention(node: Node, own: Callable[[int], str]) -> list[str]:
-    """How a word is said again: its token, with its wrapper if that is marks alone."""
+    """A word without its phrase: its token, with its wrapper if that is marks alone."""
     marks = BARE if node.wrapper.sides else node.wrapper
     return [item if isinstance(item, str) else own(node.word) for item in marks.items]
 

@@ -29,8 +29,8 @@ def make_plan(keywords: Mapping[str, Any]) -> Plan:
     _refuse_others(family := family_for(settings), settings)
     source = family.read(_with_splitting(settings, _may_split(settings)))
     is_split = bool(getattr(source, "style", None))
-    presets = [settings.preset] if given.get("preset") else family.presets(source, settings)
-    for preset, following in zip_longest(presets, presets[1:]):
+    presets = {settings.preset: ""} if given.get("preset") else family.presets(source, settings)
+    for preset, following in zip_longest(presets, list(presets)[1:]):
         settings = resolve_settings(given, preset, objects)
         idle = idle_flags(settings)
         if given.get(SPLITTING) and not is_split:
@@ -41,8 +41,11 @@ def make_plan(keywords: Mapping[str, Any]) -> Plan:
             break
         if following is None:
             raise InputError(f"{outcome.reason} Use --preset {outcome.better_preset}.")
-        logger.warning("%s Using the %s preset instead.", outcome.reason, following)
+        if not presets[following]:
+            logger.warning("%s Using the %s preset instead.", outcome.reason, following)
     assert isinstance(outcome, Plan)
+    if presets[preset]:
+        logger.info("Chose the %s preset, as %s.", preset, presets[preset])
     for name, reason in idle.items():
         logger.warning("--%s does nothing %s, and is left out of this run.", name, reason)
     outcome.ignored = set(idle)

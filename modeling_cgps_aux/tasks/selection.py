@@ -38,6 +38,10 @@ class Source:
     splits: Splits
     style: TextStyle | None = None  # how their text was split, if it was
 
+    @property
+    def has_streams(self) -> bool:
+        return bool(self.task.stream_sets) or _has_streams(self.splits["train"])
+
 
 @dataclass
 class Data:

@@ -14,7 +14,7 @@ from ..induction import induce_templates
 from ..models.configuration_tree import TreeConfig
 from ..models.processing_cgps import pad, processor_for
 from ..models.teacher_forcing import IGNORE
-from .tree_labels import encode_trees
+from .tree_labels import encode_trees, trees_of
 
 
 def encode_examples(
@@ -27,7 +27,7 @@ def encode_examples(
     """
     examples = split_like(tokenizer, as_examples(rows))
     if isinstance(config, TreeConfig) and examples:
-        return encode_trees(examples, tokenizer, config, induce_templates(examples))
+        return encode_trees(trees_of(examples, induce_templates(examples)), tokenizer, config)
     processor = processor_for(tokenizer, config)
     return [
         processor.encode_pair(example.source, example.target, example.aux)

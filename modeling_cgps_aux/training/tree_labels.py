@@ -1,11 +1,12 @@
 """What a tree model trains on: each pair's induced tree."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from ..data.examples import Example, with_progress
+from ..induction.trees.grafts import Sentence
 from ..induction.trees.templates import Templates
 from ..models.configuration_tree import TreeConfig
 from ..models.processing_cgps import processor_for
@@ -14,23 +15,21 @@ from ..models.tree_counts import Counts
 from ..models.tree_templates import Node
 
 
+def trees_of(examples: Sequence[Example], templates: Templates | None) -> list[Sentence]:
+    rows = with_progress(examples, "Encoding") if templates else ()
+    return [(row.source, tree) for row in rows if templates and (tree := templates.tree(row))]
+
+
 def encode_trees(
-    examples: Sequence[Example],
-    tokenizer: PreTrainedTokenizerBase,
-    config: TreeConfig,
-    templates: Templates | None,
+    sentences: Iterable[Sentence], tokenizer: PreTrainedTokenizerBase, config: TreeConfig
 ) -> list[dict[str, Any]]:
-    """`input_ids` and `labels` of the pairs that the model's own templates can write."""
-    processor, counts, features = processor_for(tokenizer, config), Counts(config), []
-    for example in with_progress(examples, "Encoding"):
-        tree = templates.tree(example) if templates else None
-        if tree and all(
-            node.core in counts.core_ids and node.wrapper in counts.wrapper_ids
-            for node in tree.walk()
-        ):
-            labels = _labels(tree, len(example.source), counts)
-            features.append({"input_ids": processor.encode(example.source), "labels": labels})
-    return features
+    """`input_ids` and `labels` of the trees that the model's own templates can make."""
+    processor, counts = processor_for(tokenizer, config), Counts(config)
+    return [
+        {"input_ids": processor.encode(words), "labels": _labels(tree, len(words), counts)}
+        for words, tree in sentences
+        if all(n.core in counts.core_ids and n.wrapper in counts.wrapper_ids for n in tree.walk())
+    ]
 
 
 def _labels(tree: Node, words: int, counts: Counts) -> list[int]:

@@ -49,11 +49,11 @@ class PretrainedFamily(Seq2SeqFamily):
         return is_stock or isinstance(config, CGPSPretrainedConfig)
 
     @classmethod
-    def presets(cls, source: Source, settings: Settings) -> list[str]:
+    def presets(cls, source: Source, settings: Settings) -> dict[str, str]:
         given = settings.given
         may_count = settings.aux not in ("none", "trees") and settings.label_fraction == 1
         may_chain = given.get("streams_first", True) and given.get("whole_tokens", True)
-        return [CHAIN, ANY_DATA] if may_count and may_chain else [ANY_DATA]
+        return dict.fromkeys([CHAIN, ANY_DATA] if may_count and may_chain else [ANY_DATA], "")
 
     @classmethod
     def unread(cls, settings: Settings) -> dict[str, str]:

@@ -118,7 +118,7 @@ def _split_for(finder: AnalogyFinder, source: Source) -> Source:
 def _open(name: str) -> AnalogyFinder:
     model, tokenizer = load_checkpoint(name, "cpu")
     if not isinstance(model, CGPSModel):
-        raise InputError(f"{name} is not a CGPS model, and only those can be trained further.")
+        raise InputError(f"{name} is of a kind of model that cannot be trained further.")
     if model.config.factors:
         raise InputError(f"{name} reads grids, and such a model cannot be trained further.")
     return AnalogyFinder(Predictor(model, tokenizer))

@@ -27,6 +27,18 @@ if TYPE_CHECKING:
 OF_POINTER = ("copy_unseen", "pretrained_encoder")
 FOUND = ("word_classes", "token_classes", "quote_outermost", *OF_POINTER)
 
+# Where the pairs come with no streams, the first of these presets that suits them is trained.
+FOR_PLAIN_PAIRS = {
+    "fast": "flat counters explain the training pairs",
+    "tree": "templates explain the training pairs, and flat counters do not",
+    "pointer": "neither flat counters nor templates explain the training pairs",
+}
+FOR_ENCODER = {
+    "tree": "templates explain the training pairs",
+    "pointer": "no small set of templates explains the training pairs",
+}
+OF_OWN_STREAMS = ("aux", "stream_set", "streams")
+
 
 class SequenceFamily(Seq2SeqFamily):
     plan_class: ClassVar[type[SequencePlan]] = SequencePlan
@@ -41,10 +53,14 @@ class SequenceFamily(Seq2SeqFamily):
         return isinstance(config, CGPSConfig)
 
     @classmethod
-    def presets(cls, source: Source, settings: Settings) -> list[str]:
+    def presets(cls, source: Source, settings: Settings) -> dict[str, str]:
         if settings.model_name_or_path:
-            return [usual_preset(source, settings)]
-        return [settings.preset] + [cls.any_data_preset] * ("decoder_type" not in settings.given)
+            return {usual_preset(source, settings): ""}
+        if "decoder_type" in settings.given:
+            return {settings.preset: ""}
+        if source.has_streams or any(map(settings.given.get, OF_OWN_STREAMS)):
+            return dict.fromkeys([settings.preset, cls.any_data_preset], "")
+        return FOR_ENCODER if settings.pretrained_encoder else FOR_PLAIN_PAIRS
 
     @classmethod
     def unread(cls, settings: Settings) -> dict[str, str]:

@@ -8,46 +8,52 @@ from typing import Any
 from transformers import PreTrainedTokenizerBase
 
 from ...checkpoints.record import RunRecord
-from ...data.examples import MAX_TARGET_TOKENS, Example
+from ...data.examples import MAX_TARGET_TOKENS, Example, Pair
 from ...data.tokenization import build_open_tokenizer
 from ...hub.card import About
+from ...induction.trees.grafts import Sentence, grafts
 from ...induction.trees.templates import Templates
 from ...markup import markdown
 from ...models.configuration_tree import TreeConfig
 from ...models.encoder_pretrained import PretrainedWords
 from ...models.modeling_tree import TreeModel
 from ...models.prediction import Prediction
+from ...models.tree_counts import Counts
+from ...models.tree_tally import Tally
 from ...tasks.selection import Data
 from ...tasks.task import Task
 from ...training.arguments import CGPSTrainingArguments
 from ...training.trainer import CGPSTrainer
-from ...training.tree_labels import encode_trees
+from ...training.tree_labels import encode_trees, trees_of
 from ..plan import Attempt
 from ..seq2seq.card import PAPER
 from ..seq2seq.plan import Seq2SeqPlan
 from ..settings import TREE_FIELDS, Settings, pick
 
 TRIAL_ROWS = 200  # training pairs on which the counts are tried with no network
-TIE_BREAKER = 0.1  # the network's weight where they get all of those right
+TIE_BREAKER, FEW_STEPS = 0.1, 100  # the network's weight and training where they get all right
+TALLIED_ROWS = 2000
 
 
 class TreeTrainer(CGPSTrainer):
-    """Trains on the trees that its plan has found, and does not induce them again."""
+    """Trains on the trees that its plan has found, and on grafts of them."""
 
-    def __init__(self, templates: Templates, *args: Any) -> None:
+    def __init__(self, templates: Templates, grafted: list[Sentence], *args: Any) -> None:
         self.templates = templates
         super().__init__(*args)
+        self.train_dataset += encode_trees(grafted, self.processing_class, self.model.config)
 
     def encode(
         self, examples: list[Example], tokenizer: PreTrainedTokenizerBase, config: Any
     ) -> list[dict[str, Any]]:
-        return encode_trees(examples, tokenizer, config, self.templates)
+        return encode_trees(trees_of(examples, self.templates), tokenizer, config)
 
 
 @dataclass
 class TreePlan(Seq2SeqPlan):
     templates: Templates
     config: TreeConfig
+    needs_network: bool
 
     @classmethod
     def of(cls, task: Task, data: Data, templates: Templates, settings: Settings) -> "TreePlan":
@@ -60,10 +66,15 @@ class TreePlan(Seq2SeqPlan):
         )
         if config.network_weight is None:
             config.network_weight = TIE_BREAKER if _counts_suffice(config, templates) else 1.0
+        needs_network = config.network_weight > TIE_BREAKER
+        if not (needs_network or settings.given.keys() & {"max_steps", "num_train_epochs"}):
+            settings = replace(settings, stated={**settings, "max_steps": FEW_STEPS})
+        if not config.in_order and config.tally_weight:
+            config.update(Tally.config_fields(Counts(config), _sample(templates, TALLIED_ROWS)))
         if name := settings.pretrained_encoder:
             config.pretrained = PretrainedWords.describe(name)
-        data = replace(data, aux="trees", induced=templates)
-        return cls(settings.with_terms(set()), tokenizer, task, data, templates, config)
+        data, settings = replace(data, aux="trees", induced=templates), settings.with_terms(set())
+        return cls(settings, tokenizer, task, data, templates, config, needs_network)
 
     @property
     def description(self) -> tuple[str, str]:
@@ -81,14 +92,21 @@ class TreePlan(Seq2SeqPlan):
         config = deepcopy(self.config)
         config.encoder_layers += deepenings
         model = TreeModel(config)
-        if model.network.pretrained is not None:
-            model.network.pretrained.load_pretrained(self.settings.pretrained_encoder)
+        if (pretrained := model.network.pretrained) is not None:
+            pretrained.load_pretrained(self.settings.pretrained_encoder)
+        if (tally := model.network.tally) is not None:
+            pairs = _sample(self.templates, TALLIED_ROWS)
+            tally.fit(pairs, pretrained([source for source, _ in pairs]) if pretrained else None)
         return model
 
     def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> CGPSTrainer:
         model, rows = self.build_model(attempt.deepenings), self.splits["train"]
         held_out = self.splits.get("validation")
-        return TreeTrainer(self.templates, model, args, self.tokenizer, rows, held_out)
+        sentences: list[Sentence] = [
+            (source, tree) for (source, _), tree in self.templates.trees.items()
+        ]
+        grafted = grafts(sentences, len(sentences)) if self.needs_network else []
+        return TreeTrainer(self.templates, grafted, model, args, self.tokenizer, rows, held_out)
 
     def about(self, record: RunRecord, samples: list[Prediction]) -> About:
         limits = [
@@ -100,11 +118,15 @@ class TreePlan(Seq2SeqPlan):
         return replace(super().about(record, samples), limits=limits, measure=measure)
 
 
+def _sample(templates: Templates, most: int) -> list[Pair]:
+    return random.Random(0).sample(list(templates.trees), min(most, len(templates.trees)))
+
+
 def _counts_suffice(config: TreeConfig, templates: Templates) -> bool:
     """A network would then learn only which neighbours the training commands happen to have."""
     counting = deepcopy(config)
     counting.network_weight = 0.0
-    pairs = random.Random(0).sample(list(templates.trees), min(TRIAL_ROWS, len(templates.trees)))
+    pairs = _sample(templates, TRIAL_ROWS)
     found = TreeModel(counting).eval().parse([source for source, _ in pairs], MAX_TARGET_TOKENS)
     return all(
         tuple(written.token for written in best.written) == target

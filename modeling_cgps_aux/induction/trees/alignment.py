@@ -14,7 +14,8 @@ Anchors = list[int | None]  # for each token of a target, its word's position
 SWEEPS, SWEPT_ROWS = 12, 1500  # the other rows are aligned by what these have taught
 # A token's word must make it so many times likelier, or take its chance so far on the way to 1.
 MIN_RATIO, MIN_LIFT, MIN_LIFT_OF_SIGNS = 2.0, 0.5, 0.9
-MIN_ANCHORED = 0.6  # a token that less often has a word is part of templates
+# A token that less often has a word is part of templates. For a function that is a greater loss.
+MIN_ANCHORED, MIN_ANCHORED_FUNCTION = 0.6, 0.35
 STEM = 4  # letters at the start that make two spellings alike
 FAR = 5  # jumps from one anchored word to the next are told apart up to this size
 
@@ -31,7 +32,9 @@ class Row:
         return cls([word.casefold() for word in example.source], example.target)
 
 
-def align(examples: Sequence[Example], never: Collection[str]) -> tuple[list[Anchors], "Sampler"]:
+def align(
+    examples: Sequence[Example], never: Collection[str], functions: Collection[str]
+) -> tuple[list[Anchors], "Sampler"]:
     """Each word is said by one token or by none. The tokens in `never` have no word."""
     rows = list(map(Row.of, examples))
     sampler = Sampler(_associations(rows, never), {token for row in rows for token in row.tokens})
@@ -43,7 +46,7 @@ def align(examples: Sequence[Example], never: Collection[str]) -> tuple[list[Anc
         for row in swept:
             sampler.sweep(row, sharpness=1 + 3 * sweep / SWEEPS)
         if sweep in (SWEEPS // 3, 2 * SWEEPS // 3):
-            sampler.silence_rarely_anchored(swept)
+            sampler.silence_rarely_anchored(swept, functions)
     for row in rows:
         if not row.anchors:
             sampler.start(row)
@@ -161,9 +164,10 @@ class Sampler:
                 self._set(row, *displaced)
             self._set(row, index, chosen)
 
-    def silence_rarely_anchored(self, rows: Sequence[Row]) -> None:
+    def silence_rarely_anchored(self, rows: Sequence[Row], functions: Collection[str]) -> None:
         seen = self.anchored + self.silent
-        rare = {t for t, n in seen.items() if n >= 10 and self.anchored[t] < MIN_ANCHORED * n}
+        least = {t: MIN_ANCHORED_FUNCTION if t in functions else MIN_ANCHORED for t in seen}
+        rare = {t for t, n in seen.items() if n >= 10 and self.anchored[t] < least[t] * n}
         self.associations = {t: words for t, words in self.associations.items() if t not in rare}
         for row in rows:
             for index in [index for index in row.choices if row.tokens[index] in rare]:

@@ -183,6 +183,8 @@ class TreeBuilder:
                     target[term.anchor],
                     *target[term.core[1] : end],
                 ]
+                if not any(term is other for other in line):
+                    start, said = term.span[0], list(target[slice(*term.span)])
                 is_again = start != index and list(target[index : index + len(said)]) == said
                 if is_again and target[term.anchor] in self.open_tokens:
                     return index + len(said), Reference(up, hole)
@@ -198,7 +200,11 @@ class BracketFinder(Finder):
     @classmethod
     def fit(cls, examples: Sequence[Example], brackets: dict[str, int]) -> "BracketFinder":
         plain = {token for token in brackets if not is_wordlike(token)}
-        anchors, sampler = align(examples, never=plain | implied_tokens(examples, brackets))
+        functions = {
+            a for row in examples for a, b in pairwise(row.target) if brackets.get(b, 0) > 0
+        }
+        never = plain | implied_tokens(examples, brackets)
+        anchors, sampler = align(examples, never, set(filter(is_wordlike, functions)))
         notation = Notation.of(examples, anchors, brackets)
         known = {example.pair: words for example, words in zip(examples, anchors, strict=True)}
         finder = cls({}, ((), ()), notation, sampler, known)

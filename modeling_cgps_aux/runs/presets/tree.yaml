@@ -2,7 +2,7 @@
 architecture: tree
 split_punctuation: true
 
-max_steps: 500
+max_steps: 1000
 per_device_train_batch_size: 32
 learning_rate: 5.0e-3
 embedding_rate_factor: 1.0
