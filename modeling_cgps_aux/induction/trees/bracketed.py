@@ -27,6 +27,7 @@ class Term:
     arguments: list["Term"] = field(default_factory=list)
     layers: list[Span] = field(default_factory=list)  # around the core, the innermost first
     companions: list["Term"] = field(default_factory=list)  # the terms within those layers
+    is_name: bool = False  # of several words
 
     @property
     def span(self) -> Span:
@@ -72,9 +73,15 @@ class TermReader:
                 terms[-1].core, terms[-1].arguments = span, inner
             elif self.anchors[item.start] is not None:  # a bracket with a name, as `[IN:CALL`
                 terms.append(Term(item.start, span, inner))
+            elif self._has_key(item):
+                terms += inner
             elif inner:
                 terms.append(self._gather(inner, span, is_list=not is_applied))
         return self._with_marks(self._join_names(terms))
+
+    def _has_key(self, group: Group) -> bool:
+        places = (i for i in (group.start, *group.items) if isinstance(i, int))
+        return any(self.example.target[i] in self.notation.keys for i in places)
 
     def _join_names(self, terms: list[Term]) -> list[Term]:
         """Each word of a copied name takes the rest of the name."""
@@ -82,14 +89,15 @@ class TermReader:
         def copied(term: Term) -> int | None:
             word, token = self.anchors[term.anchor], self.example.target[term.anchor]
             is_copy = word is not None and self.example.source[word].casefold() == token.casefold()
-            is_leaf = term.core[1] - term.core[0] == 1 and token not in self.notation.infixes
+            is_leaf = (term.is_bare or term.is_name) and token not in self.notation.infixes
             return word if is_copy and is_leaf else None
 
         for index in reversed(range(len(terms) - 1)):
             first, rest = terms[index : index + 2]
             word = copied(first)
             if word is not None and copied(rest) == word + 1 and rest.anchor == first.anchor + 1:
-                first.wrap((first.anchor, rest.span[1]), [terms.pop(index + 1)])
+                first.core, first.is_name = (first.anchor, rest.span[1]), True
+                first.arguments = [terms.pop(index + 1)]
         return terms
 
     def _with_marks(self, terms: list[Term]) -> list[Term]:
@@ -203,9 +211,10 @@ class BracketFinder(Finder):
         functions = {
             a for row in examples for a, b in pairwise(row.target) if brackets.get(b, 0) > 0
         }
-        never = plain | implied_tokens(examples, brackets)
+        implied, keys = implied_tokens(examples, brackets)
+        never = plain | implied | keys
         anchors, sampler = align(examples, never, set(filter(is_wordlike, functions)))
-        notation = Notation.of(examples, anchors, brackets)
+        notation = Notation.of(examples, anchors, brackets, keys)
         known = {example.pair: words for example, words in zip(examples, anchors, strict=True)}
         finder = cls({}, ((), ()), notation, sampler, known)
         finder.lexicon, finder.frame = finder._lexicon(examples), finder._frame(examples[:2000])

@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 from ...data.examples import Example
@@ -57,30 +57,36 @@ def find_brackets(examples: Sequence[Example]) -> dict[str, int]:
     return brackets if grouped >= MIN_BRACKETED * len(examples) else {}
 
 
-def implied_tokens(examples: Sequence[Example], brackets: dict[str, int]) -> set[str]:
-    """Tokens that follow from an earlier one of their brackets, as a keyword from its function.
+def implied_tokens(examples: Sequence[Example], brackets: dict[str, int]) -> tuple[set[str], ...]:
+    """Tokens that follow from an earlier one, as a keyword from its function, and need no word.
 
-    They need no word, even if one always comes with them. The parts of a name do.
+    The first set follows from a token in the same brackets, and the second from one just outside.
+    The parts of a name are in neither.
     """
     rows = examples[:: len(examples) // SAMPLE + 1]
     levels = [
         level
         for row in rows
-        for level in _levels(row.target, nest([brackets.get(t, 0) for t in row.target]) or [])
+        for level in _levels(row.target, nest([brackets.get(t, 0) for t in row.target]) or [], [])
     ]
     names = {b for row in rows for a, b in pairwise(row.target) if _is_name(a, b, row.source)}
-    seen = Counter(token for level in levels for token in level)
-    ordered = Counter(pair for level in levels for pair in combinations(level, 2))
-    implied = Counter(
-        token
-        for level in levels
-        for index, token in enumerate(level)
-        if any(
-            seen[other] >= MIN_EVIDENCE and ordered[other, token] >= NEARLY_ALL * seen[other]
-            for other in level[:index]
+    seen = Counter(token for level in levels for token in level.own)
+    ordered = Counter(pair for level in levels for pair in level.ordered())
+
+    def implied(from_outside: bool) -> set[str]:
+        counts = Counter(
+            token
+            for level in levels
+            for index, token in enumerate(level.own)
+            if any(
+                seen[other] >= MIN_EVIDENCE and ordered[other, token] >= NEARLY_ALL * seen[other]
+                for other in level.own[:index] + level.outer * from_outside
+            )
         )
-    )
-    return {token for token, count in implied.items() if count >= 0.9 * seen[token]} - names
+        return {token for token, count in counts.items() if count >= 0.9 * seen[token]} - names
+
+    within = implied(from_outside=False)
+    return within, implied(from_outside=True) - within
 
 
 def _is_name(first: str, second: str, words: Sequence[str]) -> bool:
@@ -88,15 +94,29 @@ def _is_name(first: str, second: str, words: Sequence[str]) -> bool:
     return all(map(is_wordlike, both)) and both in pairwise(map(str.casefold, words))
 
 
-def _levels(target: Sequence[str], items: list[int | Group]) -> Iterator[list[str]]:
-    """For each pair of brackets: their function, then the distinct tokens directly within."""
+class Level(NamedTuple):
+    """The distinct tokens of one pair of brackets. Only those of `f ( x )` hide what they hold."""
+
+    outer: list[str]
+    own: list[str]  # their function, then what stands directly within
+    inner: set[str]
+
+    def ordered(self) -> set[tuple[str, str]]:
+        return {*combinations(self.own, 2), *product(self.own, self.inner)}
+
+
+def _levels(target: Sequence[str], items: list[int | Group], outer: list[str]) -> list[Level]:
+    levels = list[Level]()
     for before, item in zip([None, *items], items, strict=False):
         if isinstance(item, Group):
             start = item.start if is_wordlike(target[item.start]) else before
-            name = [target[start]] if isinstance(start, int) else []
-            own = [target[i] for i in item.items if isinstance(i, int)]
-            yield list(dict.fromkeys([*filter(is_wordlike, name), *own]))
-            yield from _levels(target, item.items)
+            name = list(filter(is_wordlike, [target[start]] if isinstance(start, int) else []))
+            own = [*dict.fromkeys(name + [target[i] for i in item.items if isinstance(i, int)])]
+            is_applied = bool(name) and start != item.start
+            levels += (below := _levels(target, item.items, own))
+            inner = {token for level in below if level.outer is own for token in level.own}
+            levels.append(Level([] if is_applied else outer, own, inner))
+    return levels
 
 
 @dataclass(frozen=True)
@@ -106,28 +126,33 @@ class Notation:
     infixes: set[str]  # tokens that stand between their operands
     prefixes: set[str]  # marks that belong to the term after them, such as a sign or a quote
     suffixes: set[str]
+    keys: set[str]  # brackets with one of these belong to the function outside them
 
     @classmethod
     def of(
-        cls, examples: Sequence[Example], anchors: Sequence[Anchors], brackets: dict[str, int]
+        cls,
+        examples: Sequence[Example],
+        anchors: Sequence[Anchors],
+        brackets: dict[str, int],
+        keys: set[str],
     ) -> "Notation":
         seen, applying, infixes = Counter[str](), Counter[str](), Counter[str]()
         operands: dict[str, set[str]] = defaultdict(set)
-        # For each side of a term: the token next to it, with the one beyond that.
-        neighbours = {-1: Counter[tuple[str, str]](), 1: Counter[tuple[str, str]]()}
+        # For each side of a term: the term, the token next to it, and the one beyond that.
+        neighbours = {side: Counter[tuple[str, str, str]]() for side in (-1, 1)}
         for example, words in zip(examples, anchors, strict=True):
             tokens = ["", "", *example.target, "", ""]
             for index, (token, word) in enumerate(zip(example.target, words, strict=True), 2):
                 before, after = tokens[index - 1], tokens[index + 1]
                 seen[token] += 1
                 applying[token] += brackets.get(token, 0) > 0 and is_wordlike(before)
-                ends_term = is_wordlike(before) or brackets.get(before, 0) < 0
+                ends_term = brackets[before] < 0 if before in brackets else is_wordlike(before)
                 starts_term = is_wordlike(after) or brackets.get(after, 0) > 0
                 infixes[token] += ends_term and starts_term and token not in brackets
                 operands[token].add(before)
                 if word is not None and is_wordlike(token):
                     for side, counts in neighbours.items():
-                        counts[tokens[index + side], tokens[index + 2 * side]] += 1
+                        counts[token, tokens[index + side], tokens[index + 2 * side]] += 1
 
         def usual(counts: Counter[str]) -> set[str]:
             return {token for token, count in counts.items() if count >= NEARLY_ALL * seen[token]}
@@ -140,18 +165,16 @@ class Notation:
             if is_wordlike(t) and operands[t].isdisjoint(brackets) and len(operands[t]) < 3
         }
         return cls(
-            brackets, usual(applying), usual(infixes) - prefixes - middles, prefixes, suffixes
+            brackets, usual(applying), usual(infixes) - prefixes - middles, prefixes, suffixes, keys
         )
 
 
-def _marks(neighbours: Counter[tuple[str, str]], brackets: dict[str, int]) -> set[str]:
-    """The signs that are optional: what lies beyond one is often next to a term itself."""
-    nearest = Counter[str]()
-    for (token, _), count in neighbours.items():
-        nearest[token] += count
-    optional = Counter[str]()
-    for (token, beyond), count in neighbours.items():
-        is_sign = token and not is_wordlike(token) and token not in brackets
-        if is_sign and not is_wordlike(beyond) and nearest[beyond] >= nearest[token] / 20:
-            optional[token] += count
-    return {token for token, count in optional.items() if count >= NEARLY_ALL * nearest[token]}
+def _marks(neighbours: Counter[tuple[str, str, str]], brackets: dict[str, int]) -> set[str]:
+    """The signs that are optional: their terms also come with what lies beyond next to them."""
+    adjacent = {(term, token) for term, token, _ in neighbours}
+    nearest, optional = Counter[str](), Counter[str]()
+    for (term, token, beyond), count in neighbours.items():
+        if token and not is_wordlike(token) and token not in brackets:
+            nearest[token] += count
+            optional[token] += count * (not is_wordlike(beyond) and (term, beyond) in adjacent)
+    return {token for token, count in optional.items() if 2 * count > nearest[token]}

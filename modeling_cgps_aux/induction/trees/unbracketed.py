@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -41,6 +42,8 @@ class RuleFinder(Finder):
         finder = cls(_seeds(examples), ((), ()), characters)
         for word, token in finder.lexicon.items():
             finder._add(word, Rule(0, 0, (characters[token],)))
+        for word in _first_names(examples, finder.lexicon):
+            finder._add(word, Rule(0, 1, (characters[finder.lexicon[word]], 0)))
         pool = [(_words(example), finder._text(example)) for example in _pool(examples)]
         finder._vote(pool)
         for word in _grouping_words([words for words, _ in pool], finder.rules):
@@ -210,6 +213,15 @@ def _seeds(examples: Sequence[Example]) -> dict[str, str]:
         )
     seeds |= {word: token for (word, token), n in copies.items() if n >= 0.9 * rows[word]}
     return dict(sorted(seeds.items()))
+
+
+def _first_names(examples: Sequence[Example], lexicon: Mapping[str, str]) -> list[str]:
+    """Words with a capital that are copied together with another after them."""
+    pairs = (pair for row in examples for pair in {*pairwise(row.source)} & {*pairwise(row.target)})
+    names = (
+        pair for pair in pairs if all(w[0].isupper() and w.casefold() in lexicon for w in pair)
+    )
+    return sorted({first.casefold() for first, _ in names})
 
 
 def _pool(examples: Sequence[Example]) -> list[Example]:
