@@ -20,12 +20,14 @@ from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.markup import markdown_table
 from modeling_cgps_aux.models.command_shapes import CommandShapes
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.sweeps.formats import fill_page
 from modeling_cgps_aux.tasks.registry import load_splits
 from modeling_cgps_aux.tasks.scan import TASKS
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
 from modeling_cgps_aux.training.shapes import shapes_of
 
 SHIPPED = Path(__file__).parents[1] / "model_cards"
+PAGE = SHIPPED.parent / "docs" / "using.md"
 DRAWS = 500  # of each kind, for each model
 CONJUNCTIONS = ("and", "after")
 
@@ -87,10 +89,13 @@ def caught_rows(data_dir: str | None) -> list[list[str]]:
 def run(argv: list[str]) -> int:
     parser = Parser("benchmarks/warnings_both_ways.py", __doc__)
     parser.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
-    data_dir = parser.parse(argv).data_dir
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/using.md")
+    args = parser.parse(argv)
     torch.set_num_threads(1)
-    for rows in (false_alarm_rows, caught_rows):
-        print(markdown_table(rows(data_dir)), flush=True)
+    tables = [markdown_table(rows(args.data_dir)) for rows in (false_alarm_rows, caught_rows)]
+    print(both := "\n".join(tables))
+    if args.write:
+        fill_page(PAGE, "warnings", both)
     return 0
 
 

@@ -14,6 +14,7 @@ from transformers import pipeline
 
 from modeling_cgps_aux import GoalTask, Scenes, train
 from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
+from modeling_cgps_aux.families.registry import open_model
 from modeling_cgps_aux.inspection.goal_views import GoalView, Heatmap, heatmap
 from modeling_cgps_aux.inspection.html import goal_html
 from modeling_cgps_aux.tasks.babyai.world import COLOURS, OBJECTS
@@ -138,6 +139,18 @@ def test_a_bad_row_of_a_file_gets_an_error_and_the_rest_goes_on(cgps, tmp_path):
     records = [json.loads(line) for line in out.splitlines()]
     assert status == 1 and "line 1: Cell (0, 0)" in err and "line 3" in err
     assert [record.get("goals") for record in records] == [None, None, None, [[1, 0]]]
+
+
+def test_an_odd_mission_gets_a_warning_and_a_new_combination_none(trained, cgps):
+    folder, odd = trained("sparse").output_dir, "go to the red"
+    ending = "No training command ends with a word like 'red'."
+    _, out, err = cgps("predict", folder, ROW["mission"], odd, "--format", "jsonl")
+    typed = [json.loads(line) for line in out.splitlines()]
+    given = pipeline(model=str(folder), trust_remote_code=True)([ROW, ROW | {"mission": odd}])
+    for usual, cut in (typed, given):
+        assert "warning" not in usual and usual["confidence"] > 0.9 and ending in cut["warning"]
+    assert err.count("Row ") == 1 and ending in err
+    assert 'role="alert">No training command' in open_model(folder, "cpu").page().show(odd)
 
 
 def test_the_pipeline_takes_grids_of_different_sizes(trained):

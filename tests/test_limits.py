@@ -6,10 +6,10 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from support import SHIPPED, labelled, tiny_model, tiny_tokenizer
+from support import SHIPPED, TINY, labelled, tiny_model, tiny_tokenizer
 from transformers import T5Config, T5ForConditionalGeneration
 
-from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, Example, InputError
+from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, Example, InputError, train
 from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.induction import induce_rules
 from modeling_cgps_aux.models.batches import split_by_length
@@ -58,6 +58,22 @@ def test_a_batch_in_parts_has_the_loss_and_gradients_of_the_whole(kind, tmp_path
     in_parts = outcome()
     monkeypatch.setattr("modeling_cgps_aux.training.long_rows.LONG", 1000)
     torch.testing.assert_close(in_parts, outcome(), atol=1e-4, rtol=1e-3)
+
+
+def test_a_long_target_does_not_raise_the_limit_at_which_the_others_are_checked(tmp_path):
+    rows = [Example(["tap"], ["T"]), Example(["long"], ["T"] * 300), Example(["two"], ["T", "T"])]
+    limits, stream = {}, Predictor.stream
+
+    def spy(self, commands, *args, max_new_tokens=None):
+        limits.setdefault(len(commands), max_new_tokens)
+        return stream(self, commands, *args, max_new_tokens=2)
+
+    with patch.object(Predictor, "stream", spy):
+        result = train(
+            train_dataset=rows, preset="baseline", max_steps=1, output_dir=tmp_path, **TINY
+        )
+    assert (limits[2], limits[1], result.scores["train_rows"]) == (9, None, 3)
+    assert result.model.generation_config.max_new_tokens > 300
 
 
 def test_too_many_beams_are_refused(cgps):

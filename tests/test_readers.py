@@ -425,3 +425,15 @@ def test_tables_from_python():
         assert row_examples("rows", table, Columns()) == EXAMPLES
     with pytest.raises(InputError, match="row 2: The target is empty"):
         row_examples("rows", pd.DataFrame({"in": ["a", "b"], "out": ["A", None]}), Columns())
+
+
+def test_a_column_of_lists_that_is_read_as_text_says_so(saved, caplog):
+    (row,) = read_pairs(saved("a.tsv", "input\toutput\ntap twice\t['T', 'T']\n"))
+    assert row.target == ["['T',", "'T']"] and "['T', 'T'] as text" in caplog.text
+
+
+def test_sums_are_not_taken_for_ids_nor_a_rare_word_in_json_for_a_header(saved):
+    sums = "".join(f"{n} + 1,{n + 1},easy\n" for n in (1, 2, 3, 1))
+    assert read_pairs(saved("a.csv", sums))[0] == Example(["1", "+", "1"], ["2"])
+    rows = [["dax", "RED"], ["wif", "G"], ["wif fep", "G G"], ["lug", "B"], ["lug fep", "B B"]]
+    assert len(read_pairs(saved("a.json", json.dumps(rows)))) == 5

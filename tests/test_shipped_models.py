@@ -1,3 +1,4 @@
+import json
 import re
 import runpy
 from dataclasses import replace
@@ -45,6 +46,7 @@ def test_each_is_small_codeless_and_a_recorded_run_of_todays_preset(name):
         SHIPPED.parent / "training/experiments/records" / f"{Run.of(MODELS[name]).name}.json"
     )
     assert find_record(SHIPPED / name) == recorded
+    assert json.loads((SHIPPED / name / "config.json").read_text())["command_shapes"]
     results = ModelCard.load(SHIPPED / name / "README.md").data.eval_results
     shown = {r.dataset_split: r.metric_value for r in results if r.metric_type == "exact_match"}
     assert shown["test"] == recorded.scores["test_exact_match"]

@@ -12,7 +12,7 @@ from support import SHIPPED, TINY, TINY_TASK, tiny_splits
 from modeling_cgps_aux import CGPSPipeline, train
 from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.families.registry import open_model
-from modeling_cgps_aux.induction.shapes import MAX_CLASSES, summarise
+from modeling_cgps_aux.induction.shapes import MAX_CLASSES, summarise, widened
 from modeling_cgps_aux.models import stock_confidence
 from modeling_cgps_aux.models.command_shapes import CommandShapes
 from modeling_cgps_aux.models.prediction import Predictor
@@ -76,7 +76,20 @@ def test_where_words_are_many_the_summary_is_small_and_chance_raises_no_alarm():
     shapes = CommandShapes(summarise(commands[:500]))
     assert len(shapes.summary["classes"]) == MAX_CLASSES + 1
     assert flagged(shapes, commands[500:]) < 0.03
-    assert shapes.warnings(["w0", "show"]) and not shapes.warnings(["show", "unseen"])
+    assert shapes.warnings(["w0", "show"]) and not shapes.warnings(["show", *["unseen"] * 4])
+
+
+def test_a_command_shorter_than_any_in_training_is_flagged_until_one_is_learned():
+    summary = summarise([["jump", "and", "walk"], ["walk", "and", "jump"], ["jump", "twice"]])
+    assert CommandShapes(summary).warnings(["jump"]) == [
+        "No training command has fewer than 2 words."
+    ]
+    assert not CommandShapes(widened(summary, [["walk"]])).warnings(["jump"])
+
+
+def test_an_output_that_is_cut_keeps_its_warning(cgps):
+    err = cgps("predict", FAST, "jump and walk after run", "--max_new_tokens", 1)[2]
+    assert "was cut at the length limit" in err and "the most was 1" in err
 
 
 def test_a_t5_control_warns_and_its_confidence_is_its_outputs_probability(tmp_path, monkeypatch):

@@ -20,13 +20,19 @@ Words = Sequence[str]
 Neighbours = Counter[tuple[str, str]]  # a class goes by the name of one of its words
 
 
-def summarise(commands: Iterable[Words], alike: Iterable[Collection[str]] = ()) -> dict[str, Any]:
-    """`alike` has the classes that the targets show, as of a verb that only ever came alone."""
+def summarise(
+    commands: Iterable[Words], alike: Iterable[Collection[str]] = (), by_one_side: bool = False
+) -> dict[str, Any]:
+    """`alike` has the classes that the targets show, as of a verb that only ever came alone.
+
+    Where no targets can show any, `by_one_side` joins the words that have the same neighbours on
+    either side. So "red" is like "blue", though only one of them has come before "ball".
+    """
     distinct = sorted(set(map(tuple, commands)))
     word_pairs = Counter(pair for words in distinct for pair in pairwise([EDGE, *words, EDGE]))
     name_of = {word: word for word, _ in word_pairs}
     name_of |= {word: min(words) for words in alike for word in words}
-    while renamed := _merges(pairs := _by_class(word_pairs, name_of)):
+    while renamed := _merges(pairs := _by_class(word_pairs, name_of), by_one_side):
         name_of = {word: renamed.get(name, name) for word, name in name_of.items()}
 
     names, sizes = [EDGE, *_most_common(pairs)], _sizes(pairs)
@@ -46,18 +52,21 @@ def summarise(commands: Iterable[Words], alike: Iterable[Collection[str]] = ()) 
         ],
         "counted": [number for number, name in enumerate(names) if name in counted],
         "most": max(sum(name in counted for name in row) for row in rows),
+        "shortest": min(map(len, rows)),
     }
 
 
 def widened(summary: dict[str, Any], commands: Iterable[Words]) -> dict[str, Any]:
     """The summary for a model that has gone on to learn these commands too."""
     shapes, most = CommandShapes(summary), summary["most"]
+    shortest = summary.get("shortest", 0)
     never_next = [list(row) for row in summary["never_next"]]
     for words in set(map(tuple, commands)):
-        most = max(most, len(shapes.counted(words)))
+        most, shortest = max(most, len(shapes.counted(words))), min(shortest, len(words))
         for first, second in shapes.neighbours(words).values():
             never_next[first][second] = "0"
-    return summary | {"never_next": list(map("".join, never_next)), "most": most}
+    never = list(map("".join, never_next))
+    return summary | {"never_next": never, "most": most, "shortest": shortest}
 
 
 def _by_class(word_pairs: Neighbours, name_of: dict[str, str]) -> Neighbours:
@@ -87,13 +96,15 @@ def _sides(pairs: Neighbours) -> tuple[dict[str, set[str]], dict[str, set[str]]]
     return before, after
 
 
-def _merges(pairs: Neighbours) -> dict[str, str]:
+def _merges(pairs: Neighbours, by_one_side: bool) -> dict[str, str]:
     """New names for the classes that have nearly the same neighbours as a more common one."""
     sides, renamed = _sides(pairs), dict[str, str]()
     for one, other in combinations(_most_common(pairs), 2):
         shared = sum(len(side[one] & side[other]) for side in sides)
         either = sum(len(side[one] | side[other]) for side in sides)
-        if shared >= MIN_SHARED_NEIGHBOURS * either and not renamed.keys() & {one, other}:
+        is_alike = shared >= MIN_SHARED_NEIGHBOURS * either
+        is_alike |= by_one_side and any(side[one] == side[other] for side in sides)
+        if is_alike and not renamed.keys() & {one, other}:
             renamed[other] = one
     return renamed
 

@@ -1,6 +1,6 @@
 """Looking inside a model of grids: its word-attribute correlations, and its map of a scene."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -8,7 +8,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.scenes import Scenes
 from ..models.errors import InputError
-from ..models.goal_finding import GoalFinder, best_cells, chances
+from ..models.goal_finding import GoalFinder, best_cells, chances, confidence
 from ..models.goal_scorers import CosineScorer, PlainScorer
 from ..models.prediction import Grounded, Prediction, Predictor
 from ..models.processing_cgps import WordProcessor
@@ -31,6 +31,8 @@ class GoalView:
     best: list[list[int]]  # the cells that are tied for the highest
     glyphs: list[list[tuple[str, str]]]  # by x, then y: a cell's text and colour
     route: np.ndarray | None  # (steps, 3) poses, where the task can act
+    confidence: float | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -82,6 +84,8 @@ def view_mission(
         best_cells(logits[0]),
         _glyphs(scene.grids[0], task.glyph),
         task.routes(scene, logits)[0] if task.routes else None,
+        confidence(logits[0]),
+        finder.warnings(mission, scene.grids[0], logits[0]),
     )
 
 

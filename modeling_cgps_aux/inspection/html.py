@@ -51,8 +51,9 @@ def _actions_html(found: Prediction, task: Task | None = None) -> str:
     return "".join([*parts, _doubts(found), actions])
 
 
-def _doubts(found: Prediction) -> str:
-    notes = ["The output was cut at the length limit."] * found.truncated + found.warnings
+def _doubts(found: Prediction | GoalView) -> str:
+    is_cut = isinstance(found, Prediction) and found.truncated
+    notes = ["The output was cut at the length limit."] * is_cut + found.warnings
     parts = [f'<p class="error" role="alert">{escape(note)}</p>' for note in notes]
     if found.confidence is not None:
         parts.append(f"<p>Confidence: {found.confidence:.0%}</p>")
@@ -151,7 +152,8 @@ def goal_html(
 ) -> str:
     parts = []
     if view is not None:
-        parts.append(f"<div><h3>Goal map for “{escape(view.mission)}”</h3>{_scene(view)}</div>")
+        title = f"<h3>Goal map for “{escape(view.mission)}”</h3>"
+        parts.append(f"<div>{title}{_doubts(view)}{_scene(view)}</div>")
     if heatmap is not None:
         weights = heatmap.cosines.clip(min=0).tolist()
         table = _heat_table(heatmap.title, weights, heatmap.words, heatmap.attributes)

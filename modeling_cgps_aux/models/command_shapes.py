@@ -7,6 +7,7 @@ A config's `command_shapes` is the summary of those, which `induction/shapes.py`
 - `never_next`: for each class, a "1" in the place of each class that never follows it.
 - `counted`, `most`: the classes that mark a further part of a command, such as "and", and the
   most words of them that a command had.
+- `shortest`: the fewest words that a command had.
 """
 
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,8 @@ class CommandShapes:
         if len(marks := self.counted(words)) > self.reach * (most := self.summary["most"]):
             like = " or ".join(map(repr, list(dict.fromkeys(marks))[:MAX_REASONS]))
             reasons.append(f"has {len(marks)} words like {like}; the most was {most}")
+        if len(words) < (shortest := self.summary.get("shortest", 0)):
+            reasons.append(f"has fewer than {shortest} words")
         for gap, (first, second) in self.neighbours(words).items():
             if self.summary["never_next"][first][second] == "0":
                 continue

@@ -35,6 +35,7 @@ class GoalConfig(PreTrainedConfig):
     eos_token_id: int = 2
     factors: list[dict[str, Any]] = field(default_factory=lambda: [{"name": "id", "values": ["0"]}])
     unread_channels: int = 0
+    command_shapes: dict[str, Any] = field(default_factory=dict)  # see command_shapes.py
 
     scorer: str = setting(
         "factored", "How words meet a cell: plain, factored or transformer.", choices=SCORERS

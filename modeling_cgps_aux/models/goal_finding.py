@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from .command_shapes import CommandShapes
 from .errors import InputError
 from .grid_cells import read_cells
 from .processing_cgps import WordProcessor, pad
@@ -22,6 +23,8 @@ class GoalFinder:
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.model = model
         self.processor = WordProcessor(tokenizer, model.config)
+        summary = model.config.command_shapes
+        self.shapes = CommandShapes(summary) if summary else None
 
     def encode(self, missions: Sequence[str]) -> torch.Tensor:
         rows = {mission: self.processor.encode(mission) for mission in dict.fromkeys(missions)}
@@ -44,17 +47,31 @@ class GoalFinder:
         if not (isinstance(row, Mapping) and isinstance(row.get("mission"), str) and "grid" in row):
             raise InputError('A goal model takes {"mission": a text, "grid": its cells}.')
         (logits,) = self.logits([row["mission"]], [row["grid"]])
-        kinds = self.model.config.factors[0]["values"]
-        unseen = kinds.index("unseen") if "unseen" in kinds else -1
-        is_partial = bool((read_cells([row["grid"]], self.model.config, 1)[..., 0] == unseen).any())
-        is_likely = logits.max() >= 0
+        is_in_sight = logits.max() >= 0 or not self._is_partial(row["grid"])
         record = {
             "mission": row["mission"],
-            "goals": best_cells(logits) if is_likely or not is_partial else [],
+            "goals": best_cells(logits) if is_in_sight else [],
             "goal_map": chances(logits).round(4).tolist(),
+            "confidence": confidence(logits),
         }
-        notes = [PARTIAL_VIEW] * is_partial + ["No cell is likely to be a goal."] * (not is_likely)
+        notes = self.warnings(row["mission"], row["grid"], logits)
         return record | {"warning": " ".join(notes)} if notes else record
+
+    def warnings(self, mission: str, grid: Any, logits: np.ndarray) -> list[str]:
+        """Why the map `logits` (W, H) may not be trusted."""
+        notes = self.shapes.warnings(self.processor.read(mission)) if self.shapes else []
+        notes += [PARTIAL_VIEW] * self._is_partial(grid)
+        return notes + ["No cell is likely to be a goal."] * bool(logits.max() < 0)
+
+    def _is_partial(self, grid: Any) -> bool:
+        kinds = self.model.config.factors[0]["values"]
+        unseen = kinds.index("unseen") if "unseen" in kinds else -1
+        return bool((read_cells([grid], self.model.config, 1)[..., 0] == unseen).any())
+
+
+def confidence(logits: np.ndarray) -> float:
+    """The best cell's chance of being a goal."""
+    return round(float(chances(logits).max()), 4)
 
 
 def best_cells(logits: np.ndarray) -> list[list[int]]:

@@ -213,10 +213,11 @@ class CGPSTrainer(BaseTrainer):
         test_dataset: Any,
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "test",
+        **options: Any,
     ) -> PredictionOutput:
         """Generate from the commands alone. `predictions` is a list of `Prediction`.
 
-        The rows that have a target are scored.
+        The rows that have a target are scored. `options` go to `generate`.
         """
         started = time.perf_counter()
         examples = split_like(self.processing_class, _with_any_targets(test_dataset))
@@ -231,6 +232,7 @@ class CGPSTrainer(BaseTrainer):
                 commands,
                 self.args.eval_batch_size,
                 f"Scoring {metric_key_prefix}" if shown else None,
+                **options,
             )
         )
         scores: dict[str, float] = {}

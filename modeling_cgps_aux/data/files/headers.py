@@ -70,7 +70,7 @@ def by_positions(table: Table, columns: Columns) -> Table:
             f"{table.origin}, {place}: the first column may number the rows ({cells}). Which "
             "columns hold the pair? Give --source_column and --target_column, as positions from 1."
         )
-    if _may_be_header(rows):
+    if _may_be_header(rows, table.is_typed):
         raise InputError(
             f"{table.origin}, {place}: {cells} may be a header or a pair. "
             "Give --source_column and --target_column: its names, or 1 and 2 if it is a pair."
@@ -131,8 +131,11 @@ def _refuse_wider(where: str, lines: Lines, width: int) -> None:
             )
 
 
-def _may_be_header(rows: list[list[str]]) -> bool:
-    """Whether the first row is made of names for columns, or alone has its words or its look."""
+def _may_be_header(rows: list[list[str]], is_typed: bool) -> bool:
+    """Whether the first row is made of names for columns, or alone has its words or its look.
+
+    Lists in JSON seldom have a header, so there new words are not enough.
+    """
     if len(rows) > 1 and all(COLUMN_WORDS.fullmatch(column_key(cell)) for cell in rows[0][:2]):
         return True
     words = [set(" ".join(cells[:2]).split()) for cells in rows]
@@ -143,7 +146,7 @@ def _may_be_header(rows: list[list[str]]) -> bool:
     first, *others = ([_look(cell) for cell in cells[:2]] for cells in rows)
     stands_out = first[0] == first[1] and first not in others
     is_named = any(COLUMN_WORDS.fullmatch(column_key(cell)) for cell in rows[0][:2])
-    return stands_out or is_named or 2 * sum(strangers) < len(rows)
+    return stands_out or is_named or (not is_typed and 2 * sum(strangers) < len(rows))
 
 
 def _look(cell: str) -> tuple[bool, ...]:
@@ -156,7 +159,8 @@ def _has_ids(rows: list[list[str]]) -> bool:
     if len(wide) < 2:
         return False
     first = [cells[0] for cells in wide]
-    if len({re.sub(r"\d+", "", cell) for cell in first}) == 1 and len(set(first)) > 1:
+    (form, *other_forms) = {re.sub(r"\d+", "", cell) for cell in first}
+    if not other_forms and len(set(first)) > 1 and form.count(" ") < 2:  # "row 7", but not "3 + 4"
         return True
     has_digits = 2 * sum(any(map(str.isdigit, cell)) for cell in first) > len(first)
     has_phrases = any(" " in cells[1] for cells in wide)

@@ -95,6 +95,9 @@ def _read_column(table: Table, key: str, name: str, is_tokenised: bool) -> list[
     has_lists = bool(lists) and (is_tokenised or is_ours)
     if has_lists:
         logger.warning("%s: reading a cell such as %s as tokens.", table.origin, lists[0][:40])
+    elif len(lists) == len(cells) and not table.is_typed:
+        message = "%s: reading a cell such as %s as text. For a list of tokens, use JSON Lines."
+        logger.warning(message, table.origin, lists[0][:40])
     _note_invisible(table, cells, title)
     values = []
     for row, cell in zip(table.rows, cells, strict=True):

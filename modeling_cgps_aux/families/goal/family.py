@@ -60,9 +60,14 @@ class GoalFamily(Family):
         _refuse_decoding(request)
         if request.file is None:
             samples = self._samples(request)
-            for view in [view_mission(self.finder, *samples, text) for text in request.commands]:
-                record = _json({"mission": view.mission, "goals": view.best})
-                yield Answer(record if request.format == "jsonl" else drawn(view))
+            views = [view_mission(self.finder, *samples, text) for text in request.commands]
+            for number, view in enumerate(views, start=1):
+                record: dict[str, Any] = {"mission": view.mission, "goals": view.best}
+                record["confidence"] = view.confidence
+                if warning := " ".join(view.warnings):
+                    record["warning"] = warning
+                shown = _json(record) if request.format == "jsonl" else drawn(view)
+                yield Answer(shown, warning=f"Row {number}: {warning}" if warning else None)
             return
         for place, row in read_json_rows(Path(request.file)).items():
             where = f"{request.file}, {place}"

@@ -10,6 +10,7 @@ from ...data.examples import Example, score_prefix
 from ...data.scenes import Scenes
 from ...data.tokenization import build_tokenizer
 from ...evaluation.goal_scores import score_goals
+from ...induction.shapes import summarise
 from ...models.configuration_goal import GoalConfig
 from ...models.errors import InputError
 from ...models.goal_finding import GoalFinder
@@ -74,11 +75,13 @@ def plan_goals(task: GoalTask, settings: Settings) -> GoalPlan:
     if "train" not in splits:
         raise InputError("The task has no training scenes.")
     train = splits["train"]
-    tokenizer = build_tokenizer([Example(mission.split(), ()) for mission in set(train.missions)])
+    missions = [mission.split() for mission in set(train.missions)]
+    tokenizer = build_tokenizer([Example(words, ()) for words in missions])
     config = GoalConfig(
         vocab_size=len(tokenizer),
         factors=describe_factors(task.factors),
         unread_channels=max(train.grids.shape[-1] - len(task.factors), 0),
+        command_shapes=summarise(missions, by_one_side=True),
         **pick(settings, GOAL_MODEL_FIELDS),
     )
     if config.supervision != "goal_cells":

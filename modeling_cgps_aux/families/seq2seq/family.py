@@ -69,7 +69,8 @@ class Seq2SeqFamily(Family):
                 continue
             found, where = next(predictions), f"{request.file}, {place}" if request.file else place
             cut = f"{where} was cut at the length limit; see --max_new_tokens."
-            warning = cut if found.truncated else found.warning and f"{where}: {found.warning}"
+            lead = cut if found.truncated else found.warning and f"{where}:"
+            warning = lead and " ".join([lead, *found.warnings])
             error = found.error and f"{where}: {found.error}"
             yield Answer(self.render(found, request.format), error, warning)
 

@@ -14,12 +14,15 @@ from ...checkpoints.record import RunRecord
 from ...data.examples import Example, Splits, distinct, fingerprint, score_prefix
 from ...evaluation.misses import is_right
 from ...evaluation.overlap import Overlap, pairs_hash
+from ...evaluation.scores import score
 from ...hub.card import About, write_card
 from ...models.prediction import Prediction, Predictor
+from ...models.processing_cgps import processor_for
 from ...tasks.selection import HELD_OUT, Data
 from ...tasks.task import OWN_DATA, Task
 from ...training.arguments import CGPSTrainingArguments
 from ...training.base_trainer import BaseTrainer
+from ...training.long_rows import LONG
 from ...training.trainer import CGPSTrainer
 from ..plan import Attempt, Plan
 from .card import about_sequence_model
@@ -58,8 +61,7 @@ class Seq2SeqPlan(Plan):
 
     @property
     def length_limit(self) -> int:
-        longest = max(len(row.target) for row in self.splits["train"])
-        return min(LENGTH_LIMIT_FACTOR * longest, longest + MAX_EXTRA_TOKENS) + 1
+        return _limit_for(self.splits["train"])
 
     @property
     def is_own_test(self) -> bool:
@@ -124,7 +126,19 @@ class Seq2SeqPlan(Plan):
             rows = list(filter(self.data.induced.explains, rows))
         if not self.settings.max_restarts and len(rows) > self.fit_sample:
             rows = random.Random(0).sample(rows, self.fit_sample)
+        short = [row for row in rows if len(row.target) <= LONG]
+        if 0 < len(short) < len(rows) and processor_for(self.tokenizer, trainer.model.config).words:
+            return self._score_apart(trainer, short, [r for r in rows if len(r.target) > LONG])
         return trainer.predict(rows, metric_key_prefix="train").metrics
+
+    def _score_apart(
+        self, trainer: Any, short: list[Example], long: list[Example]
+    ) -> dict[str, float]:
+        """Or a model that has not learned to stop would run every row to the long ones' limit."""
+        first = trainer.predict(short, None, "train", max_new_tokens=_limit_for(short))
+        found = first.predictions + trainer.predict(long, None, "train").predictions
+        scores = score(Predictor(trainer.model, self.tokenizer), found, short + long)
+        return {f"train_{name}": value for name, value in scores.items()}
 
     def next_attempt(self, attempt: Attempt, model: PreTrainedModel, fit: float) -> Attempt:
         """Only a first and near miss is put down to the seed."""
@@ -168,6 +182,11 @@ class Seq2SeqPlan(Plan):
         known = {word for row in self.known_pairs for word in row.source}
         test = [] if self.is_own_test else self.splits.get("test", [])
         return _spread([row for row in test if known >= set(row.source)] or self.splits["train"])
+
+
+def _limit_for(examples: list[Example]) -> int:
+    longest = max(len(row.target) for row in examples)
+    return min(LENGTH_LIMIT_FACTOR * longest, longest + MAX_EXTRA_TOKENS) + 1
 
 
 def _spread(examples: list[Example]) -> list[Example]:
