@@ -142,6 +142,7 @@ IDLE: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
     ("deepen_below",): ("without max_restarts", lambda s: not s.max_restarts),
     ("mask_width",): ("without a learned mask", lambda s: s.supervision != "learned_mask"),
     ("subset_seed",): ("with no subset", lambda s: s.train_fraction == s.label_fraction == 1),
+    ("tuned_on_tenth",): ("without a test_file", lambda s: not s.test_file),
     ("split_size", "split_seed"): ("without split_by", lambda s: not s.split_by),
     tuple(TREE_FIELDS.keys() - MODEL_FIELDS.keys()): (
         "outside a tree model",

@@ -23,6 +23,9 @@ class DataArguments:
     )
     validation_file: str | None = setting(None, "Your own validation pairs.")
     test_file: str | None = setting(None, "Your own test pairs.")
+    tuned_on_tenth: bool = setting(
+        False, "You tuned on every tenth row of the test file: also score the other rows alone."
+    )
     dataset_name: str | None = setting(None, "A Hub dataset in place of a task.")
     dataset_config_name: str | None = setting(None, "Its configuration.")
     source_column: str | None = setting(None, "The commands' column: a name, or a position from 1.")

@@ -156,7 +156,9 @@ class Seq2SeqPlan(Plan):
             scores |= output.metrics
             has_validation = "validation" in self.splits and split in ("validation", "test")
             is_own = split.startswith("file_") or (self.is_own_test and split == "test")
-            if not (has_validation or is_own or self.settings.task == OWN_DATA) and len(rows) > 1:
+            is_tuned_on = not (has_validation or is_own or self.settings.task == OWN_DATA)
+            is_tuned_on |= split == "test" and self.settings.tuned_on_tenth
+            if is_tuned_on and len(rows) > 1:
                 hits = list(map(is_right, output.predictions, rows))
                 scores[f"{prefix}_tuning_exact_match"] = fmean(hits[::TUNING_STRIDE])
                 del hits[::TUNING_STRIDE]

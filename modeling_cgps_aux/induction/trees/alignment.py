@@ -16,6 +16,7 @@ SWEEPS, SWEPT_ROWS = 12, 1500  # the other rows are aligned by what these have t
 MIN_RATIO, MIN_LIFT, MIN_LIFT_OF_SIGNS = 2.0, 0.5, 0.9
 # A token that less often has a word is part of templates. For a function that is a greater loss.
 MIN_ANCHORED, MIN_ANCHORED_FUNCTION = 0.6, 0.35
+MIN_ANCHORED_COMMON = 0.9  # a token of most targets finds some common word by chance
 STEM = 4  # letters at the start that make two spellings alike
 FAR = 5  # jumps from one anchored word to the next are told apart up to this size
 
@@ -167,6 +168,10 @@ class Sampler:
     def silence_rarely_anchored(self, rows: Sequence[Row], functions: Collection[str]) -> None:
         seen = self.anchored + self.silent
         least = {t: MIN_ANCHORED_FUNCTION if t in functions else MIN_ANCHORED for t in seen}
+        for token, words in self.associations.items():
+            is_spelled = any(likeness(word, token) for word in words)
+            if seen[token] > len(rows) / 2 and not (is_spelled or token in functions):
+                least[token] = MIN_ANCHORED_COMMON
         rare = {t for t, n in seen.items() if n >= 10 and self.anchored[t] < least[t] * n}
         self.associations = {t: words for t, words in self.associations.items() if t not in rare}
         for row in rows:

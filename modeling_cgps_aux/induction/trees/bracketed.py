@@ -208,12 +208,12 @@ class BracketFinder(Finder):
     @classmethod
     def fit(cls, examples: Sequence[Example], brackets: dict[str, int]) -> "BracketFinder":
         plain = {token for token in brackets if not is_wordlike(token)}
-        functions = {
-            a for row in examples for a, b in pairwise(row.target) if brackets.get(b, 0) > 0
-        }
+        applied = Counter[str]()  # how much oftener a bracket follows a token than not
+        for token, after in (pair for row in examples for pair in pairwise(row.target)):
+            applied[token] += 1 if brackets.get(after, 0) > 0 else -1
         implied, keys = implied_tokens(examples, brackets)
         never = plain | implied | keys
-        anchors, sampler = align(examples, never, set(filter(is_wordlike, functions)))
+        anchors, sampler = align(examples, never, set(filter(is_wordlike, +applied)))
         notation = Notation.of(examples, anchors, brackets, keys)
         known = {example.pair: words for example, words in zip(examples, anchors, strict=True)}
         finder = cls({}, ((), ()), notation, sampler, known)

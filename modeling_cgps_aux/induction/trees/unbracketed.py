@@ -45,9 +45,12 @@ class RuleFinder(Finder):
         for word in _first_names(examples, finder.lexicon):
             finder._add(word, Rule(0, 1, (characters[finder.lexicon[word]], 0)))
         pool = [(_words(example), finder._text(example)) for example in _pool(examples)]
-        finder._vote(pool)
-        for word in _grouping_words([words for words, _ in pool], finder.rules):
-            finder._add(word, Rule(1, 0, (0,)))
+        dependent = _dependent_words([words for words, _ in pool])
+        # A word that closes the phrases of several others must not be given their rules.
+        closers = {word for word, is_sum in dependent.items() if is_sum} - finder.rules.keys()
+        finder._vote([([w for w in words if w not in closers], text) for words, text in pool])
+        for word in [word for word in dependent if word not in finder.rules]:
+            finder._add(word, Rule(1, 0, (0,)))  # like a bracket, it passes a phrase on
             finder._add(word, Rule(0, 1, (0,)))
         finder._count_links(pool)
         return finder
@@ -240,21 +243,18 @@ def _pool(examples: Sequence[Example]) -> list[Example]:
     return pool
 
 
-def _grouping_words(commands: Sequence[Sequence[str]], rules: Mapping[str, object]) -> list[str]:
-    """Words that write nothing, yet whose number follows from other words', as a bracket's does.
-
-    They take a phrase and pass it on. Any other word that writes nothing is skipped.
-    """
+def _dependent_words(commands: Sequence[Sequence[str]]) -> dict[str, bool]:
+    """Words whose number follows from other words', each with whether it is the sum of several."""
     common = Counter(word for words in commands for word in words).most_common(50)
     counts = np.array([[words.count(word) for word, _ in common] for words in commands], float)
-    grouping = []
+    dependent = {}
     for column, (word, _) in enumerate(common):
-        if word not in rules and len(set(counts[:, column])) > 1:
+        if len(set(counts[:, column])) > 1:
             others = np.delete(counts, column, axis=1)
             weights = np.linalg.lstsq(others, counts[:, column], rcond=None)[0]
             if np.mean(np.abs(others @ weights - counts[:, column]) < 0.1) > 0.97:
-                grouping.append(word)
-    return grouping
+                dependent[word] = bool(weights.min() > -0.1 and (weights > 0.9).sum() > 1)
+    return dependent
 
 
 def _expect(

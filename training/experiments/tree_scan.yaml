@@ -1,0 +1,22 @@
+# tree on SCAN and Colors, from the pairs alone.
+pages: [../../docs/tree_results.md]
+settings: {preset: tree}
+seeds: [0, 1, 2]
+columns:
+  - name: add-jump
+    settings:
+      train_file: scan/add_prim_split/tasks_train_addprim_jump.txt
+      test_file: scan/add_prim_split/tasks_test_addprim_jump.txt
+  - name: length
+    settings:
+      train_file: scan/length_split/tasks_train_length.txt
+      test_file: scan/length_split/tasks_test_length.txt
+  # The MCD files are lists of line numbers, so these pairs come through the task.
+  - {name: MCD1, settings: {task: scan/mcd1}}
+  - {name: MCD2, settings: {task: scan/mcd2}}
+  - {name: MCD3, settings: {task: scan/mcd3}}
+  - {name: Colors, settings: {train_file: colors/train.txt, test_file: colors/test.txt}}
+rows:
+  - {name: tree}
+  - name: "Published: LANE"
+    published: {add-jump: 100, length: 100, MCD1: 100, MCD2: 100, MCD3: 100}
