@@ -5,6 +5,8 @@ import torch
 from transformers import AutoModel, AutoTokenizer, TextIteratorStreamer
 
 from modeling_cgps_aux import InputError, StreamCollator, encode_examples, train
+from modeling_cgps_aux.data.examples import Example
+from modeling_cgps_aux.families.sequence.slots import slot_fields
 from modeling_cgps_aux.inspection.attention import explain
 from modeling_cgps_aux.models.decoder_pointer import follow_copies
 from modeling_cgps_aux.models.prediction import Predictor
@@ -67,6 +69,13 @@ def test_a_known_word_can_be_copied_unless_a_target_has_it_on_its_own():
     spell = Predictor(plan.build_model(), plan.tokenizer).processor.spellings
     offered = {spell[word] for word, token in plan.config.lexicon if word == token}
     assert {"minutes", "phone", "Omar"} <= offered and not {"call", "for"} & offered
+
+
+def test_training_seldom_hides_an_identifier_that_says_what_it_stands_for():
+    values = ("Omar", "12", "user_id1")
+    pairs = [Example(["show", value], ["get", value]) for value in values] * 38
+    rates = slot_fields(pairs, lambda words: words, is_pretrained=False)["slot_rates"]
+    assert [rates[value] for value in values] == [0.5, 0.5, 0.05]
 
 
 def test_of_two_like_words_the_one_after_the_last_copy_is_meant():

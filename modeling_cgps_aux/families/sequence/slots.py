@@ -69,7 +69,9 @@ def _find_rates(
         if lexicon.get(word, word) != word:
             continue  # its token is only ever reached through it
         rare = RARE_COPIED if (is_copied := copies[word] == count) else RARE_OTHER
-        least = NAME_RATE if is_copied and shape_of(word) != "word" else 0.0
+        # An identifier such as `user_id1` may say what kind of thing it is, which a slot does not.
+        is_value = is_copied and shape_of(word) != "word" and not word[0].islower()
+        least = NAME_RATE * is_value
         least = max(least, SYNONYM_RATE * (is_pretrained and word not in lexicon))
         rates[word] = round(max(least, rare / (rare + count)), 4)
     return rates
