@@ -120,11 +120,19 @@ def test_marks_within_words_are_split_where_the_pairs_take_them_apart():
     assert " ".join(splits["train"][0].target) == "wait : 3 steps : 3 pay : 1,003"
 
 
+@pytest.mark.parametrize(
+    ("target", "split"), [("add({0}, 7)", "1,000 2 , 3"), ("add({0},7)", "1 , 000 2 , 3")]
+)
+def test_thousands_stay_whole_unless_such_a_comma_parts_two_numbers(target, split):
+    _, style = as_written({"train": filled(("Add {0} to 7.", target), *"345")})
+    assert style.split("1,000 2,3") == split.split()
+
+
 def test_a_prefix_is_split_from_a_name_where_the_targets_leave_it_out():
     _, style = as_written({"train": filled(("התקשר ל{}", "call({})"), "דני", "שרה", "משה")})
     assert style.source(["התקשר", "לתמר"]) == ["התקשר", "ל", "תמר"]
     _, style = as_written({"train": filled(("Ruf {}s Mutter an.", "mutter({})"), *NAMES)})
-    assert style.source(["Lucas"]) == ["Lucas"]
+    assert style.split("Lucas") == ["Lucas"]
 
 
 def test_a_first_word_keeps_its_capital_if_it_is_a_name():
@@ -136,7 +144,7 @@ def test_a_first_word_keeps_its_capital_if_it_is_a_name():
     )
     splits, style = as_written({"train": train})
     assert [row.source[0] for row in splits["train"]] == ["Bo", "mark", "Will", "it"]
-    assert style.source(["Rain.", "Ada", "is", "Here"]) == ["rain", ".", "Ada", "is", "Here"]
+    assert style.source(["Rain.", "Ada", "is", "Here."]) == ["rain", ".", "Ada", "is", "Here", "."]
 
 
 @pytest.mark.parametrize(("case", "read"), [(str.lower, "zoë"), (str, "Zoë")])
@@ -168,7 +176,8 @@ def test_a_capital_makes_no_new_word_in_tokenized_data_either(pair, read):
         ("rivers in texas ?", "rivers in texas?", "rivers in texas ?"),
         ("d.c. rivers", "rivers d.c.", "rivers d.c."),
         ("Rivers in Texas", "Rivers in Texas...", "rivers in Texas"),
-        ("Rivers in Texas.", "Rivers in Texas !", "rivers in Texas"),
+        ("Rivers in Texas.", "Rivers in Texas !", "rivers in Texas ."),
+        ("Rivers in Texas?", "rivers in São Tomé ", "rivers in São Tomé ?"),
         ("Rivers in Texas.", "Rivers in Ohio.", "rivers in Ohio ."),
         ("iki ırmak", "İki. Irmak", "iki. ırmak"),  # noqa: RUF001
     ],
@@ -184,7 +193,7 @@ def test_a_final_mark_makes_no_new_word(source, typed, read):
 
 def test_a_final_mark_is_read_once_further_pairs_have_it():
     _, style = as_written({"train": rows(("Go on.", "go()"))})
-    assert style.source(["Go?"]) == ["go"]
+    assert style.source(["Go?"]) == ["go", "."]
     assert style.fitted_to(rows(("Go?", "ask()"))).source(["Go?"]) == ["go", "?"]
 
 

@@ -15,10 +15,10 @@ from transformers import PreTrainedTokenizerBase
 from .examples import Example, Pair, Splits, Words, with_progress
 from .spelling_gaps import SPACE, spaces_between, spacing_rules, with_exceptions
 from .spelling_words import (
-    SENTENCE_ENDS,
     capital_rules,
     copies_in_small_letters,
     final_mark,
+    final_mark_rules,
     token_pattern,
 )
 
@@ -147,8 +147,8 @@ def _learn(train: Sequence[Example]) -> TextStyle | None:
     spacing = spacing_rules([(tokens, spaces_between(tokens, text)) for tokens, text in targets])
     split = [(tuple(style.split(" ".join(a))), tuple(style.split(" ".join(b)))) for a, b in sample]
     style = replace(style, spacing=tuple(spacing), is_lowered=copies_in_small_letters(split))
-    unseen_marks = tuple((final_mark(mark), "") for mark in SENTENCE_ENDS)
-    return replace(style, rewrites=unseen_marks).fitted_to(train)
+    marks = final_mark_rules(row.source for row in train)
+    return replace(style, rewrites=tuple(marks)).fitted_to(train)
 
 
 def _count_closers(texts: Sequence[Sequence[str]]) -> tuple[int, int]:

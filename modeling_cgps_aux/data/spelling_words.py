@@ -22,6 +22,7 @@ SENTENCE_ENDS = (".", "!", "?")
 TURKISH_CAPITALS = {"i": "İ", "ı": "I"}  # noqa: RUF001
 BEFORE = {True: r"(?<=\d)", False: r"(?<!\d)"}
 AFTER = {"digit": r"(?=\d)", "capital": r"(?=\p{Lu})", "small": r"(?![\d\p{Lu}])"}
+THOUSANDS = r"(?=\d{3}(?!\d))"  # follows the comma of 1,000
 
 Place = tuple[bool, str, str]  # within a word: after a digit or not, a mark or none, what follows
 
@@ -36,6 +37,15 @@ def final_mark(mark: str) -> str:
     return rf"(?<=[^\s.!?]) ?{re.escape(mark)}+\z"
 
 
+def final_mark_rules(commands: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
+    """Drop the final marks that no command has. If all have one, supply a missing one."""
+    ends = Counter(words[-1][-1] for words in commands)
+    rules = [(final_mark(mark), "") for mark in SENTENCE_ENDS if mark not in ends]
+    if ends.keys() <= set(SENTENCE_ENDS):
+        rules.append((r"(?<=[^.!?])\z", ends.most_common(1)[0][0]))
+    return rules
+
+
 def token_pattern(pairs: Sequence[Pair], whole: Iterable[str] = ()) -> str:
     """Matches each token of a text. The words in `whole` are never split."""
     texts = [(" ".join(source), " ".join(target)) for source, target in pairs]
@@ -43,7 +53,7 @@ def token_pattern(pairs: Sequence[Pair], whole: Iterable[str] = ()) -> str:
     prefixes, suffixes = prefixes | _particles(texts, False), suffixes | _particles(texts, True)
     marks = defaultdict(list)
     for is_after_digit, mark, following in sorted(joined):
-        marks[BEFORE[is_after_digit], AFTER[following]].append(mark)
+        marks[BEFORE[is_after_digit], AFTER.get(following, following)].append(mark)
     joins = "|".join(before + any_of(own) + after for (before, after), own in marks.items())
     suffix = rf"{any_of(suffixes)}(?!\w)"
     word = rf"(?:{MINUS})?{LETTER}(?:(?!{suffix})(?:{joins}){LETTER})*"
@@ -68,7 +78,8 @@ def _joined_places(texts: Sequence[tuple[str, str]]) -> set[Place]:
             elif other_words & halves and mark not in ("'", "’"):
                 to_split[place].add(word)
     usual = {(a, mark, b) for a in BEFORE for mark in ("", *INNER_MARKS) for b in AFTER}
-    return {
+    thousands = set() if to_split[True, ",", "digit"] else {(True, ",", THOUSANDS)}
+    return thousands | {
         place
         for place in usual | to_join.keys()
         if len(to_split[place]) < max(len(to_join[place]), MIN_SPLIT_VOTES * (place in usual))
