@@ -82,6 +82,11 @@ def test_brackets_are_confusions_only_where_nothing_else_differs():
     } == {"g → (nothing)": [1, 0], ") → (nothing)": [0, 1]}
 
 
+def test_a_token_in_the_wrong_place_is_one_confusion():
+    found = evaluate_predictions(["b c a d"], [{"source": "x", "target": "a b c"}])
+    assert list(found["tables"]["Commonest confusions"]) == ["a → (elsewhere)", "(nothing) → d"]
+
+
 def test_one_row_that_every_system_misses_does_not_head_the_failing_compounds():
     test = [{"source": "a", "target": target} for target in ["f(rare)", *["f(a)"] * 12]]
     outputs = {name: ["x"] * 8 + ["f(a)"] * 5 for name in "abcdefghijklmnop"}
@@ -144,6 +149,14 @@ def test_a_models_predictions_score_as_the_model_does(name, cgps, tmp_path):
     if name == "out.csv":
         table = list(csv.DictReader(path.read_text().splitlines()))
         assert [row["prediction"] for row in table] == ["I_JUMP", "I_WALK I_WALK", ""]
+
+
+def test_a_file_that_two_models_read_is_remarked_on_once(cgps, tmp_path):
+    (test := tmp_path / "test.csv").write_text("source,target,team\nwalk,I_WALK,a\n")
+    models = [SHIPPED / "fast-length", SHIPPED / "fast-mcd2"]
+    flags = ["--test_file", test, "--output_file", tmp_path / "out.csv"]
+    status, _, err = cgps("evaluate", *models, *flags)
+    assert (status, err.count("'team'")) == (0, 1)
 
 
 def test_a_folder_that_cannot_be_written_still_gives_the_score(cgps, tmp_path, monkeypatch):

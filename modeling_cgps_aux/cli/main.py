@@ -60,11 +60,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         return guarded(run)
 
 
+class OncePerFile(logging.Filter):
+    """Lets a note on a file through once, though each of several models reads that file."""
+
+    def __init__(self) -> None:
+        super().__init__("modeling_cgps_aux.data.files")
+        self.said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not super().filter(record):
+            return True
+        is_new = record.getMessage() not in self.said
+        self.said.add(record.getMessage())
+        return is_new
+
+
 def guarded(command: Callable[[], int]) -> int:
     """Run a command with notes on standard error, and no traceback for what a user can cause."""
     is_first_process = os.environ.get("RANK", "0") == "0"
     logger, handler = logging.getLogger("modeling_cgps_aux"), logging.StreamHandler(sys.stderr)
     logger.setLevel(logging.INFO if is_first_process else logging.ERROR)
+    handler.addFilter(OncePerFile())
     logger.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a word's script
         sys.stdout.reconfigure(errors="backslashreplace")

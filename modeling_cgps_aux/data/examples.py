@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import length_hint
@@ -30,8 +31,8 @@ class OwnCase(str):
 class Words(list[str]):
     """The tokens of a text that has been split. It is not split again."""
 
-    def __init__(self, tokens: Iterable[str] = (), written: str = "") -> None:
-        super().__init__(tokens)
+    def __init__(self, split: Iterable[str] = (), written: str = "") -> None:
+        super().__init__(tokens(split))
         self.written = written
 
 
@@ -115,8 +116,10 @@ def score_prefix(split: str) -> str:
     return "eval" if split == "validation" else split
 
 
-def tokens(text: str | Sequence[str]) -> list[str]:
-    return text.split() if isinstance(text, str) else list(text)
+def tokens(text: str | Iterable[str]) -> list[str]:
+    """Equal tokens are one object, as copies of a few words would be most of a table's memory."""
+    items = text.split() if isinstance(text, str) else text
+    return [sys.intern(item) if type(item) is str else item for item in items]
 
 
 def as_examples(rows: Rows) -> list[Example]:

@@ -21,7 +21,7 @@ Check = Callable[[list[str], Example], bool]  # of an output and its row
 
 BINS, WORST_SHOWN = 6, 10
 CONFIDENCES = (0, 0.5, 0.8, 0.9, 0.99)
-NOTHING, NO_VALUE = "(nothing)", "(none)"
+NOTHING, ELSEWHERE, NO_VALUE = "(nothing)", "(elsewhere)", "(none)"
 CONFUSIONS, WELL_FORMED = "Commonest confusions", "Well-formed outputs"
 # The tables whose figures are not exact match.
 MEASURES = {
@@ -213,11 +213,17 @@ def _confused(target: Sequence[str], output: Sequence[str]) -> list[str]:
     # Brackets move with every wrong symbol, and would head the list.
     if atoms(target) != atoms(output):
         target, output = atoms(target), atoms(output)
-    pairs = (
-        f"{wanted} → {given}"
+    pairs = [
+        (wanted, given)
         for differs, ours, theirs in edits(target, output)
         if differs
         for wanted, given in zip_longest(ours, theirs, fillvalue=NOTHING)
         if wanted != given
+    ]
+    # A token that is left out here and added there is one mistake, and not two.
+    labels = (
+        f"{wanted} → {ELSEWHERE if given == NOTHING and (given, wanted) in pairs else given}"
+        for wanted, given in pairs
+        if wanted != NOTHING or (given, wanted) not in pairs
     )
-    return list(dict.fromkeys(pairs))
+    return list(dict.fromkeys(labels))
