@@ -27,6 +27,7 @@ def arguments_of(line):
             task = [] if "babyai/goto_local" in flags else ["--task", TINY_TASK]
             task = ["--train_size", "200", "--test_size", "2"] if "gscan" in flags else task
             small = [] if is_own else [*task, "--max_steps", "2"]
+            small += ["--max_steps", "2"] * (is_own and "transformer" in flags)
             return ["train", *flags, *small]
         case ["cgps", "sweep", *flags]:
             return ["sweep", *flags, "--table_only"]
@@ -64,6 +65,11 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
         assert (
             json.loads(Path("runs", run, "all_results.json").read_text())["test_exact_match"] == 1
         )
+    if page.name == "splits.md":
+        split = json.loads(Path("runs/split/split.json").read_text())["parts"]["test"]
+        assert split["rows_with_unseen_compound"] > split["rows"] / 2
+        report = Path("runs/report.html").read_text(encoding="utf-8")
+        assert re.search(r"tree against t5: \+.* p &lt; 0.001", report) and "By device" in report
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
