@@ -91,7 +91,7 @@ OFF_TOPIC = {
 def warning_rows(predictor: Predictor) -> list[list[str]]:
     groups = {kind: list(predictor.stream(commands)) for kind, commands in OFF_TOPIC.items()}
     test = requests.load()["test"]
-    right, wrong = groups["Test set: answered right"], groups["Test set: answered wrong"] = [], []
+    right, wrong = (groups.setdefault(f"Test set: answered {x}", []) for x in ("right", "wrong"))
     for row, found in zip(test, predictor.stream([" ".join(r.source) for r in test]), strict=True):
         (right if found.text == " ".join(row.target) else wrong).append(found)
     rows = [["Requests", "With a warning"]]

@@ -10,6 +10,7 @@ from reading import reading_rows
 from scaling import scaling_rows
 from splitting import splitting_rows
 from training_speed import throughput_rows, time_to_target_rows
+from tree_speed import tree_rows
 
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
@@ -23,6 +24,7 @@ PARTS = {
     "decoding": decoding_rows,
     "throughput": throughput_rows,
     "pretrained": pretrained_rows,
+    "tree": tree_rows,
     "scaling": scaling_rows,
     "reading": reading_rows,
     "splitting": splitting_rows,

@@ -12,7 +12,16 @@ from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import ROOT, SHIPPED, environment, free_port, isolated, new_environment, run_python
+from support import (
+    ROOT,
+    SHIPPED,
+    TINY_TASK,
+    environment,
+    free_port,
+    isolated,
+    new_environment,
+    run_python,
+)
 
 from modeling_cgps_aux import InputError, train
 from modeling_cgps_aux.checkpoints.loading import locate
@@ -76,7 +85,8 @@ def test_checkpoints_load_with_only_torch_and_transformers(
 ):
     for name in ("paper-length", "fast-length"):
         cgps("publish", SHIPPED / name, f"lab/{name}")
-    local = [tiny_runs("fast"), tiny_runs("paper") / "checkpoint-30"]
+    tree = train(task=TINY_TASK, preset="tree", max_steps=10, output_dir=tmp_path / "tree")
+    local = [tiny_runs("fast"), tiny_runs("paper") / "checkpoint-30", tree.output_dir]
     done = run_python(
         "-c",
         LOAD,

@@ -44,6 +44,11 @@ class PretrainedWords(nn.Module):
         self.model = _auto_class(config).from_config(
             config, attn_implementation="eager", trust_remote_code=False
         )
+        # Transformers cannot tie weights so deep within another model when it loads that.
+        for name in self.model.all_tied_weights_keys:
+            owner, _, weight = name.rpartition(".")
+            untied = nn.Parameter(self.model.get_parameter(name).detach().clone())
+            setattr(self.model.get_submodule(owner), weight, untied)
         self.width, self.window = config.hidden_size, described["window"]
         packed = torch.zeros(described["tokenizer_bytes"], dtype=torch.uint8)
         self.register_buffer("packed_tokenizer", packed)

@@ -12,6 +12,7 @@ from ...checkpoints.loading import load_config, load_tokenizer
 from ...data.examples import Example
 from ...models.configuration_cgps import ACTION, POINTER
 from ...models.configuration_pretrained import CGPSPretrainedConfig
+from ...models.configuration_tree import TreeConfig
 from ...models.decoder_pretrained_chain import StreamsFirstDecoder
 from ...models.errors import InputError
 from ...models.prediction import Prediction
@@ -44,7 +45,7 @@ class PretrainedFamily(Seq2SeqFamily):
 
     @classmethod
     def holds(cls, config: PreTrainedConfig) -> bool:
-        from_scratch = hasattr(config, "first_source_id")
+        from_scratch = hasattr(config, "first_source_id") or isinstance(config, TreeConfig)
         is_stock = config.is_encoder_decoder and not from_scratch
         return is_stock or isinstance(config, CGPSPretrainedConfig)
 

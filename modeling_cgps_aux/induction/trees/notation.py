@@ -86,7 +86,7 @@ def implied_tokens(examples: Sequence[Example], brackets: dict[str, int]) -> tup
         return {token for token, count in counts.items() if count >= 0.9 * seen[token]} - names
 
     within = implied(from_outside=False)
-    return within, implied(from_outside=True) - within
+    return within, set(filter(is_wordlike, implied(from_outside=True) - within))
 
 
 def _is_name(first: str, second: str, words: Sequence[str]) -> bool:
@@ -145,7 +145,8 @@ class Notation:
             for index, (token, word) in enumerate(zip(example.target, words, strict=True), 2):
                 before, after = tokens[index - 1], tokens[index + 1]
                 seen[token] += 1
-                applying[token] += brackets.get(token, 0) > 0 and is_wordlike(before)
+                is_plain_opening = brackets.get(token, 0) > 0 and not is_wordlike(token)
+                applying[token] += is_plain_opening and is_wordlike(before)
                 ends_term = brackets[before] < 0 if before in brackets else is_wordlike(before)
                 starts_term = is_wordlike(after) or brackets.get(after, 0) > 0
                 infixes[token] += ends_term and starts_term and token not in brackets
