@@ -76,6 +76,17 @@ def test_a_long_target_does_not_raise_the_limit_at_which_the_others_are_checked(
     assert result.model.generation_config.max_new_tokens > 300
 
 
+@pytest.mark.parametrize(("length", "is_boosted"), [(200, True), (300, False)])
+def test_a_very_long_row_is_not_drawn_more_often_for_being_rare(length, is_boosted, tmp_path):
+    rows = [Example(["walk", "twice"], ["I_WALK"] * 2)] * 99
+    rows.append(Example(["walk"], ["I_WALK"] * length))
+    args = CGPSTrainingArguments(tmp_path, use_cpu=True, rare_length_boost=1.0)
+    model, tokenizer = load_checkpoint(SHIPPED / "paper-length")
+    batches = CGPSTrainer(model, args, tokenizer, rows).get_train_dataloader()
+    draws = sum(int(((batch["labels"] >= 0).sum(1) >= length).sum()) for batch in batches)
+    assert draws == (50 if is_boosted else 1)
+
+
 def test_too_many_beams_are_refused(cgps):
     status, _, err = cgps("predict", MODEL, "jump", "--num_beams", 100_000)
     assert status == 2 and "from 1 to 1,000" in err

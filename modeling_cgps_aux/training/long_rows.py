@@ -1,17 +1,25 @@
-"""Training on a batch in parts, where padding it to its longest row would cost too much."""
+"""Keeping the cost of a very long row to that row, when batches are drawn and trained on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from ..models.batches import split_by_length
 from ..models.teacher_forcing import IGNORE
 
 LONG = 256  # a batch of rows up to this length stays whole
+OUTLIER = 10  # times the median length
 # What a batch may hold to be divided. Any other is padded in a way that we do not know.
 SHARED = {"loss_weights", "term_counts"}
 DIVIDED = {"input_ids", "attention_mask", "labels", "aux_labels", "steps_to_keep", "grid"}
+
+
+def unboosted(weights: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """The weights, with those of outliers cut to one draw an epoch, however rare their commands."""
+    is_outlier = np.asarray(lengths) > max(LONG, OUTLIER * float(np.median(lengths)))
+    return np.where(is_outlier, weights.clip(max=weights[~is_outlier].mean()), weights)
 
 
 def parts_of(batch: Mapping[str, Any]) -> list[dict[str, Any]]:

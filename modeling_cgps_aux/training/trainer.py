@@ -1,11 +1,11 @@
 """The Trainer for models of several streams."""
 
-import math
 import operator
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate.utils import gather_object
 from torch import Tensor, nn
@@ -30,6 +30,7 @@ from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
 from .batching import StreamCollator, encode_examples
 from .held_out import loss_batches, readable, with_own_streams
+from .long_rows import unboosted
 from .sampling import rare_word_weights, rarity_weights, sample_steps
 from .shapes import KeepShapes
 
@@ -128,9 +129,11 @@ class CGPSTrainer(BaseTrainer):
         }
         commands = [row["input_ids"] for row in rows]
         weights = [weigh(commands, power) for weigh, power in boosts.items() if power]
+        lengths = [len(row["labels"]) for row in rows]
+        sizes = list(map(max, lengths, map(len, commands)))
         return {
-            "weights": math.prod(weights) if weights else None,
-            "lengths": [len(row["labels"]) for row in rows],
+            "weights": unboosted(np.prod(weights, axis=0), sizes) if weights else None,
+            "lengths": lengths,
             "by_length": self.args.batch_by_length,
         }
 
