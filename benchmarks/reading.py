@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,11 @@ from modeling_cgps_aux.tasks.gscan.language import COLOURS, SHAPES
 EXAMPLES = 715_457  # in all the splits of the official file
 DISTINCT = 20_000  # writing JSON with indents is slow, so these repeat
 READ = """
-import resource, sys, time
+import resource, sys
 from pathlib import Path
 from modeling_cgps_aux.tasks.gscan.splits import read
 rows = sum(map(len, read(Path(sys.argv[1])).values())) if sys.argv[1:] else 0
-print(rows, round(time.process_time()), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(rows, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 
@@ -66,14 +67,17 @@ def reading_rows(data_dir: str | None) -> list[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         write_full_size(path := Path(folder) / "dataset.txt")
         rows = [
-            [f"A file of {path.stat().st_size / 1e9:.1f} GB", "Examples", "CPU time", "Peak memory"]
+            [f"A file of {path.stat().st_size / 1e9:.1f} GB", "Examples", "Time", "Peak memory"]
         ]
         jobs = {"imports alone": [], "first read": [str(path)], "from the cache": [str(path)]}
         for name, arguments in jobs.items():
-            environment = os.environ | {"CGPS_CACHE_DIR": folder}
+            started, environment = time.perf_counter(), os.environ | {"CGPS_CACHE_DIR": folder}
             output = subprocess.check_output(
                 [sys.executable, "-c", READ, *arguments], env=environment
             )
-            count, seconds, kibibytes = map(int, output.split())
-            rows.append([name, f"{count:,}", f"{seconds} s", f"{kibibytes * 1024 / 1e9:.2f} GB"])
+            count, kibibytes = map(int, output.split())
+            seconds = time.perf_counter() - started
+            rows.append(
+                [name, f"{count:,}", f"{seconds:.0f} s", f"{kibibytes * 1024 / 1e9:.2f} GB"]
+            )
     return rows
