@@ -32,6 +32,7 @@ class TreeConfig(PreTrainedConfig):
         in_order: Whether each hole has its place among the words, and no links cross.
         readings: For a word in lower case, `[core, wrapper, count]`; both are -1 for nothing.
         links: `[core, wrapper, hole, child's core, child's wrapper, count]`; -1 is for the root.
+        copies: `[core, wrapper, hole, shape]` for each shape of word that was copied into a hole.
         shapes: How each word is mostly written; see `shape_of`.
         cues, counted: What the tally reads of a command, and what it counts of an output.
         pretrained: What describes the pretrained encoder, if there is one.
@@ -56,6 +57,7 @@ class TreeConfig(PreTrainedConfig):
     in_order: bool = True
     readings: dict[str, list[list[int]]] = field(default_factory=dict)
     links: list[list[int]] = field(default_factory=list)
+    copies: list[list[int]] = field(default_factory=list)
     shapes: dict[str, int] = field(default_factory=dict)
     cues: list[str] = field(default_factory=list)
     counted: list[str] = field(default_factory=list)

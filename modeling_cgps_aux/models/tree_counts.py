@@ -50,6 +50,10 @@ class Counts:
         self._count_words()
         self._arrange_holes()
         self._count_links()
+        self.copies = {
+            (self.hole_id(core, wrapper, hole) if core >= 0 else -1, shape)
+            for core, wrapper, hole, shape in config.copies
+        }
 
     def own_token(self, word: str) -> str:
         return self.config.lexicon.get(word.casefold()) or self._recase(word)

@@ -199,7 +199,7 @@ class Judge:
             ):
                 break
             parse = Parse(score=found.score, confidence=self.silence)  # a log, for now
-            parse.tree = tree = self._node(found, found.root, -1, parse)
+            parse.tree = tree = self._node(found, found.root, -1, -1, parse)
             if len(trees) > 1:
                 parse.score -= crossings(tree) * (
                     MAX_GAIN if config.in_order else config.crossing_cost
@@ -243,11 +243,12 @@ class Judge:
             parse.confidence *= 0.5 ** len(parse.warnings)
         return best
 
-    def _node(self, found: Found, place: Place, link_row: int, parse: Parse) -> Node:
+    def _node(self, found: Found, place: Place, hole_id: int, link_row: int, parse: Parse) -> Node:
         counts, word = self.parser.counts, self.words[place[0]]
         core, wrapper = int(self.readings.cores[place]), int(self.readings.wrappers[place])
         parse.confidence += float(self.readings.log_odds[place])
-        if counts.fit[link_row, core] < ODD_LINK:
+        was_copied = (hole_id, shape_of(self.command[word])) in counts.copies
+        if counts.fit[link_row, core] < ODD_LINK or (counts.cores[core].is_copy and not was_copied):
             parse.warnings.append(
                 f"No training pair has a word like {self.command[word]!r} in such a place."
             )
@@ -256,10 +257,9 @@ class Judge:
             for slot, hole in enumerate(counts.slots[core, wrapper].tolist())
             if hole >= 0
         )
+        ids, rows = counts.hole_ids[core, wrapper], counts.link_rows[core, wrapper]
         children = (
-            self._node(
-                found, found.children[place, slot], counts.link_rows[core, wrapper, slot], parse
-            )
+            self._node(found, found.children[place, slot], ids[slot], rows[slot], parse)
             for _, slot in slots
         )
         return Node(word, counts.cores[core], counts.wrappers[wrapper], tuple(children))

@@ -32,6 +32,11 @@ class Template:
     items: tuple[Item, ...]
     sides: tuple[int, ...] = ()
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it writes its word's own token, and no other."""
+        return OWN in self.items and all(isinstance(item, int) for item in self.items)
+
     def to_json(self) -> dict[str, list]:
         items = [list(item) if isinstance(item, Reference) else item for item in self.items]
         return {"items": items, "sides": list(self.sides)}

@@ -123,16 +123,17 @@ class Templates(Induced):
         """The templates, with how often each word wrote each, and each filled each hole."""
         readings: dict[str, Counter[tuple[int, int]]] = defaultdict(Counter)
         links, spellings = Counter[tuple[int, ...]](), Counter[str]()
+        copies = set[tuple[int, ...]]()
         for (source, _), tree in self.trees.items():
             ids = {n.word: (self.cores[n.core], self.wrappers[n.wrapper]) for n in tree.walk()}
             spellings.update(source[1:])  # a first word may have a capital for its place alone
             for position, word in enumerate(source):
                 readings[word.casefold()][ids.get(position, (-1, -1))] += 1
-            links[(-1, -1, 0, *ids[tree.word])] += 1
-            for node in tree.walk():
-                links.update(
-                    (*ids[node.word], h, *ids[c.word]) for h, c in enumerate(node.children)
-                )
+            holes = [((*ids[n.word], h), c) for n in tree.walk() for h, c in enumerate(n.children)]
+            for hole, child in [((-1, -1, 0), tree), *holes]:
+                links[(*hole, *ids[child.word])] += 1
+                if child.core.is_copy:
+                    copies.add((*hole, shape_of(source[child.word])))
         firsts = dict.fromkeys(source[0] for source, _ in self.trees)
         return {
             "cores": [template.to_json() for template in self.cores],
@@ -146,6 +147,7 @@ class Templates(Induced):
             },
             "readings": {w: [[*ids, n] for ids, n in own.items()] for w, own in readings.items()},
             "links": [[*link, count] for link, count in links.items()],
+            "copies": list(map(list, sorted(copies))),
         }
 
     def __str__(self) -> str:
