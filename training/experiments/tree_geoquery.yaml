@@ -1,6 +1,6 @@
 # tree on GeoQuery with its names masked, read as plain files.
 pages: [../../docs/tree_results.md]
-settings: {preset: tree}
+settings: {preset: tree, tuned_on_tenth: true}
 seeds: [0, 1, 2]
 columns:
   - name: standard
@@ -21,6 +21,7 @@ columns:
       test_file: geoquery/anonymous/tmcd/test.tsv
 rows:
   - {name: tree}
+  - {name: "tree, on the rows not tuned on", score: test_untuned_exact_match}
   - name: "tree, with all-MiniLM-L6-v2"
     settings: {pretrained_encoder: sentence-transformers/all-MiniLM-L6-v2}
   - name: "tree, the templates' counts with no network and no tally"

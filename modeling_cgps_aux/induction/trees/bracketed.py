@@ -58,23 +58,25 @@ class TermReader:
         terms = self._terms(items or [])
         return self._gather(terms, (0, len(target)), is_list=False) if terms else None
 
-    def _terms(self, items: Sequence[int | Group]) -> list[Term]:
+    def _terms(self, items: Sequence[int | Group], is_silent: bool = False) -> list[Term]:
+        """`is_silent` is for the arguments of a function that has no word."""
         target, terms = self.example.target, list[Term]()
         for before, item in zip([None, *items], items, strict=False):
             if isinstance(item, int):
                 if self.anchors[item] is not None:
                     terms.append(Term(item, (item, item + 1)))
                 continue
-            inner = self._terms(item.items)
             follows_name = isinstance(before, int) and is_wordlike(target[before])
             is_applied = follows_name and target[item.start] in self.notation.applying
             span = (item.start - is_applied, item.end)
-            if is_applied and self.anchors[span[0]] is not None:
+            has_word = self.anchors[span[0]] is not None
+            inner = self._terms(item.items, is_silent=is_applied and not has_word)
+            if is_applied and has_word:
                 terms[-1].core, terms[-1].arguments = span, inner
             elif self.anchors[item.start] is not None:  # a bracket with a name, as `[IN:CALL`
                 terms.append(Term(item.start, span, inner))
-            elif self._has_key(item):
-                terms += inner
+            elif self._has_key(item) or (is_silent and is_applied and terms and len(inner) == 1):
+                terms += inner  # the brackets go to the template whose hole they stand around
             elif inner:
                 terms.append(self._gather(inner, span, is_list=not is_applied))
         return self._with_marks(self._join_names(terms))
