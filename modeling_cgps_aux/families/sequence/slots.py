@@ -24,7 +24,18 @@ def quotable(pairs: Sequence[Pair]) -> list[str]:
     """
     words = {word for pair in pairs for word in pair.source}
     unquoted = {token for pair in pairs for token in set(pair.target) - set(pair.source)}
-    return [*SLOT_WORDS, *sorted(words - unquoted)]
+    return [*SLOT_WORDS, *sorted(words - unquoted)] if _copies_names(pairs) else SLOT_WORDS
+
+
+def _copies_names(pairs: Sequence[Pair]) -> bool:
+    """If the targets quote nothing but identifiers, practice in copying would only distract."""
+    quoted = {word for pair in pairs for word in set(pair.source) & set(pair.target)}
+    return any(any(map(str.isalnum, word)) and not _is_identifier(word) for word in quoted)
+
+
+def _is_identifier(word: str) -> bool:
+    """One such as `user_id1` may say what kind of thing it is, which a slot does not."""
+    return word[0].islower() and shape_of(word) == "number"
 
 
 def slot_fields(pairs: Sequence[Pair], to_ids: ToIds, is_pretrained: bool) -> dict[str, Any]:
@@ -36,10 +47,13 @@ def slot_fields(pairs: Sequence[Pair], to_ids: ToIds, is_pretrained: bool) -> di
     }
     lexicon = _without_common(found, pairs) if is_pretrained else found
     entries = [*lexicon.items(), *((word, word) for word in quoted if word not in found)]
+    hides_words = (copies := _copies_names(pairs)) or is_pretrained
+    if not copies:
+        entries = [entry for entry in entries if entry[0] not in SLOTS["name"] + SLOTS["word"]]
     return {
         "lexicon": [to_ids(list(entry)) for entry in entries],
         "slots": [to_ids(slots) for slots in SLOTS.values()],
-        "slot_rates": _find_rates(pairs, lexicon, is_pretrained),
+        "slot_rates": _find_rates(pairs, lexicon, is_pretrained) if hides_words else {},
         "slot_places": _find_places(pairs),
     }
 
@@ -69,7 +83,6 @@ def _find_rates(
         if lexicon.get(word, word) != word:
             continue  # its token is only ever reached through it
         rare = RARE_COPIED if (is_copied := copies[word] == count) else RARE_OTHER
-        # An identifier such as `user_id1` may say what kind of thing it is, which a slot does not.
         is_value = is_copied and shape_of(word) != "word" and not word[0].islower()
         least = NAME_RATE * is_value
         least = max(least, SYNONYM_RATE * (is_pretrained and word not in lexicon))
@@ -84,5 +97,5 @@ def _without_common(lexicon: Mapping[str, str], pairs: Sequence[Pair]) -> dict[s
     return {
         word: token
         for word, token in lexicon.items()
-        if counts[token] <= most or (word == token and shape_of(word) != "word")
+        if counts[token] < most or (word == token and shape_of(word) != "word")
     }
