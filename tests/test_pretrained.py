@@ -264,3 +264,15 @@ def test_scoring_by_length_keeps_the_order_of_rows(stock, tmp_path):
     trainer.model.generation_config.max_new_tokens = 2
     found = trainer.predict(rows).predictions
     assert [each.source for each in found] == [" ".join(row.source) for row in rows]
+
+
+def test_scoring_does_not_wait_for_outputs_that_outgrow_their_references(stock, tmp_path):
+    rows = [{"source": "walk", "target": "walk " * count} for count in (7, 1)]
+    settings = {"model_name_or_path": stock["t5"], "aux": "none", "whole_tokens": True}
+    plan = make_plan(settings | {"train_dataset": rows})
+    args = CGPSTrainingArguments(tmp_path, per_device_eval_batch_size=1)
+    trainer = plan.build_trainer(args, Attempt())
+    (word, _) = plan.processor.encode_target(["walk"])
+    trainer.model.generation_config.sequence_bias = [[[word], 1e4]]  # so that it never ends
+    found = trainer.predict(plan.splits["train"]).predictions
+    assert [len(each.tokens) for each in found] == [12, 3]

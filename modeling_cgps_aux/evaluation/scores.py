@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,6 +17,7 @@ from ..models.prediction import Command, Prediction, Predictor
 from .misses import is_right
 
 METRIC_PATH = str(Path(__file__).with_name("stream_exact_match"))  # for evaluate.load
+LIMIT_MARGIN = 1.5  # times the longest reference: a model may spell it in more pieces
 
 
 def exact_match_scores(
@@ -64,6 +66,15 @@ def predict(
     """Decode commands, with a progress bar under the title `progress`."""
     stream = predictor.stream(commands, batch_size, **options)
     return list(progress_bar(stream, progress, len(commands), batch_size) if progress else stream)
+
+
+def scoring_limit(predictor: Predictor, examples: Iterable[Example]) -> int:
+    """New tokens past which an output is wrong, and not worth waiting for. 0 with no reference."""
+    longest = 0
+    for example in (example for example in examples if example.target):
+        with suppress(InputError):
+            longest = max(longest, len(predictor.processor.encode_target(example.target)))
+    return int(LIMIT_MARGIN * longest)
 
 
 def progress_bar(

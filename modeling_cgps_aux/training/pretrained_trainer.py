@@ -1,6 +1,6 @@
 """The Trainer for a pretrained model, with streams or without."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,9 @@ from torch import nn
 from transformers import PreTrainedModel
 from transformers.trainer_utils import PredictionOutput, TrainOutput
 
+from ..data.examples import Example
+from ..evaluation.scores import scoring_limit
+from ..models.prediction import Prediction, Predictor
 from ..plugins import require
 from .sampling import EpochSampler
 from .trainer import CGPSTrainer
@@ -52,6 +55,17 @@ class PretrainedTrainer(CGPSTrainer):
         output = super().predict([test_dataset[row] for row in order], *args, **kwargs)
         found = dict(zip(order, output.predictions, strict=True))
         return output._replace(predictions=[found[row] for row in sorted(found)])
+
+    def _decode(
+        self, predictor: Predictor, examples: Sequence[Example], options: dict[str, Any]
+    ) -> Iterator[Prediction]:
+        """One output that never ends would hold its whole batch up to the model's own limit."""
+        most, size = predictor.model.generation_config.max_new_tokens, self.args.eval_batch_size
+        for start in range(0, len(examples), size):
+            batch = examples[start : start + size]
+            is_scored = all(example.target for example in batch)
+            limit = min(scoring_limit(predictor, batch) or most, most) if is_scored else most
+            yield from super()._decode(predictor, batch, {"max_new_tokens": limit} | options)
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:

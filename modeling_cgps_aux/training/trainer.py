@@ -19,7 +19,7 @@ from transformers.trainer_utils import (
 
 from ..data.examples import Example, Rows, as_examples, rows_of
 from ..data.spelling import split_like
-from ..evaluation import predict, score
+from ..evaluation.scores import progress_bar, score
 from ..models.configuration_cgps import ACTION
 from ..models.errors import InputError, unknown
 from ..models.modeling_cgps import CGPSModel
@@ -228,16 +228,11 @@ class CGPSTrainer(BaseTrainer):
         rank, world = self.args.process_index, self.args.world_size
         share = examples[len(examples) * rank // world : len(examples) * (rank + 1) // world]
         shown = self.is_world_process_zero() and not self.args.disable_tqdm
-        commands = [example.input for example in share]
-        predictions = gather_object(
-            predict(
-                predictor,
-                commands,
-                self.args.eval_batch_size,
-                f"Scoring {metric_key_prefix}" if shown else None,
-                **options,
-            )
-        )
+        found_here: Iterable[Prediction] = self._decode(predictor, share, options)
+        if shown:
+            title = f"Scoring {metric_key_prefix}"
+            found_here = progress_bar(found_here, title, len(share), self.args.eval_batch_size)
+        predictions = gather_object(list(found_here))
         scores: dict[str, float] = {}
         if scored := [row for row, example in enumerate(examples) if example.target]:
             found, gold = [predictions[row] for row in scored], [examples[row] for row in scored]
@@ -246,6 +241,12 @@ class CGPSTrainer(BaseTrainer):
         prefix = f"{metric_key_prefix}_"
         metrics = {prefix + name.removeprefix(prefix): value for name, value in scores.items()}
         return PredictionOutput(predictions=predictions, label_ids=None, metrics=metrics)
+
+    def _decode(
+        self, predictor: Predictor, examples: Sequence[Example], options: dict[str, Any]
+    ) -> Iterator[Prediction]:
+        commands = [example.input for example in examples]
+        return predictor.stream(commands, self.args.eval_batch_size, **options)
 
     def _users_metrics(self, found: list[Prediction], gold: list[Example]) -> dict[str, float]:
         if self.compute_metrics is None:

@@ -1,7 +1,6 @@
 """Pretrained sequence-to-sequence models: stock ones, and ours around them."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from ...checkpoints.loading import load_config, load_tokenizer
 from ...data.examples import Example
+from ...evaluation.scores import scoring_limit
 from ...models.configuration_cgps import ACTION, POINTER
 from ...models.configuration_pretrained import CGPSPretrainedConfig
 from ...models.configuration_tree import TreeConfig
@@ -31,7 +31,6 @@ from .vocabulary import extended
 CHAIN, ANY_DATA = PRESETS = ("pretrained-chain", "pretrained")
 OUR_OWN = ("cgps", "cgps_goal")  # model types that other families train further
 DEFAULT_LIMIT = 256  # new tokens, for a checkpoint that names no limit; Transformers' own is 20
-LIMIT_MARGIN = 1.5  # times the longest reference: a model may spell it in more pieces
 MOST_ROWS = 64  # in a batch: the stock loop runs all of them until the last has ended
 
 
@@ -102,12 +101,8 @@ class PretrainedFamily(Seq2SeqFamily):
         return super().answer(self._within(request, limit))
 
     def _predict_held_out(self, request: Request) -> tuple[list[Prediction], list[Example]]:
-        """An output much longer than every reference is wrong, and not worth waiting for."""
-        longest = 0
-        for example in () if self.recorded else self.held_out(request):
-            with suppress(InputError):
-                longest = max(longest, len(self.predictor.processor.encode_target(example.target)))
-        return super()._predict_held_out(self._within(request, int(LIMIT_MARGIN * longest)))
+        limit = None if self.recorded else scoring_limit(self.predictor, self.held_out(request))
+        return super()._predict_held_out(self._within(request, limit))
 
     def _within(self, request: Request, limit: int | None) -> Request:
         """With this limit on new tokens, unless the user gave one."""
