@@ -26,12 +26,25 @@ MODELS: dict[str, dict[str, Any]] = {
 MODELS["sparse-goto_local"] = {"task": "babyai/goto_local", "preset": "sparse", "seed": 0}
 MODELS["sparse-goto_local"]["environment"] = "minigrid"
 MODELS["gscan"] = {"task": "gscan", "preset": "walker", "seed": 0}
+MODELS["tree-cogs"] = {"preset": "tree", "case_column": 3, "tuned_on_tenth": True, "seed": 0}
+MODELS["tree-cogs"] |= {"train_file": "cogs_varfree/train.tsv", "test_file": "cogs_varfree/gen.tsv"}
+COGS_CREDIT = (
+    "[COGS](https://github.com/najoungkim/COGS) (Kim & Linzen 2020, MIT licence), in the "
+    "variable-free form of Qiu et al. (2022). The test split is its generalization set, and the "
+    "design was tuned on every tenth row of that. There are"
+)
+RENAMED = {
+    "tree-cogs": {"on train.tsv": "on variable-free COGS", "\ntrain.tsv,": f"\n{COGS_CREDIT}"}
+}
 
 
 def ship(run_folder: Path, destination: Path) -> None:
     """Copy a model without its code, with a card that says so."""
     copy_model(run_folder, destination)
-    write_text(destination / "README.md", without_code(read_text(run_folder / "README.md")))
+    card = without_code(read_text(run_folder / "README.md"))
+    for old, new in RENAMED.get(destination.name, {}).items():  # a run knows only a file's name
+        card = card.replace(old, new)
+    write_text(destination / "README.md", card)
 
 
 def run(argv: list[str]) -> int:

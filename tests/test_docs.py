@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from gradio_client import Client
 from support import ROOT, SHIPPED, TINY_TASK
 
+from modeling_cgps_aux.demo.app import build_demo
 from modeling_cgps_aux.hub.repositories import assemble_model
 from modeling_cgps_aux.runs.presets import load_preset
 from modeling_cgps_aux.sweeps.sweep import Sweep
@@ -36,6 +38,16 @@ def arguments_of(line):
     return None
 
 
+def serve(model, command):
+    """What the demo answers over HTTP."""
+    demo = build_demo(model)
+    try:
+        _, url, _ = demo.launch(server_name="127.0.0.1", prevent_thread_lock=True, quiet=True)
+        return Client(url, verbose=False).predict(command)
+    finally:
+        demo.close()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -58,10 +70,13 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
             (path := tmp_path / "shown.yaml").write_text(code)
             assert Sweep.load(path).runs() if "rows:" in code else load_preset(str(path))
         for line in code.replace("\\\n", "").splitlines() if language == "bash" else ():
-            if arguments := arguments_of(line):
+            if line.startswith("cgps demo"):
+                served = serve(shlex.split(line)[2], "Call Tove.")
+                assert "call(name=Tove)" in served
+            elif arguments := arguments_of(line):
                 status, _, err = cgps(*arguments)
                 assert status == 0, f"{line}\n{err}"
-    if run := {"own_data.md": "drums", "goals.md": "shapes"}.get(page.name):
+    for run in {"own_data.md": ["assistant", "drums"], "goals.md": ["shapes"]}.get(page.name, []):
         assert (
             json.loads(Path("runs", run, "all_results.json").read_text())["test_exact_match"] == 1
         )

@@ -28,13 +28,18 @@ PINNED = {
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in MODELS if MODELS[name]["task"].startswith("scan/")]
+    "name", [name for name in MODELS if MODELS[name].get("task", "").startswith("scan/")]
 )
 def test_predictions_are_pinned_and_the_widget_shows_real_outputs(name):
     widget = ModelCard.load(SHIPPED / name / "README.md").data["widget"]
     expected = PINNED | {example["text"]: example["output"]["text"] for example in widget}
     found = Predictor(*load_checkpoint(SHIPPED / name)).stream(list(expected))
     assert widget and {p.source: " ".join(p.tokens) for p in found} == expected
+
+
+def test_the_tree_model_puts_a_new_name_and_a_phrase_on_the_subject():
+    found = Predictor(*load_checkpoint(SHIPPED / "tree-cogs")).one("The cat on a table saw Ngozi .")
+    assert found.text == "see ( agent = * cat ( nmod . on = table ) , theme = Ngozi )"
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -46,7 +51,8 @@ def test_each_is_small_codeless_and_a_recorded_run_of_todays_preset(name):
         SHIPPED.parent / "training/experiments/records" / f"{Run.of(MODELS[name]).name}.json"
     )
     assert find_record(SHIPPED / name) == recorded
-    assert json.loads((SHIPPED / name / "config.json").read_text())["command_shapes"]
+    config = json.loads((SHIPPED / name / "config.json").read_text())
+    assert config["model_type"] == "cgps_tree" or config["command_shapes"]  # for its warnings
     results = ModelCard.load(SHIPPED / name / "README.md").data.eval_results
     shown = {r.dataset_split: r.metric_value for r in results if r.metric_type == "exact_match"}
     assert shown["test"] == recorded.scores["test_exact_match"]

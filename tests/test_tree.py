@@ -106,8 +106,17 @@ def test_generate_keeps_to_its_limits(scan):
     inputs = tokenizer(["walk thrice"], return_tensors="pt")
     cut = model.generate(**inputs, max_new_tokens=2, return_dict_in_generate=True)
     assert cut.sequences.shape == (1, 3) and cut.truncated.item()
-    with pytest.raises(InputError, match="do_sample"):
-        model.generate(**inputs, do_sample=True)
+    by_token = {
+        "do_sample": True,
+        "length_penalty": 2.0,
+        "logits_processor": [lambda ids, scores: scores],
+        "bad_words_ids": [[5]],
+        "stopping_criteria": [lambda ids, scores: True],
+        "streamer": object(),
+    }
+    for name, value in by_token.items():
+        with pytest.raises(InputError, match=f"whole tree at once.*{name}"):
+            model.generate(**inputs, **{name: value})
     found = Predictor(model, tokenizer).one(" and ".join(["walk"] * MAX_WORDS))
     assert not found.tokens and f"at most {MAX_WORDS} words" in found.warnings[0]
 

@@ -16,9 +16,7 @@ from ..markup import code_block, markdown, markdown_table
 # Publishing puts the repository's name in the first of these lines, and drops the second.
 MODEL_ID_LINE = 'model_id = "."  # this folder'
 PACKAGE_LINE = "import modeling_cgps_aux  # this folder keeps no copy of the code\n"
-COMMON_LIMIT = (
-    "The scores are those of one seed on one split, and say nothing about natural language."
-)
+COMMON_LIMIT = "The scores are those of one seed on one split, and say nothing about other data."
 
 
 @dataclass

@@ -141,10 +141,12 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         given = {k: v for k, v in kwargs.items() if k not in ("labels", "aux_labels")}
         given.setdefault("num_beams", given.get("num_return_sequences"))
         options = resolve_options(self.config, self.generation_config, generation_config, given)
-        if options.warpers is not None or options.min_new_tokens or options.output_scores:
+        by_token = options.is_watched or options.min_new_tokens or options.length_penalty
+        if by_token or options.warpers is not None:
             raise InputError(
                 "A tree model finds a whole tree at once, so it takes no do_sample, "
-                "min_new_tokens or output_scores."
+                "min_new_tokens, length_penalty, output_scores, logits_processor, "
+                "prefix_allowed_tokens_fn, bad_words_ids, stopping_criteria or streamer."
             )
         keep, limit = options.num_return_sequences, options.max_new_tokens
         found = self.parse(self._commands(input_ids, attention_mask), limit, options.num_beams)
