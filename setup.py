@@ -31,6 +31,7 @@ setup(
     license="MIT",
     python_requires=">=3.10",
     packages=find_packages(include=["modeling_cgps_aux", "modeling_cgps_aux.*"]),
+    py_modules=["cgps_launcher"],
     package_data={
         "modeling_cgps_aux": [
             "py.typed",
@@ -60,5 +61,5 @@ setup(
         "tqdm",
     ],
     extras_require=EXTRAS,
-    entry_points={"console_scripts": ["cgps = modeling_cgps_aux.cli:main"]},
+    entry_points={"console_scripts": ["cgps = cgps_launcher:main"]},
 )

@@ -9,6 +9,7 @@ from pretrained_speed import pretrained_rows
 from reading import reading_rows
 from scaling import scaling_rows
 from splitting import splitting_rows
+from startup import startup_rows
 from training_speed import throughput_rows, time_to_target_rows
 from tree_speed import tree_rows
 
@@ -28,6 +29,7 @@ PARTS = {
     "scaling": scaling_rows,
     "reading": reading_rows,
     "splitting": splitting_rows,
+    "startup": startup_rows,
 }
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 

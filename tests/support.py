@@ -31,6 +31,7 @@ from modeling_cgps_aux.tasks.scan.splits import all_pairs
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = ROOT / "model_cards"
+BUILD_FILES = ("setup.py", "pyproject.toml", "README.md", "cgps_launcher.py")  # and the package
 TINY = {"hidden_size": 16, "intermediate_size": 32, "per_device_train_batch_size": 16}
 TINY_FLAGS = [word for name, value in TINY.items() for word in (f"--{name}", str(value))]
 TINY_TASK = "support:tiny_task"

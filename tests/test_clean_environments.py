@@ -13,6 +13,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import (
+    BUILD_FILES,
     ROOT,
     SHIPPED,
     TINY_TASK,
@@ -166,7 +167,7 @@ print([each(request)[0]["{key}"] for each in (handler, EndpointHandler("../copy"
 def test_the_wheel_trains_on_the_oldest_transformers_without_datasets_or_evaluate(oldest, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "modeling_cgps_aux", source / "modeling_cgps_aux")
-    for name in ("setup.py", "pyproject.toml", "README.md"):
+    for name in BUILD_FILES:
         shutil.copy(ROOT / name, source)
     pip = ["-m", "pip", "install", "--quiet", "--no-compile"]
     run_python(*pip, "accelerate", python=oldest, env=os.environ)

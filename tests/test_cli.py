@@ -1,14 +1,19 @@
 import json
+import re
+import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
 from huggingface_hub.utils import are_progress_bars_disabled
-from support import SHIPPED, TINY, TINY_FLAGS, TINY_TASK
+from support import ROOT, SHIPPED, TINY, TINY_FLAGS, TINY_TASK
 
 from modeling_cgps_aux import train
-from modeling_cgps_aux.cli.main import COMMANDS
+from modeling_cgps_aux.cli.menu import COMMANDS
+from modeling_cgps_aux.families.settings import OWN_FIELDS, STOCK_FIELDS
 
 MODEL = SHIPPED / "fast-length"
 
@@ -26,6 +31,54 @@ def test_help(command, cgps, capsys):
     with pytest.raises(SystemExit, match="0"):
         cgps(command, "--help")
     assert f"usage: cgps {command}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"), [([], 0), (["--help"], 0), (["-h"], 0), (["trian"], 2), (["--x"], 2)]
+)
+def test_the_launcher_answers_as_the_package_does_with_no_library(arguments, status, cgps):
+    program = "import sys, cgps_launcher; sys.exit(cgps_launcher.main())"
+    command = [sys.executable, "-S", "-E", "-c", program, *arguments]  # with no site-packages
+    done = subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
+    expected = cgps(*arguments)
+    assert done.returncode == expected[0] == status
+    assert (done.stdout.split(), done.stderr) == (expected[1].split(), expected[2])
+    assert all(name in done.stdout + done.stderr for name in COMMANDS)
+
+
+def test_the_launcher_hands_a_command_to_the_package(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["cgps", "predict", str(MODEL), "jump"])
+    assert runpy.run_path(str(ROOT / "cgps_launcher.py"))["main"]() == 0
+    assert capsys.readouterr().out == "I_JUMP\n"
+
+
+def test_the_help_of_train_groups_our_flags_and_help_all_has_the_rest(cgps, capsys):
+    def page(flag):
+        with pytest.raises(SystemExit, match="0"):
+            cgps("train", flag)
+        text = capsys.readouterr().out
+        return text, re.findall(r"^  --(\w+)", text, re.MULTILINE)
+
+    (text, brief), (_, whole) = page("--help"), page("--help_all")
+    assert len(brief) == len(set(brief)) and {*OWN_FIELDS, "help_all", "seed"} <= set(brief)
+    assert len(STOCK_FIELDS.keys() & brief) < 10 and {*OWN_FIELDS, *STOCK_FIELDS} <= set(whole)
+    assert text.index("\ndata:") < text.index("\n  --train_file") < text.index("\ntraining:")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "first"),
+    [
+        ("train --learning_rat 1", "--learning_rate"),
+        ("train --hiden-size=8", "--hidden_size"),
+        ("train --epochs 3", "--num_train_epochs"),
+        ("train --batch_size 3", "--.*_batch_size"),
+        ("evaluate model --tset_file a.csv", "--test_file"),
+        ("label --output a.csv", "--output_file"),
+    ],
+)
+def test_an_unknown_flag_gets_the_nearest_three(arguments, first, cgps):
+    assert_refused(result := cgps(*arguments.split()), f"cgps {arguments.split()[0]} --help")
+    assert re.search(rf"nearest are {first}, --\w+, --\w+\. See", result[2])
 
 
 def test_quick_saves_and_loads_draw_no_bar_and_the_hubs_stay_on(cgps, capsys, tmp_path):
@@ -71,7 +124,7 @@ def test_the_summary_gives_scores_the_folder_and_a_command_that_works(cgps, tmp_
         ("--task no_such_module:task", ["no_such_module"]),
         ("--task support:TINY", ["not a Task or a GoalTask"]),
         ("--preset quick", ["'quick'", "fast", "paper-full"]),
-        ("--learning_rat 1", ["'--learning_rat'", "--learning_rate", "--preset"]),
+        ("--learning_rat 1", ["'--learning_rat'", "--learning_rate"]),
         ("--max_steps ten", ["--max_steps", "'ten'"]),
         ("--max_steps 0", ["max_steps"]),
         ("--seed -1", ["seed"]),

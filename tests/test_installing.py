@@ -6,7 +6,7 @@ import subprocess
 import venv
 
 import pytest
-from support import ROOT, isolated, new_environment, run_python
+from support import BUILD_FILES, ROOT, isolated, new_environment, run_python
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,7 @@ def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "modeling_cgps_aux", folder / "modeling_cgps_aux", ignore=ignored)
-    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in (*BUILD_FILES, "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = ["git", "-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Source"]):
@@ -63,6 +63,7 @@ def test_an_installed_package_trains_and_predicts(route, source, dependencies, t
         env = isolated(tmp_path, HF_HUB_OFFLINE="1")
         return run_python(*arguments, python=program, cwd=tmp_path, env=env)
 
+    assert "usage: cgps" in run(command, "--help").stdout
     (tmp_path / "pairs.csv").write_text("input,output,aux_left\na,A,0\nb,B,0\n")
     flags = ["--train_file", "pairs.csv", "--max_steps", 100, "--output_dir", "model"]
     trained, predicted = run(command, "train", *flags), run(command, "predict", "model", "a", "b")

@@ -296,7 +296,7 @@ def test_a_presets_entries_follow_their_streams():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("max_step: 3", "'max_step'; the nearest is max_steps"),
+        ("max_step: 3", "'max_step'; the nearest are max_steps"),
         ("max_steps: many", "'many' is not a valid value for max_steps"),
         ("max_steps:", "None is not a valid value"),
         ("a: [1", "line 1: not valid YAML"),

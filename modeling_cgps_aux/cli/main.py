@@ -1,6 +1,5 @@
-"""Choosing a subcommand, and turning errors into one line and an exit status."""
+"""Running a subcommand, and turning errors into one line and an exit status."""
 
-import argparse
 import io
 import logging
 import os
@@ -11,41 +10,22 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 
-from ..models.errors import InputError, unknown
+from ..models.errors import InputError
 from ..training.hardware import use_one_thread
+from .menu import BAD_INPUT, answer
 from .pipes import Outlasting, discard
 
-# Each is a module of this package with a `run(argv) -> int`.
-COMMANDS = {
-    "train": "train, score and save a model",
-    "predict": "turn commands into actions",
-    "evaluate": "score models or any system's predictions, and show where they fail",
-    "split": "divide pairs so that the test part asks for generalization",
-    "label": "show or write data with its auxiliary streams",
-    "sweep": "run a study and write its table",
-    "plot": "draw attention, embeddings, curves, accuracy by length, heatmaps or a goal map",
-    "publish": "upload a model, or its demo, to the Hub",
-    "demo": "try a model in the browser",
-}
-BAD_INPUT, FAILED = 2, 1
+FAILED = 1
 OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser("cgps", exit_on_error=False, add_help=False)
-    commands = parser.add_subparsers(dest="name", metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)  # each reads its own flags, once it is imported
 
     def run() -> int:
-        try:
-            name = parser.parse_known_args(arguments[:1])[0].name
-        except argparse.ArgumentError:
-            raise unknown("command", arguments[0], COMMANDS) from None
-        if name is None:
-            parser.print_help()
-            return 0 if arguments[:1] in ([], ["-h"], ["--help"]) else BAD_INPUT
+        if (status := answer(arguments)) is not None:
+            return status
+        name = arguments[0]
         command = import_module(f".{name}", __package__)
         if getattr(signal.getsignal(signal.SIGINT), "__name__", "") == "_stop_while_importing":
             signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from ..families.family import Request
 from ..models.errors import InputError
+from ..runs.flags import refuse_extra
 from ..tasks.own_data import chosen_columns
 from ..tasks.registry import find_any_task
 
@@ -13,7 +14,7 @@ DECODING = ("num_beams", "max_new_tokens", "follow", "min_confidence")
 
 
 class Parser(argparse.ArgumentParser):
-    """Reports a mistake in one line, with the valid flags."""
+    """Reports a mistake in one line, with the nearest flags."""
 
     def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
         super().__init__(prog=prog, description=description, allow_abbrev=False, **options)
@@ -23,9 +24,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, argv: list[str]) -> argparse.Namespace:
         args, extra = self.parse_known_intermixed_args(argv)
-        if extra:
-            flags = [action.option_strings[-1] for action in self._actions if action.option_strings]
-            raise InputError(f"Unknown argument {extra[0]!r}. Valid flags: {', '.join(flags)}.")
+        refuse_extra(self, extra)
         return args
 
     def add_model(self) -> None:

@@ -3,11 +3,11 @@
 import shlex
 
 from ..models.processing_cgps import processor_for
-from ..runs.flags import SettingsParser
 from ..runs.run import RunResult, train
 from ..training.interruption import TrainingInterrupted
 from .parsing import import_task
 from .printing import score_line
+from .train_flags import TrainParser
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 NATURAL_WORDS = 25  # made-up languages, such as SCAN's, have fewer
@@ -15,9 +15,7 @@ NATURAL_WORDS = 25  # made-up languages, such as SCAN's, have fewer
 
 def run(argv: list[str]) -> int:
     import_task(argv)
-    parser = SettingsParser(
-        prog="cgps train", usage="%(prog)s [--FLAG VALUE ...]", description=__doc__
-    )
+    parser = TrainParser(__doc__)
     try:
         result = train(**parser.parse(argv))
     except TrainingInterrupted as stop:

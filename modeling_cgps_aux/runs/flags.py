@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,8 @@ from ..models.configuration_fields import check_value, default_of, setting
 from ..models.errors import InputError, nearest, unknown
 from ..tasks.registry import find_any_task
 from ..training.arguments import CGPSTrainingArguments
+
+GUESSES = 3
 
 
 class SettingsParser(HfArgumentParser):
@@ -41,8 +43,7 @@ class SettingsParser(HfArgumentParser):
 
     def parse(self, argv: list[str]) -> dict[str, Any]:
         given, extra = self.parse_known_args(argv)
-        if extra:
-            raise unknown_setting(extra[0].split("=")[0], prefix="--")
+        refuse_extra(self, extra)
         return vars(given)
 
 
@@ -52,13 +53,25 @@ def json_object(text: str) -> dict[str, Any]:
     return value
 
 
-def unknown_setting(name: str, prefix: str = "") -> InputError:
-    guess = nearest(name.lstrip("-"), [*OWN_FIELDS, *STOCK_FIELDS], count=1)[0]
-    own = ", ".join(prefix + field for field in OWN_FIELDS)
-    return InputError(
-        f"Unknown {'flag' if prefix else 'setting'} {name!r}; the nearest is {prefix}{guess}. "
-        f"Valid are any TrainingArguments field and {own}."
-    )
+def _unknown_name(kind: str, name: str, known: Collection[str], help: str) -> InputError:
+    """The error for a flag or a setting, with the nearest few. Those that contain it come first."""
+    word = name.lstrip("-").replace("-", "_")
+    ranked = sorted(nearest(name, known, len(known)), key=lambda other: word not in other)
+    guesses = ", ".join(ranked[:GUESSES])
+    return InputError(f"Unknown {kind} {name!r}; the nearest are {guesses}. See {help}.")
+
+
+def refuse_extra(parser: argparse.ArgumentParser, extra: list[str]) -> None:
+    """Raise an error for the first of the arguments that a parser did not know."""
+    if extra and not extra[0].startswith("-"):
+        raise InputError(f"Unknown argument {extra[0]!r}. See {parser.prog} --help.")
+    if extra:
+        flags = [
+            next(flag for flag in action.option_strings if flag.startswith("--"))
+            for action in parser._actions
+            if action.option_strings
+        ]
+        raise _unknown_name("flag", extra[0].split("=")[0], flags, f"{parser.prog} --help")
 
 
 @cache
@@ -73,7 +86,7 @@ def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     result, actions = {}, _actions(tuple(OWN_FIELDS.values()))
     for name, value in settings.items():
         if name not in actions:
-            raise unknown_setting(str(name))
+            raise _unknown_name("setting", str(name), actions, "cgps train --help")
         try:
             result[name] = _convert(actions[name], value)
         except (ValueError, TypeError, argparse.ArgumentTypeError):

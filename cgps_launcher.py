@@ -1,0 +1,18 @@
+"""The entry point of `cgps`. It is outside the package, because importing that imports torch."""
+
+import sys
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+
+MENU = Path(__file__).with_name("modeling_cgps_aux") / "cli" / "menu.py"
+
+
+def main() -> int:
+    spec = spec_from_file_location("cgps_menu", MENU)  # by its path, which skips the package
+    assert spec is not None and spec.loader is not None
+    spec.loader.exec_module(menu := module_from_spec(spec))
+    if (status := menu.answer(sys.argv[1:])) is not None:
+        return status
+    from modeling_cgps_aux import cli
+
+    return cli.main()
