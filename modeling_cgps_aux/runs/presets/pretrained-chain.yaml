@@ -5,7 +5,7 @@ streams_first: true
 whole_tokens: true
 num_attention_heads: 2
 embedding_noise: 0.5
-state_noise: 0.5
+state_noise: 0.8
 state_penalty: 0.02
 
 max_steps: 200
