@@ -3,6 +3,8 @@ pages: [../../docs/tree_results.md]
 settings: {preset: tree, tuned_on_tenth: true}
 seeds: [0]
 columns:
+  - name: COGS
+    settings: {train_file: cogs_varfree/train.tsv, test_file: cogs_varfree/gen.tsv, case_column: 3}
   - name: GeoQuery template
     settings:
       train_file: geoquery/anonymous/template/train.tsv
