@@ -7,7 +7,8 @@ at the end, and in rows without labels.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import Field, dataclass, replace
+from dataclasses import Field, dataclass, field, replace
+from functools import cache
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -24,7 +25,7 @@ from .decoder_preparation import (
 from .encoder import Encoded, Encoder
 from .encoder_cgps import CGPSEncoder
 from .errors import InputError, unknown
-from .layers import Trace
+from .layers import Kept, Trace
 
 ToIds = Callable[[list[str]], list[int]]
 DECODER_OPTIONS: dict[str, Field] = {}  # the settings that decoders have brought with them
@@ -37,12 +38,12 @@ class State:
     tensors: dict[str, tuple[Tensor, ...]]
     trace: Trace
     length: int = 0  # steps read so far
+    kept: Kept = field(default_factory=dict, kw_only=True)  # for all rows and steps alike
 
     def select(self, rows: Tensor) -> "State":
-        picked = {
-            name: tuple(tensor.index_select(0, rows) for tensor in group)
-            for name, group in self.tensors.items()
-        }
+        # A tensor that is in several groups is copied once.
+        pick = cache(lambda tensor: tensor.index_select(0, rows))
+        picked = {name: tuple(map(pick, group)) for name, group in self.tensors.items()}
         return replace(self, tensors=picked)
 
 

@@ -76,7 +76,7 @@ class CounterHead(ChainHead):
         self.after = FeedForward(config)
         self.output = nn.Linear(config.hidden_size, size)
 
-    def memory(self, encoded: Encoded) -> tuple[Tensor, Tensor]:
+    def memory(self, encoded: Encoded) -> tuple[Tensor, ...]:
         return self.attention.memory(encoded.vectors["c"], encoded.vectors["f"])
 
     def forward(self, counters: Tensor, state: State, name: str) -> Tensor:

@@ -1,17 +1,19 @@
 """The decoder of Jiang & Bansal (2021): a Transformer with one attention head per stream."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .attention_folded import is_plain, make_attention
 from .configuration_cgps import CGPSConfig
 from .decoder import Decoder, State
 from .encoder import Encoded
 from .layers import (
     NEVER,
-    Attention,
     FeedForward,
     PositionBias,
     Trace,
@@ -25,10 +27,11 @@ CACHE_GROWTH = 16  # steps of room that a full cache gains
 
 
 def _store(buffer: Tensor, new: Tensor, end: int) -> Tensor:
-    """Write the latest steps into a cache (B, H, room, D/H), so that each need not copy it all."""
-    if buffer.shape[2] < end:
-        buffer = F.pad(buffer, (0, 0, 0, end + CACHE_GROWTH - buffer.shape[2]))
-    buffer[:, :, end - new.shape[2] : end] = new
+    """Write the latest steps into a cache (..., room, width), so that each need not copy it all."""
+    if buffer.shape[-2] < end:
+        full, buffer = buffer, buffer.new_empty(*new.shape[:-2], end + CACHE_GROWTH, new.shape[-1])
+        buffer[..., : full.shape[-2], :] = full
+    buffer[..., end - new.shape[-2] : end, :] = new
     return buffer
 
 
@@ -38,9 +41,9 @@ class DecoderLayer(nn.Module):
         self.name = name
         self.dropout = config.dropout
         self.self_norm = make_norm(config)
-        self.self_attention = Attention(config)
+        self.self_attention = make_attention(config)
         self.cross_norm = make_norm(config)
-        self.cross_attention = Attention(config)
+        self.cross_attention = make_attention(config)
         self.feed_forward = FeedForward(config)
 
     def forward(
@@ -49,19 +52,20 @@ class DecoderLayer(nn.Module):
         """Run the layer, leaving its cache and its `Int` and `Out` vectors in `state`."""
         tensors, trace = state.tensors, state.trace
         normed = self.self_norm(hidden)
-        cache: tuple[Tensor, ...] = self.self_attention.memory(normed, normed)
+        cache = self.self_attention.memory(normed, normed)
         if past := tensors.get(f"{self.name}-cache"):
             cache = tuple(_store(*pair, end=state.length) for pair in zip(past, cache, strict=True))
         tensors[f"{self.name}-cache"] = cache
-        cache = tuple(buffer[:, :, : state.length] for buffer in cache)
-        mixed = self.self_attention(
-            normed, cache, self_bias, trace.attentions("decoder_attentions")
-        )
+        if past:
+            cache = tuple(buffer[..., : state.length, :] for buffer in cache)
+        record = trace.attentions("decoder_attentions")
+        mixed = self.self_attention(normed, cache, self_bias, record, kept=state.kept)
         hidden = hidden + dropout(mixed, self.dropout, self.training)
         tensors[f"{self.name}-Int"] = (hidden,)
 
         command, record = tensors[f"{self.name}-command"], trace.attentions("cross_attentions")
-        mixed = self.cross_attention(self.cross_norm(hidden), command, cross_bias, record)
+        normed = self.cross_norm(hidden)
+        mixed = self.cross_attention(normed, command, cross_bias, record, kept=state.kept)
         hidden = self.feed_forward(hidden + dropout(mixed, self.dropout, self.training))
         tensors[f"{self.name}-Out"] = (hidden,)
         return hidden
@@ -76,16 +80,21 @@ class Head(nn.Module):
         self.size = config.stream_sizes[stream]
         self.scale = config.hidden_size**-0.5 if config.scale_logits else 1.0
         self.norm = make_norm(config)
-        self.attention = Attention(config)
+        self.attention = make_attention(config)
         self.output = None if tied else nn.Linear(config.hidden_size, self.size)
 
     def memory(self, encoded: Encoded) -> tuple[Tensor, ...]:
         return self.attention.memory(*(encoded.vectors[self.inputs[r]] for r in ("key", "value")))
 
-    def logits(self, mixed: Tensor, embedding: Tensor) -> Tensor:
+    def forward(self, query: Tensor, state: State, name: str, embedding: Tensor) -> Tensor:
+        (bias,), record = state.tensors["cross-bias"], state.trace.attentions(name)
+        memory = state.tensors[name]
+        attend = partial(self.attention, self.norm(query), memory, bias, record, kept=state.kept)
         if self.output is None:
-            return F.linear(mixed * self.scale, embedding[: self.size])
-        return self.output(mixed * self.scale)
+            return F.linear(attend() * self.scale, embedding[: self.size])
+        if self.size < query.shape[-1] and is_plain(self.output):  # folded, its values get narrow
+            return attend(then=self.output.weight * self.scale) + self.output.bias
+        return self.output(attend() * self.scale)
 
 
 class WordHead(nn.Module):
@@ -166,7 +175,7 @@ class TransformerDecoder(Decoder, name="transformer"):
 
     def step(self, state: State, previous: Tensor) -> State:
         seen = state.length
-        state = State(dict(state.tensors), state.trace, seen + previous.shape[1])
+        state = replace(state, tensors=dict(state.tensors), length=seen + previous.shape[1])
         steps = torch.arange(state.length, device=previous.device)[None]
         self_bias = self.self_bias(steps[:, seen:], steps)  # (1, H, T, seen + T)
         cross_bias, positions = state.tensors["source"]
@@ -191,9 +200,7 @@ class TransformerDecoder(Decoder, name="transformer"):
 
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
         head, name = self.heads[column], f"head-{self.streams[column]}"
-        (query,), (bias,) = state.tensors[head.inputs["query"]], state.tensors["cross-bias"]
+        (query,) = state.tensors[head.inputs["query"]]
         if isinstance(head, WordHead):
             return head(query, state, name)
-        record = state.trace.attentions(name)
-        mixed = head.attention(head.norm(query), state.tensors[name], bias, record)
-        return head.logits(mixed, self.embeddings[column].weight)
+        return head(query, state, name, self.embeddings[column].weight)

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .attention_folded import make_attention
 from .configuration_cgps import CGPSConfig
 from .encoder import Encoded, Encoder
 from .encoder_pretrained import PretrainedWords
 from .layers import (
-    Attention,
     FeedForward,
     PositionBias,
     Trace,
@@ -27,7 +27,7 @@ class EncoderLayer(nn.Module):
         super().__init__()
         self.dropout = config.dropout
         self.norm = make_norm(config)
-        self.attention = Attention(config)
+        self.attention = make_attention(config)
         self.feed_forward = FeedForward(config)
 
     def forward(self, hidden: Tensor, bias: Tensor, trace: Trace) -> Tensor:

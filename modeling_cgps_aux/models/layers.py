@@ -20,6 +20,7 @@ SHORT_AXIS = 64  # on a CPU, a softmax over a shorter last axis is faster transp
 
 M = TypeVar("M", bound=nn.Module)
 WeightLog = list[Tensor] | None
+Kept = dict[nn.Module, tuple[Tensor, ...]]  # what each module has derived from its weights
 
 
 class Trace:
@@ -142,15 +143,22 @@ class Attention(nn.Module):
     def _split(self, hidden: Tensor) -> Tensor:
         return hidden.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, L, D) -> (B, H, L, D/H)
 
-    def memory(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    def memory(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
         keys, values = self._split(self.key(keys)), self._split(self.value(values))
         return keys.contiguous(), values.contiguous()  # decoding reads them at every step
 
     def forward(
-        self, hidden: Tensor, memory: tuple[Tensor, ...], bias: Tensor, record: WeightLog = None
+        self,
+        hidden: Tensor,
+        memory: tuple[Tensor, ...],
+        bias: Tensor,
+        record: WeightLog = None,
+        then: Tensor | None = None,
+        kept: Kept | None = None,
     ) -> Tensor:
-        mixed = self.mix(self.query(hidden), memory, bias, record)
-        return self.join(mixed)
+        """`then` is the weight of a map to apply to the result. `kept` lasts from step to step."""
+        joined = self.join(self.mix(self.query(hidden), memory, bias, record))
+        return joined if then is None else F.linear(joined, then)
 
     def join(self, mixed: Tensor) -> Tensor:
         return self.output(mixed.transpose(1, 2).flatten(2))
@@ -190,5 +198,7 @@ class FeedForward(nn.Module):
         self.down = nn.Linear(config.intermediate_size, config.hidden_size, bias=bias)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        inner = dropout(self.up(self.norm(hidden)).relu_(), self.dropout, self.training)
-        return hidden + dropout(self.down(inner), self.dropout, self.training)
+        # Flat, or `up` would give a view, whose change in place costs autograd two copies.
+        inner = self.up(self.norm(hidden).flatten(0, -2)).relu_()
+        outer = self.down(dropout(inner, self.dropout, self.training)).view_as(hidden)
+        return hidden + dropout(outer, self.dropout, self.training)
