@@ -7,10 +7,12 @@ and output matrices. Every head then works at the full width, and nothing is spl
 Shapes are those of layers.py, with K keys and N outputs.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import debug_unwrap
 from torch.nn import functional as F
 
 from .configuration_cgps import CGPSConfig
@@ -32,7 +34,7 @@ def is_plain(layer: nn.Module | None) -> bool:
 
 
 class FoldedAttention(Attention):
-    """Its memory is the keys and values as they are, (B, K, D), and just one if they are the same."""
+    """Its memory is the keys and the values as they are, (B, K, D): once, if they are the same."""
 
     @property
     def folds(self) -> bool:
@@ -60,12 +62,14 @@ class FoldedAttention(Attention):
             record is not None
             or (self.training and self.dropout)
             or (keys.shape[1] > MAX_KEYS and not is_step)
-            or torch.compiler.is_compiling()
             or (torch.is_autocast_enabled("cpu") and not is_step)
         ):
             return super().forward(hidden, super().memory(keys, values), bias, record, then)
         if not is_step:
-            return _Attend.apply(self.heads, hidden, keys, values, bias, *self._matrices(then))[0]
+            inputs = hidden, keys, values, bias, *self._matrices(then)
+            if self.training and not _is_traced(inputs):
+                return _Attend.apply(self.heads, *inputs)
+            return _attend(self.heads, *inputs)[0]
         kept = {} if kept is None else kept
         if self not in kept:
             folded = _fold(*_by_head(self.heads, *self._matrices(then)))
@@ -76,6 +80,11 @@ class FoldedAttention(Attention):
     def _matrices(self, then: Tensor | None) -> tuple[Tensor, ...]:
         output = self.output.weight if then is None else then @ self.output.weight
         return self.query.weight, self.key.weight, self.value.weight, output
+
+
+def _is_traced(tensors: Iterable[Tensor]) -> bool:
+    """By `torch.compile` or `torch.func`, which work out gradients in their own way."""
+    return torch.compiler.is_compiling() or any(debug_unwrap(t) is not t for t in tensors)
 
 
 def _by_head(heads: int, *weights: Tensor) -> list[Tensor]:
@@ -115,38 +124,39 @@ def _attend(
 class _Attend(torch.autograd.Function):
     """`_attend` with its gradient written out: autograd would record each view, and copy some."""
 
-    forward = staticmethod(_attend)
+    @staticmethod
+    def forward(ctx: Any, heads: int, *inputs: Tensor) -> Tensor:
+        result, *found = _attend(heads, *inputs)
+        ctx.heads = heads
+        ctx.save_for_backward(*inputs, *found)
+        return result
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        ctx.heads = inputs[0]
-        ctx.save_for_backward(*inputs[1:], *output[1:])
-        ctx.mark_non_differentiable(*output[1:])
-        ctx.set_materialize_grads(False)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, *unused: Any) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         *inputs, on_keys, on_values, keys, values, weights = ctx.saved_tensors
         if torch.is_grad_enabled():  # a second derivative must know how these came about
             _, on_keys, on_values, keys, values, weights = _attend(ctx.heads, *inputs)
         hidden, raw_keys, raw_values, _, *matrices = inputs
         query, key, value, output = _by_head(ctx.heads, *matrices)
-        grad, words = grad.contiguous(), raw_keys.shape[:2].numel()
-
-        d_values = weights.flatten(1, 2).bmm(grad).view(words, -1)
-        d_raw_values = d_values.mm(on_values).view_as(raw_values)
-        d_on_values = d_values.T.mm(raw_values.flatten(0, 1)).unflatten(0, (ctx.heads, -1))
+        grad, (rows, count, width) = grad.contiguous(), raw_keys.shape
 
         d_scores = values.bmm(grad.mT).view_as(weights) * weights
         d_scores = d_scores.addcmul(weights, d_scores.sum(1, keepdim=True), value=-1)
-        d_hidden = d_scores.flatten(1, 2).mT.bmm(keys)
+        d_bias = d_scores.permute(0, 2, 3, 1) if ctx.needs_input_grad[4] else None
+        d_scores = d_scores.flatten(1, 2)
 
-        d_keys = d_scores.flatten(1, 2).bmm(hidden).view(words, -1)
+        # Each large gradient is used up before the next is made, while it is in the cache.
+        d_values = weights.flatten(1, 2).bmm(grad).view(rows * count, -1)
+        d_on_values = d_values.T.mm(raw_values.flatten(0, 1)).view(ctx.heads, -1, width)
+        d_raw_values = d_values.mm(on_values).view_as(raw_values)
+        del d_values
+        d_keys = d_scores.bmm(hidden).view(rows * count, -1)
+        d_on_keys = d_keys.T.mm(raw_keys.flatten(0, 1)).view(ctx.heads, -1, width)
         d_raw_keys = d_keys.mm(on_keys).view_as(raw_keys)
-        d_on_keys = d_keys.T.mm(raw_keys.flatten(0, 1)).unflatten(0, (ctx.heads, -1))
+        del d_keys
         d_on_keys = d_on_keys * query.shape[1] ** -0.5
         return (
-            *(None, d_hidden, d_raw_keys, d_raw_values, d_scores.permute(0, 2, 3, 1)),
+            *(None, d_scores.mT.bmm(keys), d_raw_keys, d_raw_values, d_bias),
             key.bmm(d_on_keys.mT).flatten(0, 1),
             query.bmm(d_on_keys).flatten(0, 1),
             output.bmm(d_on_values).flatten(0, 1),

@@ -141,10 +141,8 @@ class FrameChooser:
     ) -> Tensor:
         """The stream's log-probabilities, with -inf on the ids that it may not take here."""
         logits = self.decoder.predict(state, column, frames).float()
-        if logits.shape[-1] < SHORT_AXIS:
-            log_probs = logits.permute(2, 0, 1).log_softmax(0).permute(1, 2, 0)
-        else:
-            log_probs = logits.log_softmax(-1)
+        is_short = logits.shape[-1] < SHORT_AXIS
+        log_probs = logits.mT.log_softmax(1).mT if is_short else logits.log_softmax(-1)
         free = log_probs.clone() if follow else log_probs
         config = self.decoder.config
         if column == 0:

@@ -16,6 +16,7 @@ from ..models.errors import InputError, unknown
 from ..models.teacher_forcing import IGNORE
 from .arguments import CGPSTrainingArguments
 from .checkpoints import WholeCheckpointTrainer
+from .hardware import keep_freed_memory
 from .interruption import SaveOnSignal
 from .long_rows import parts_of
 from .progress import ProgressBar
@@ -57,6 +58,7 @@ class BaseTrainer(WholeCheckpointTrainer):
     def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
         """As `Trainer.train`. Ctrl-C or SIGTERM saves, then raises `TrainingInterrupted`."""
         self._term_totals, self._steps_since_log = {}, 0
+        keep_freed_memory()
         try:
             with self._signals.watching(), slow_work_bars_only():
                 return super().train(*args, **kwargs)

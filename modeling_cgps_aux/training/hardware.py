@@ -1,4 +1,4 @@
-"""How many threads, and which precision, suit a model on this machine."""
+"""Which threads, memory and precision suit a model on this machine."""
 
 import os
 
@@ -19,6 +19,14 @@ def use_all_cores() -> None:
     if _spared and not _threads_are_set():
         torch.set_num_threads(max(_spared))
     _spared.clear()
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from giving back each step's memory, only to fault it in again for the next.
+
+    It keeps up to twice the largest block that was freed, of those under 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
 def _threads_are_set() -> bool:
