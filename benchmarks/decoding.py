@@ -1,8 +1,12 @@
-"""Decoding by the shipped `length` models, against a stock T5 that emits as many tokens."""
+"""Decoding by the shipped `length` models, against a stock T5 that emits as many tokens.
+
+Times are CPU times.
+"""
 
 import random
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import partial
@@ -75,11 +79,15 @@ def decoding_rows(data_dir: str | None) -> list[list[str]]:
     # In a shuffled batch T5 runs on until the longest row ends; sorting takes that edge from us.
     by_length = sorted(test, key=lambda row: len(row.target))
     orders = {"shuffled": random.Random(0).sample(test, len(test)), "sorted by length": by_length}
+    for name in models:  # a first call is slower
+        job(name, by_length[:1], 1)()
     rows = [["Decoding", "Ours", "T5", "Ratio"]]
     for order, examples in orders.items():
-        seconds = median_seconds(
-            {(name, size): job(name, examples, size) for name in models for size in BATCH_SIZES}, 3
-        )
+        seconds = Counter[Any]()
+        for start in range(0, len(examples), max(BATCH_SIZES)):  # all take turns on each part
+            part = examples[start : start + max(BATCH_SIZES)]
+            jobs = {(name, size): job(name, part, size) for name in models for size in BATCH_SIZES}
+            seconds.update(median_seconds(jobs, 1, time.process_time))
         rate = {
             name: len(test) / min(seconds[name, size] for size in BATCH_SIZES) for name in models
         }
@@ -89,7 +97,8 @@ def decoding_rows(data_dir: str | None) -> list[list[str]]:
                 [f"length test set, {order}: {name}", *figures, f"{rate[name] / rate['t5']:.1f}x"]
             )
 
-    latency = median_seconds({name: job(name, by_length[-1:], 1) for name in ("fast", "t5")}, 15)
+    longest = {name: job(name, by_length[-1:], 1) for name in ("fast", "t5")}
+    latency = median_seconds(longest, 15, time.process_time)
     figures = (f"{seconds * 1e3:.1f} ms" for seconds in latency.values())
     return [
         *rows,

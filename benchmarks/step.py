@@ -58,5 +58,9 @@ def step_rows(data_dir: str | None) -> list[list[str]]:
         now, then = step_seconds([ROOT, release], data_dir)
     return [
         ["CPU time", "Now", "First release", "Speed-up"],
-        ["a step of paper on MCD3", *(f"{s * 1e3:.0f} ms" for s in (now, then)), f"{then / now:.2f}x"],
+        [
+            "a step of paper on MCD3",
+            *(f"{s * 1e3:.0f} ms" for s in (now, then)),
+            f"{then / now:.2f}x",
+        ],
     ]

@@ -133,7 +133,8 @@ def test_the_transition_table_equals_the_loop(seed, tiny_runs, monkeypatch):
         patch.delattr(generation_cgps, "search")
         tabulated = generate(model, **options)
     monkeypatch.setattr(generation_cgps, "can_tabulate", lambda *_: False)
-    torch.testing.assert_close(dict(tabulated), dict(generate(model, **options)))
+    looped = generate(model, **options)  # it adds up to 130 steps' scores in another order
+    torch.testing.assert_close(dict(tabulated), dict(looped), rtol=1e-5, atol=1e-5)
 
 
 def test_checking_for_the_end_seldom_changes_nothing(model, monkeypatch):
