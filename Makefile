@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The release that the tests and the reported figures use.
 TORCH ?= torch==2.13.0
 
-.PHONY: train test test-all lint benchmark model-cards
+.PHONY: train test test-all lint benchmark model-cards gpu-check gpu-train
 
 $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV)
@@ -35,3 +35,16 @@ benchmark: $(VENV)/.installed
 
 model-cards: $(VENV)/.installed-dev
 	$(BIN)/python model_cards/rebuild.py $(ARGS)
+
+# These two install nothing: they take the environment above if it exists, and otherwise PYTHON's.
+OFFLINE = HF_HUB_OFFLINE=1 PYTHONPATH=".$${PYTHONPATH:+:$$PYTHONPATH}" \
+	$(or $(wildcard $(BIN)/python),$(PYTHON))
+PRESET ?= paper-full
+MINUTES ?= 8
+
+gpu-check:
+	$(OFFLINE) benchmarks/gpu_check.py $(ARGS)
+
+gpu-train:
+	$(OFFLINE) training/train.py --preset $(PRESET) $(if $(filter lstm%,$(PRESET)),--task gscan) \
+		--max_minutes $(MINUTES) $(ARGS)

@@ -1,25 +1,33 @@
 """Train, score and save a model. Any flag overrides the preset."""
 
+import os
 import shlex
 
 from ..models.processing_cgps import processor_for
 from ..runs.run import RunResult, train
 from ..training.interruption import TrainingInterrupted
+from ..training.time_limit import OutOfTime, TimeLimit
 from .parsing import import_task
 from .printing import score_line
 from .train_flags import TrainParser
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 NATURAL_WORDS = 25  # made-up languages, such as SCAN's, have fewer
+TO_RESUME = "Give the same command again to resume."
 
 
 def run(argv: list[str]) -> int:
     import_task(argv)
-    parser = TrainParser(__doc__)
+    settings = TrainParser(__doc__).parse(argv)
+    limits = [TimeLimit(settings.pop("max_minutes"))] if "max_minutes" in settings else []
     try:
-        result = train(**parser.parse(argv))
+        result = train(**settings, callbacks=limits)
+    except OutOfTime as stop:
+        if os.environ.get("RANK", "0") == "0":
+            print(stop, TO_RESUME)
+        return 0
     except TrainingInterrupted as stop:
-        stop.args = (f"{stop} Give the same command again to resume.",)
+        stop.args = (f"{stop} {TO_RESUME}",)
         raise
     if result.is_main_process:
         print(summary(result))

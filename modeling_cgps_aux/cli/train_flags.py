@@ -29,16 +29,25 @@ STOCK_HELP = {
     "per_device_train_batch_size": "Pairs in a batch.",
     "bf16": "Compute in bfloat16.",
 }
-VALUES: dict[Any, str] = {int: "N", float: "X", json_object: "JSON"}
+
+
+def minutes(text: str) -> float:
+    if not float(text) >= 0:  # so written, it refuses NaN too
+        raise ValueError(text)
+    return float(text)
+
+
+VALUES: dict[Any, str] = {int: "N", float: "X", minutes: "X", json_object: "JSON"}
 
 
 def _groups() -> dict[str, Iterable[str]]:
     """A setting is shown in the first group that names it."""
+    sittings = ("max_minutes", "resume_from_checkpoint")
     streams = ("aux", "labeller", "stream_set", "streams", "stream_kinds")
     starts = ("model_name_or_path", "new_words_only", *OF_PRETRAINED, "pretrained_encoder")
     reading = ("word_classes", "token_classes", "copy_unseen", "quote_outermost")
     return {
-        "the run": ("help", "help_all", "preset", "output_dir", "seed", "resume_from_checkpoint"),
+        "the run": ("help", "help_all", "preset", "output_dir", "seed", *sittings),
         "data": [name for name in fields_of(DataArguments) if name not in streams],
         "auxiliary streams": streams,
         "training": [*STOCK_HELP, *(name for name in TRAINER_FIELDS if name in OWN_FIELDS)],
@@ -69,6 +78,12 @@ class TrainParser(SettingsParser):
             nargs=0,
             default=argparse.SUPPRESS,
             help="show every flag, with all those of TrainingArguments",
+        )
+        self.add_argument(
+            "--max_minutes",
+            type=minutes,
+            default=argparse.SUPPRESS,
+            help="Stop after this long, with a checkpoint from which the same command resumes.",
         )
 
     def format_help(self) -> str:
