@@ -135,8 +135,8 @@ class PointerDecoder(Decoder, name="pointer"):
         self.register_buffer("lexicon", torch.tensor(lexicon))
         self.register_buffer("position_tokens", torch.tensor([*config.position_tokens, nothing]))
         pointed = {nothing, *tokens.values(), *config.position_tokens}
-        # With no positions to name, the anchors are the words last copied.
-        self.follows_copies = bool(config.slots) and not config.position_tokens
+        # With no positions to name, a model that practises copying anchors on the last copies.
+        self.follows_copies = bool(config.slot_rates) and not config.position_tokens
 
         self.embeddings = module_list(
             nn.Embedding(size, width) for size in (actions, *(size + 1 for size in aux_sizes))
