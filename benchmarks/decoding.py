@@ -21,7 +21,7 @@ from modeling_cgps_aux.data.examples import Example
 
 SHIPPED = Path(__file__).parents[1] / "model_cards"
 UNSHARED = "fast without shared tables"
-BATCH_SIZES = (256, 1024)  # each model is credited with its better one
+BATCH_SIZE = 1024  # T5 and paper are both slower at 256
 
 
 def median_seconds(
@@ -61,43 +61,32 @@ def decoding_rows(data_dir: str | None) -> list[list[str]]:
     }
     test = plan.splits["test"]
 
-    def decode(name: str, batches: list[tuple[Any, int]]) -> None:
-        for inputs, tokens in batches:
-            limits = {"min_new_tokens": tokens, "max_new_tokens": tokens} if name == "t5" else {}
-            models[name].generate(**inputs, **limits)
-
-    def job(name: str, examples: list[Example], size: int) -> Callable[[], None]:
-        batches = []
-        for start in range(0, len(examples), size):
-            part = examples[start : start + size]
-            inputs = plan.tokenizer(
-                [" ".join(row.source) for row in part], padding=True, return_tensors="pt"
-            )
-            batches.append((inputs, max(len(row.target) for row in part) + 1))
-        return partial(decode, name, batches)
+    def job(name: str, batch: list[Example]) -> Callable[[], object]:
+        commands = [" ".join(row.source) for row in batch]
+        inputs = plan.tokenizer(commands, padding=True, return_tensors="pt")
+        tokens = max(len(row.target) for row in batch) + 1
+        limits = {"min_new_tokens": tokens, "max_new_tokens": tokens} if name == "t5" else {}
+        return partial(models[name].generate, **inputs, **limits)
 
     # In a shuffled batch T5 runs on until the longest row ends; sorting takes that edge from us.
     by_length = sorted(test, key=lambda row: len(row.target))
     orders = {"shuffled": random.Random(0).sample(test, len(test)), "sorted by length": by_length}
     for name in models:  # a first call is slower
-        job(name, by_length[:1], 1)()
+        job(name, by_length[:1])()
     rows = [["Decoding", "Ours", "T5", "Ratio"]]
     for order, examples in orders.items():
         seconds = Counter[Any]()
-        for start in range(0, len(examples), max(BATCH_SIZES)):  # all take turns on each part
-            part = examples[start : start + max(BATCH_SIZES)]
-            jobs = {(name, size): job(name, part, size) for name in models for size in BATCH_SIZES}
+        for start in range(0, len(examples), BATCH_SIZE):  # the models take turns on each batch
+            jobs = {name: job(name, examples[start : start + BATCH_SIZE]) for name in models}
             seconds.update(median_seconds(jobs, 1, time.process_time))
-        rate = {
-            name: len(test) / min(seconds[name, size] for size in BATCH_SIZES) for name in models
-        }
+        rate = {name: len(test) / seconds[name] for name in models}
         for name in ("fast", UNSHARED, "paper"):
             figures = (f"{rate[key]:,.0f} commands/s" for key in (name, "t5"))
             rows.append(
                 [f"length test set, {order}: {name}", *figures, f"{rate[name] / rate['t5']:.1f}x"]
             )
 
-    longest = {name: job(name, by_length[-1:], 1) for name in ("fast", "t5")}
+    longest = {name: job(name, by_length[-1:]) for name in ("fast", "t5")}
     latency = median_seconds(longest, 15, time.process_time)
     figures = (f"{seconds * 1e3:.1f} ms" for seconds in latency.values())
     return [
