@@ -213,9 +213,11 @@ def test_a_bad_row_in_a_file_gets_a_record_and_the_rest_go_on(cgps, tmp_path):
     first, second, third = map(json.loads, out.splitlines())
     assert status == 1 and "1 of 3" in err
     aux = {"clause": [0, 0], "repeats": [1, 0], "steps": [0, 0]}
+    assert 0.9 < first.pop("confidence") <= 1
     assert first == {
         "source": "jump twice",
         "prediction": ["I_JUMP"] * 2,
+        "text": "I_JUMP I_JUMP",
         "aux": aux,
         "truncated": False,
     }
