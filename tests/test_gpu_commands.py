@@ -62,6 +62,7 @@ def test_there_is_a_case_for_every_family(cases):
     assert covered == set(FAMILIES)
 
 
+@pytest.mark.slow
 def test_every_case_trains_in_bf16_resumes_exactly_and_answers(cases, tmp_path):
     for name, case in cases.items():
         case = replace(case, settings=case.settings | {"per_device_train_batch_size": 4})

@@ -58,7 +58,7 @@ class SequenceFamily(Seq2SeqFamily):
             return {usual_preset(source, settings): ""}
         if "decoder_type" in settings.given:
             return {settings.preset: ""}
-        if source.has_streams or any(map(settings.given.get, OF_OWN_STREAMS)):
+        if source.task.preset or source.has_streams or any(map(settings.given.get, OF_OWN_STREAMS)):
             return dict.fromkeys([settings.preset, cls.any_data_preset], "")
         return FOR_ENCODER if settings.pretrained_encoder else FOR_PLAIN_PAIRS
 
