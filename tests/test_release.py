@@ -11,12 +11,14 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from support import ROOT, SHIPPED
+from transformers.hf_argparser import string_to_bool
 
 import modeling_cgps_aux
 from modeling_cgps_aux import train
 from modeling_cgps_aux.families.settings import OWN_FIELDS
 from modeling_cgps_aux.models.configuration_fields import default_of
 from modeling_cgps_aux.runs import presets
+from modeling_cgps_aux.runs.flags import SettingsParser
 
 RELEASED = ROOT / "tests/released"
 WRITER = runpy.run_path(str(RELEASED / "write.py"))
@@ -139,6 +141,14 @@ def test_each_flag_is_still_offered(command, cgps, capsys):
         cgps(command, "--help")
     offered = set(capsys.readouterr().out.replace(",", " ").split())
     assert set(SURFACE["flags"][command].split()) <= offered
+
+
+def test_a_flag_for_true_or_false_needs_no_value():
+    parser = SettingsParser()
+    switches = [action.dest for action in parser._actions if action.type is string_to_bool]
+    assert "use_cpu" in switches
+    assert parser.parse([f"--{name}" for name in switches]) == dict.fromkeys(switches, True)
+    assert parser.parse(["--use_cpu", "false"]) == {"use_cpu": False}
 
 
 @pytest.mark.parametrize("flags", TRAINING_FLAGS, ids=lambda flags: flags[:25])

@@ -54,7 +54,7 @@ def assemble_space(source: Path, destination: Path, repo_id: str) -> None:
         PACKAGE, destination / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__")
     )
     write_text(destination / "app.py", SPACE_APP)
-    requirements = [*MODEL_REQUIREMENTS, f"gradio=={gradio.__version__}", ""]
+    requirements = [*MODEL_REQUIREMENTS, "accelerate>=1.10", f"gradio=={gradio.__version__}", ""]
     write_text(destination / "requirements.txt", "\n".join(requirements))
     metadata = SpaceCardData(
         title=repo_id.rpartition("/")[2],

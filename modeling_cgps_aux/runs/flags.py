@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from transformers import HfArgumentParser
+from transformers.hf_argparser import string_to_bool
 
 from ..families.settings import OWN_FIELDS, STOCK_FIELDS, TRAINER_FIELDS, is_mapping
 from ..models.configuration_fields import check_value, default_of, setting
@@ -37,6 +38,8 @@ class SettingsParser(HfArgumentParser):
             action.default = argparse.SUPPRESS
             if is_mapping(action.dest):
                 action.type = json_object
+            if action.type is string_to_bool:  # one whose default is None would need a value
+                action.nargs, action.const = "?", True
 
     def error(self, message: str) -> Any:
         raise InputError(message[0].upper() + message[1:])
