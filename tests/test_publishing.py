@@ -46,6 +46,8 @@ def test_publish_uploads_the_model_and_no_training_state(cgps, hub, tiny_runs):
         name for name in files if "checkpoint" in name or name.endswith((".pt", ".pth", ".bin"))
     ]
     assert b'model_id = "lab/model"' in files["README.md"]
+    for needed in (b"custom container", *files["requirements.txt"].split()):
+        assert needed in files["README.md"]
     assert hub.repositories["model", "lab/model"].private
 
 

@@ -13,7 +13,7 @@ from modeling_cgps_aux import CGPSPipeline
 from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
 from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.families.seq2seq.card import about_sequence_model
-from modeling_cgps_aux.hub.card import write_card
+from modeling_cgps_aux.hub.card import ENDPOINT, write_card
 from modeling_cgps_aux.hub.repositories import assemble_model
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
 from modeling_cgps_aux.sweeps.sweep import Run
@@ -53,7 +53,9 @@ def test_each_is_small_codeless_and_a_recorded_run_of_todays_preset(name):
     assert find_record(SHIPPED / name) == recorded
     config = json.loads((SHIPPED / name / "config.json").read_text())
     assert config["model_type"] == "cgps_tree" or config["command_shapes"]  # for its warnings
-    results = ModelCard.load(SHIPPED / name / "README.md").data.eval_results
+    card = ModelCard.load(SHIPPED / name / "README.md")
+    assert ENDPOINT in card.text
+    results = card.data.eval_results
     shown = {r.dataset_split: r.metric_value for r in results if r.metric_type == "exact_match"}
     assert shown["test"] == recorded.scores["test_exact_match"]
 

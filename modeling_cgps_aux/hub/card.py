@@ -17,6 +17,12 @@ from ..markup import code_block, markdown, markdown_table
 MODEL_ID_LINE = 'model_id = "."  # this folder'
 PACKAGE_LINE = "import modeling_cgps_aux  # this folder keeps no copy of the code\n"
 COMMON_LIMIT = "The scores are those of one seed on one split, and say nothing about other data."
+MODEL_REQUIREMENTS = ["torch>=2.11", "transformers>=5.17,<6"]
+ENDPOINT = (
+    "An Inference Endpoint needs a custom container, as the default one cannot start with "
+    f"transformers 5. Install `{'` and `'.join(MODEL_REQUIREMENTS)}` in it, and serve "
+    '`EndpointHandler("/repository")` from the `handler.py` that `cgps publish` adds.'
+)
 
 
 @dataclass
@@ -46,6 +52,7 @@ def write_card(record: RunRecord, about: About) -> str:
         about.description,
         "## Use",
         code_block(about.usage, "python"),
+        ENDPOINT,
         "## Results",
         f"{about.measure}, at {chosen} of one run (seed {record.settings['seed']}).",
         _results(record),

@@ -1,4 +1,8 @@
-"""The handler for Hugging Face Inference Endpoints. Publishing copies it beside the weights."""
+"""The handler for a Hugging Face Inference Endpoint. Publishing copies it beside the weights.
+
+It needs a custom container: the default one's server cannot start with transformers 5. Install
+requirements.txt in yours, and pass each request's JSON to `EndpointHandler("/repository")`.
+"""
 
 from typing import Any
 

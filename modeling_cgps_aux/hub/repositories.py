@@ -11,10 +11,9 @@ from ..checkpoints.remote_code import add_code
 from ..data.text import read_text
 from ..data.writing import write_text
 from ..plugins import require
-from .card import MODEL_ID_LINE, PACKAGE_LINE
+from .card import MODEL_ID_LINE, MODEL_REQUIREMENTS, PACKAGE_LINE
 
 PACKAGE = Path(__file__).parents[1]
-MODEL_REQUIREMENTS = ["torch>=2.11", "transformers>=5.17,<6"]
 SPACE_APP = """from pathlib import Path
 
 from modeling_cgps_aux.demo.app import build_demo
