@@ -7,12 +7,14 @@ EXTRAS = {
     "demo": ["gradio>=6"],
     "babyai": ["minigrid>=3"],
     "lora": ["peft>=0.18"],
+    "onnx": ["onnxscript>=0.7", "onnxruntime>=1.20"],
 }
 EXTRAS["dev"] = [
     *EXTRAS["plot"],
     *EXTRAS["demo"],
     *EXTRAS["babyai"],
     *EXTRAS["lora"],
+    *EXTRAS["onnx"],
     "pytest",
     "peft",
     "optuna",

@@ -2,8 +2,10 @@ import os
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import threading
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from support import ROOT, TINY, TINY_TASK
 
 from modeling_cgps_aux import train
 from modeling_cgps_aux.cli import main
+from modeling_cgps_aux.export.graph import write_graph
 
 torch.set_num_threads(1)
 DATA_DIR = Path(os.environ.pop("CGPS_DATA_DIR", ROOT.parent / "shared" / "data"))
@@ -37,6 +40,47 @@ def gscan_sample(data_dir):
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("CGPS_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_model_traced_once():
+    """Tracing is nearly all of an export's time."""
+    graphs = {}
+
+    def write_once(model, max_steps, path):
+        if (key := (Path(model.name_or_path).resolve(), max_steps)) not in graphs:
+            write_graph(model, max_steps, path)
+            graphs[key] = path.read_bytes()
+        path.write_bytes(graphs[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("modeling_cgps_aux.export.folder.write_graph", write_once)
+        yield
+
+
+@pytest.fixture(scope="session")
+def pointing_run(tmp_path_factory):
+    """A paper model unlike the shipped ones: a pointer, tags, markup for words, other blocks."""
+    rows = [
+        {
+            "source": f"{first} <b>and</b> {second}",
+            "target": f"<i>{second}</i> <i>{first}</i>",
+            "aux_place": ["<u>start</u>", "end"],
+            "aux_word": [2, 0],
+        }
+        for first, second in product("wx", "yz")
+    ]
+    settings = {"block_style": "t5", "cross_position_bias": True, "position_decay": 0.1}
+    settings |= {"encoder_layers": 1, "decoder_layers": 1, "embedding_noise": 0.1, **TINY}
+    return train(
+        train_dataset=rows,
+        preset="paper",
+        stream_kinds={"word": "pointer"},
+        max_steps=150,
+        learning_rate=0.01,
+        output_dir=tmp_path_factory.mktemp("pointing"),
+        **settings,
+    ).output_dir
 
 
 @pytest.fixture(scope="session")

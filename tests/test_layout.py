@@ -10,7 +10,8 @@ from support import ROOT
 PACKAGE = "modeling_cgps_aux"
 ORDER = [
     *("models", "data", "streams", "induction", "splitting", "tasks", "checkpoints"),
-    *("evaluation", "inspection", "training", "hub", "families", "runs", "sweeps", "demo", "cli"),
+    *("evaluation", "inspection", "training", "hub", "families", "runs", "sweeps", "demo"),
+    *("export", "cli"),
 ]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -13,6 +13,7 @@ COMMANDS = {
     "label": "show or write data with its auxiliary streams",
     "sweep": "run a study and write its table",
     "plot": "draw attention, embeddings, curves, accuracy by length, heatmaps or a goal map",
+    "export": "write a model as ONNX, to run without PyTorch",
     "publish": "upload a model, or its demo, to the Hub",
     "demo": "try a model in the browser",
 }

@@ -35,6 +35,11 @@ def _store(buffer: Tensor, new: Tensor, end: int) -> Tensor:
     return buffer
 
 
+def _take(vectors: Tensor, positions: Tensor) -> Tensor:
+    """(B, S, D) at (B, T) -> (B, T, D). With `take_along_dim`, an export would fix the sizes."""
+    return vectors.gather(1, positions[..., None].expand(-1, -1, vectors.shape[2]))
+
+
 class DecoderLayer(nn.Module):
     def __init__(self, config: CGPSConfig, name: str) -> None:
         super().__init__()
@@ -109,19 +114,16 @@ class WordHead(nn.Module):
 
     def memory(self, encoded: Encoded) -> tuple[Tensor, ...]:
         """Its keys, its values and which are words, with the words first as the stream counts."""
-        order = (~encoded.mask).long().argsort(dim=1, stable=True)[..., None]
+        columns = torch.arange(encoded.mask.shape[1], device=encoded.mask.device)
+        order = torch.where(encoded.mask, columns, columns + columns[-1] + 1).argsort(dim=1)
         vectors = (encoded.vectors[self.inputs[role]] for role in ("key", "value"))
-        is_word = (
-            torch.arange(order.shape[1], device=order.device) < encoded.mask.sum(1)[:, None] - 1
-        )
-        return *(vector.take_along_dim(order, 1) for vector in vectors), is_word
+        is_word = columns < encoded.mask.sum(1)[:, None] - 1
+        return *(_take(vector, order) for vector in vectors), is_word
 
     def embed(self, positions: Tensor, values: Tensor) -> Tensor:
         """The words pointed at, (B, T, D), and nothing for no value."""
         values = F.pad(values, (0, 0, 0, 1))
-        return self.read(
-            values.take_along_dim(positions.clamp(max=values.shape[1] - 1)[..., None], 1)
-        )
+        return self.read(_take(values, positions.clamp(max=values.shape[1] - 1)))
 
     def forward(self, query: Tensor, state: State, name: str) -> Tensor:
         keys, _, is_word = state.tensors[name]

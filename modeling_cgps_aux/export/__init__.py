@@ -1,0 +1,1 @@
+"""Running a model without PyTorch: as ONNX, and on a web page."""
