@@ -1,4 +1,4 @@
-"""Keeping users' text as text in Markdown, LaTeX and spreadsheets."""
+"""Wording counts and lists, and keeping users' text as text in Markdown, LaTeX and spreadsheets."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,14 @@ LATEX = {
 }
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(parts: Sequence[str], joint: str = "and") -> str:
+    return f" {joint} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def markdown(text: str) -> str:

@@ -247,25 +247,35 @@ def test_the_demo_in_a_browser(model, as_space, tmp_path):
         expect(page.locator(".repeat")).to_have_count(3)
         expect(page.locator(".path line")).to_have_count(6)
         expect(page.locator(".heat")).to_have_count(4 if as_space else 6)
-        page.screenshot(path=tmp_path / "demo.png", full_page=True)
+        submit(page, "jump around left thrice and walk around right thrice")
+        expect(page.locator(".action")).to_have_count(48, timeout=30_000)
+        assert_fits_a_phone(page)
 
         submit(page, "<b>jump</b>")
         expect(page.locator(".cgps .error")).to_contain_text("'<b>jump</b>'")
         expect(page.locator(".cgps b")).to_have_count(0)
 
 
-@pytest.mark.parametrize(
-    ("model", "command", "cells"),
-    [("sparse-goto_local", "go to a green box", 64), ("gscan", "push a big square hesitantly", 36)],
-)
-def test_the_demo_of_a_grid_in_a_browser(model, command, cells, tmp_path):
-    with demo_page(model, tmp_path) as page:
-        submit(page, command)
-        expect(page.get_by_text(f"Goal map for “{command}”")).to_be_visible(timeout=30_000)
-        expect(page.locator(".path rect")).to_have_count(cells)
-        expect(page.locator(".path .moves")).to_have_count(1)
-        expect(page.locator(".heat")).to_have_count(1)
-        page.screenshot(path=tmp_path / "demo.png", full_page=True)
+def test_the_demo_of_a_grid_in_a_browser(tmp_path):
+    with demo_page("gscan", tmp_path) as page:
+        page.get_by_role("button", name=(example := "push a big cylinder while zigzagging")).click()
+        expect(page.get_by_text(f"actions for “{example}”")).to_be_visible(timeout=30_000)
+        expect(page.get_by_label("Command")).to_have_value(example)
+        first = page.get_by_label("The scene").inner_html()
+
+        page.get_by_role("button", name="Another scene").click()
+        expect(page.get_by_text("Scene 2")).to_be_visible(timeout=30_000)
+        assert (second := page.get_by_label("The scene").inner_html()) != first
+        submit(page, f"{example}!")
+        expect(page.get_by_text(f"actions for “{example}!”")).to_be_visible(timeout=30_000)
+        assert page.get_by_label("The scene").inner_html() == second
+        assert_fits_a_phone(page)
+
+
+def assert_fits_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 844})
+    edges = "all => all.map(element => element.getBoundingClientRect().right)"
+    assert 300 < max(page.locator(".cgps *").evaluate_all(edges)) <= 390
 
 
 def wait_for(port, server):

@@ -19,6 +19,7 @@ from modeling_cgps_aux.sweeps.sweep import Sweep
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "call(name=Tove)")}
 
 
 def arguments_of(line):
@@ -71,8 +72,9 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
             assert Sweep.load(path).runs() if "rows:" in code else load_preset(str(path))
         for line in code.replace("\\\n", "").splitlines() if language == "bash" else ():
             if line.startswith("cgps demo"):
-                served = serve(shlex.split(line)[2], "Call Tove.")
-                assert "call(name=Tove)" in served
+                model = shlex.split(line)[2]
+                command, answer = DEMOS["shipped" if model.startswith("model_cards") else "own"]
+                assert answer in serve(model, command)
             elif arguments := arguments_of(line):
                 status, _, err = cgps(*arguments)
                 assert status == 0, f"{line}\n{err}"

@@ -150,7 +150,7 @@ def test_an_odd_mission_gets_a_warning_and_a_new_combination_none(trained, cgps)
     for usual, cut in (typed, given):
         assert "warning" not in usual and usual["confidence"] > 0.9 and ending in cut["warning"]
     assert err.count("Row ") == 1 and ending in err
-    assert 'role="alert">No training command' in open_model(folder, "cpu").page().show(odd)
+    assert 'role="alert">No training command' in open_model(folder, "cpu").page().show(odd, 1)
 
 
 def test_the_pipeline_takes_grids_of_different_sizes(trained):

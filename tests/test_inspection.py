@@ -69,9 +69,8 @@ def test_accuracy_by_length_has_one_bar_a_length():
 
 @pytest.mark.parametrize("name", ["paper-length", "fast-length"])
 def test_the_demo_groups_by_clause_and_repetition(name):
-    html = explanation_html(
-        explain(predictor(name), "jump left twice after walk thrice"), find_task("scan/length")
-    )
+    explanation = explain(predictor(name), "jump left twice after walk thrice")
+    html = explanation_html(explanation, find_task("scan/length"), {})
     clauses = html.split('class="clause flow"')[1:]
     assert [clause.count('class="repeat') for clause in clauses] == [3, 2]
     assert html.count("<line ") == 5
@@ -82,7 +81,7 @@ def test_users_words_stay_text(tmp_path):
     explanation = Explanation(
         Prediction(word, [word], {word: [0]}), [word], {word: torch.ones(1, 1)}
     )
-    for html in (explanation_html(explanation, None), error_html(word), words_html([word])):
+    for html in (explanation_html(explanation, None, {}), error_html(word), words_html([word])):
         assert "<b>" not in html and "&lt;b&gt;" in html
     save_figure(lambda: plots.attention_figure(explanation), tmp_path / "figure.svg")
     assert r"$\bad{$" in (tmp_path / "figure.svg").read_text()

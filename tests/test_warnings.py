@@ -44,8 +44,8 @@ def test_the_cli_the_pipeline_and_the_demo_say_what_is_unfamiliar(cgps):
     assert ODD["turn"] in odd["warning"] and "warning" not in usual and usual["confidence"] > 0.9
 
     show = open_model(FAST, "cpu").page().show
-    assert 'role="alert">No training command ends with a word like &#x27;turn' in show("turn")
-    assert "No training" not in show("turn left") and "Confidence: " in show("turn left")
+    assert 'role="alert">No training command ends with a word like &#x27;turn' in show("turn", 1)
+    assert "No training" not in show("turn left", 1) and "Confidence: " in show("turn left", 1)
 
 
 @pytest.mark.parametrize("split", ["addprim_jump", "template_around_right"])

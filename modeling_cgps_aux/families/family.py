@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..checkpoints.loading import find_record
+from ..checkpoints.record import RunRecord
 from ..data.examples import Example
 from ..data.files import Columns
 from ..models.errors import InputError, unknown
@@ -71,9 +72,12 @@ class Page(NamedTuple):
     """The demo of one model."""
 
     title: str
+    does: str  # follows "This model"
+    paper: str  # to read on, as a link in Markdown
     words: list[str]
-    example: str
-    show: Callable[[str], str]  # a command -> HTML
+    examples: list[str]
+    show: Callable[[str, int], str]  # a command and the number of a scene -> HTML
+    has_scenes: bool = False
 
 
 class Family(ABC):
@@ -130,9 +134,13 @@ class Family(ABC):
         """What it can draw, by the name that `cgps plot` takes."""
 
     @cached_property
+    def record(self) -> RunRecord | None:
+        return find_record(self.name)
+
+    @property
     def recorded(self) -> dict[str, Any]:
         """The settings of the run that trained it, where it has a record."""
-        return record.settings if (record := find_record(self.name)) else {}
+        return self.record.settings if self.record else {}
 
     def task(self, request: Request, kind: type[T]) -> T:
         """A user's own task is code, so it is imported only if the request names it."""

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from ..data.examples import Example, Splits
 from ..data.text import BLANK, read_json_rows
 from ..hub.card import About, grid_code
 from ..inspection.goal_views import cosine_scorer, heatmap, view_walk
-from ..inspection.html import goal_html
+from ..inspection.html import walk_html
 from ..inspection.text import drawn
 from ..models.configuration_cgps import CGPSConfig
 from ..models.errors import InputError
@@ -149,15 +148,22 @@ class GroundedFamily(SequenceFamily):
         return {"length": super().figures["length"], "goal": goal}
 
     def page(self) -> Page:
-        world, numbers = (task.world if (task := self.built_in_task(Task)) else None), count(1)
+        world = task.world if (task := self.built_in_task(Task)) else None
         table = heatmap(self.model, self.tokenizer) if cosine_scorer(self.model) else None
 
-        def show(command: str) -> str:
-            walk = view_walk(self.predictor, world, command, next(numbers))
-            return goal_html(walk.view, table, walk.prediction)
+        def show(command: str, scene: int) -> str:
+            walk = view_walk(self.predictor, world, command, scene)
+            return walk_html(walk, table, self.meanings)
 
-        words = list(self.predictor.processor.words)
-        return Page("From a command to a walk", words, world.example if world else "", show)
+        return Page(
+            "From a command to a walk",
+            "reads a command and a grid, and gives the actions that carry the command out",
+            PAPER,
+            list(self.predictor.processor.words),
+            list(world.examples if world else ()),
+            show,
+            has_scenes=world is not None,
+        )
 
 
 def _json_command(row: Any) -> Command:

@@ -1,19 +1,25 @@
 """Looking inside a model of grids: its word-attribute correlations, and its map of a scene."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.scenes import Scenes
+from ..markup import listed
 from ..models.errors import InputError
 from ..models.goal_finding import GoalFinder, best_cells, chances, confidence
-from ..models.goal_scorers import CosineScorer, PlainScorer
+from ..models.goal_scorers import CosineScorer, FactoredScorer, PlainScorer
 from ..models.prediction import Grounded, Prediction, Predictor
 from ..models.processing_cgps import WordProcessor
 from ..tasks.goal_task import GoalTask
 from ..tasks.world import Glyph, World
+
+MATCH = 0.3  # the cosine from which a word names an attribute
+
+Cell = tuple[int, int]
 
 
 @dataclass
@@ -33,6 +39,37 @@ class GoalView:
     route: np.ndarray | None  # (steps, 3) poses, where the task can act
     confidence: float | None = None
     warnings: list[str] = field(default_factory=list)
+    scene: int = 1
+    legend: str = ""
+    scales: np.ndarray | None = None  # (W, H): how much of its cell each thing fills
+    carries: Sequence[bool] = ()  # for each pose: whether a thing came along to it
+
+    @property
+    def cells(self) -> list[Cell]:
+        """Those of the route."""
+        return [] if self.route is None else [(x, y) for x, y, _ in self.route.tolist()]
+
+    @property
+    def ends(self) -> dict[str, Cell]:
+        """The labels of the route's first and last cells."""
+        if self.route is None:
+            return {}
+        first, last = self.cells[0], self.cells[-1]
+        if first == last:
+            return {"start" if len(self.route) == 1 else "start, end": first}
+        return {"start": first, "end": last}
+
+    @property
+    def hauls(self) -> list[tuple[Cell, Cell]]:
+        """The cells between which a thing was moved, for each unbroken stretch."""
+        stretches: list[tuple[Cell, Cell]] = []
+        for (before, after), is_carried in zip(
+            pairwise(self.cells), self.carries[1:], strict=False
+        ):
+            if is_carried:
+                goes_on = stretches and stretches[-1][1] == before
+                stretches.append((stretches.pop()[0] if goes_on else before, after))
+        return stretches
 
 
 @dataclass
@@ -78,15 +115,36 @@ def view_mission(
     scene = scenes.select([ranked[(number - 1) % len(ranked)]])
 
     logits = finder.logits([mission], scene.grids)
+    route = task.routes(scene, logits)[0] if task.routes else None
+    warnings = finder.warnings(mission, scene.grids[0], logits[0])
+    if logits.max() < 0:  # a route would lead to a cell that the model rejects
+        route = None if route is None else route[:1]
+        warnings.insert(0, _why_no_goal(finder, mission))
     return GoalView(
         mission,
         chances(logits[0]),
         best_cells(logits[0]),
         _glyphs(scene.grids[0], task.glyph),
-        task.routes(scene, logits)[0] if task.routes else None,
+        route,
         confidence(logits[0]),
-        finder.warnings(mission, scene.grids[0], logits[0]),
+        warnings,
+        number,
+        task.legend,
     )
+
+
+def _why_no_goal(finder: GoalFinder, mission: str) -> str:
+    """From the model's own correlations: a factored one needs a word for each factor."""
+    if isinstance(scorer := cosine_scorer(finder.model), FactoredScorer):
+        matches = scorer.correlations()[finder.processor.encode(mission)].split(scorer.sizes, dim=1)
+        factors = zip(finder.model.config.factors, matches, strict=False)
+        if lacking := [factor["name"] for factor, cosines in factors if cosines.max() < MATCH]:
+            names = listed([factor["name"] for factor in finder.model.config.factors])
+            return (
+                f"The model needs words for a goal's {names}, and finds none for its "
+                f"{listed(lacking, 'or')}."
+            )
+    return "To the model, nothing in this scene fits the mission."
 
 
 def view_walk(predictor: Predictor, world: World | None, command: str, number: int = 1) -> Walk:
@@ -101,7 +159,12 @@ def view_walk(predictor: Predictor, world: World | None, command: str, number: i
         chances = found.goal_logits.flatten().softmax(0).numpy().reshape(chances.shape)
     glyphs, route = _glyphs(staged.grid, world.glyph), world.route(staged.grid, found.tokens)
     best = [found.goal] if found.goal else []
-    return Walk(staged, found, GoalView(command, chances, best, glyphs, route))
+    view = GoalView(command, chances, best, glyphs, route, scene=number, legend=world.legend)
+    if world.scale:
+        view.scales = np.array([list(map(world.scale, column)) for column in staged.grid.tolist()])
+    if world.replay:
+        view.route, view.carries = world.replay(staged.grid, found.tokens)
+    return Walk(staged, found, view)
 
 
 def _glyphs(grid: np.ndarray, glyph: Glyph | None) -> list[list[tuple[str, str]]]:

@@ -1,183 +1,235 @@
-"""Predictions as HTML. Every word passes through `escape`, whoever typed it or trained on it."""
+"""Predictions as HTML. Every word passes through `escape`, whoever typed it or trained on it.
 
-from collections.abc import Sequence
+Nothing scrolls sideways: actions and trees wrap, and a map grows downwards.
+"""
+
+from collections.abc import Mapping, Sequence
 from html import escape
-from itertools import groupby, pairwise
+from itertools import groupby
 
+import numpy as np
+
+from ..markup import counted
 from ..models.prediction import Prediction
-from ..tasks.task import Pose, Task
+from ..models.tree_templates import HOLE_NAMES, Node
+from ..tasks.task import Task
 from .attention import Explanation
-from .goal_views import GoalView, Heatmap
+from .drawings import path_svg, scene_svg
+from .goal_views import GoalView, Heatmap, Walk
 from .tree_views import TreeView
 
-MAX_WORDS = 60
+MAX_WORDS = 40
+MAX_COLUMNS = 20  # of a map, which is cut into blocks that fit a phone
 STYLE = """<style>
-.cgps h3 { margin: 1.1em 0 .4em; font-size: 1em }
-.cgps .flow { display: flex; flex-wrap: wrap; gap: .6em; align-items: flex-start }
-.cgps .clause { border: 2px solid #3b82f6; border-radius: 8px; padding: .5em; max-width: 100% }
+.cgps { --none: #f1f5f9; --most: #1d4ed8; --alarm: #b91c1c; --faint: #8882 }
+.dark .cgps { --none: #27272a; --most: #fde047; --alarm: #fca5a5 }
+.cgps { overflow-wrap: anywhere }
+.html-container { padding: 0 !important }
+.cgps h3 { margin: 1em 0 .3em !important; font-size: 1.1em }
+.cgps p { margin: .3em 0 !important }
+.cgps .key, .cgps .key * { font-size: 13px; line-height: 1.45 }
+.cgps .key { opacity: .85 }
+.cgps .error { color: var(--alarm) }
+.cgps .flow { display: flex; flex-wrap: wrap; gap: 6px; align-items: flex-start; max-width: 100% }
+.cgps .panels { gap: 1em 2em }
+.cgps .panel { flex: 1 1 320px; max-width: 440px; min-width: 0 }
+.cgps .clause { border: 2px solid #3b82f6; border-radius: 8px; padding: 5px }
 .cgps .clause:nth-child(even) { border-color: #f59e0b }
-.cgps .scroll { overflow-x: auto; max-width: 100% }
-.cgps table { border-collapse: collapse; margin: 0; width: auto; font: 12px monospace }
-.cgps table, .cgps tr, .cgps td, .cgps th { border: none !important }
-.cgps td, .cgps th { padding: 2px 6px !important; white-space: nowrap }
-.cgps th { font-weight: normal; text-align: right; opacity: .75 }
-.cgps .repeat { background: rgba(127, 127, 127, .12); border-radius: 6px }
-.cgps .heat td { width: 16px; min-width: 16px; height: 16px; padding: 0 !important }
-.cgps .heat th.step { writing-mode: vertical-rl; padding: 4px 0 !important; font-size: 10px }
-.cgps .path { width: auto; max-width: 100% }
-.cgps .moves { stroke: #3b82f6; stroke-opacity: .55; stroke-width: .14; stroke-linecap: round }
-.cgps pre { white-space: pre; margin: 0; font: 13px/1.5 monospace }
-.cgps .error { color: #dc2626 }
+.cgps .repeat { background: var(--faint); border-radius: 6px; gap: 0 }
+.cgps .action { padding: 4px 8px; font: 12px/1.4 monospace }
+.cgps .action b { display: block }
+.cgps .output { display: block; padding: .6em; background: var(--faint); border-radius: 6px }
+.cgps .output, .cgps .node { font: 13px/1.6 monospace }
+.cgps .node .node { margin-left: 3px; padding-left: min(1.2em, 2vw); border-left: 1px solid #888 }
+.cgps .heat { display: grid; gap: 1px; max-width: 100%; font: 11px/14px monospace }
+.cgps .heat b { grid-column: 1 / -1; font-size: 13px }
+.cgps .heat .row { max-width: 10em; padding-right: 4px; text-align: right }
+.cgps .heat .column { writing-mode: vertical-rl; rotate: 180deg; max-height: 12em; line-height: 1;
+  padding-top: 4px; justify-self: center }
+.cgps .heat i { background: color-mix(in srgb, var(--most) var(--weight), var(--none)) }
+.cgps .path { max-width: 100%; background: white; border: 1px solid #8886; border-radius: 6px }
 </style>"""
-
-
-def _page(body: str) -> str:
-    return f'{STYLE}<div class="cgps">{body}</div>'
+NO_SCENES = "The demo has no scenes for this model's task, so it cannot show a goal."
 
 
 def words_html(words: Sequence[str]) -> str:
-    more = f", and {len(words) - MAX_WORDS} more" if len(words) > MAX_WORDS else ""
-    return f"<small>The model knows: {escape(', '.join(words[:MAX_WORDS]))}{more}.</small>"
+    shown = list(words[:MAX_WORDS])
+    shown += [f"and {len(words) - MAX_WORDS:,} more"] * (len(words) > MAX_WORDS)
+    return _page(_key(escape(f"Its words: {', '.join(shown)}.")) if words else "")
 
 
 def error_html(message: str) -> str:
-    return _page(f'<p class="error" role="alert">{escape(message)}</p>')
+    return _page(_alert(message))
 
 
-def _actions_html(found: Prediction, task: Task | None = None) -> str:
-    segments = task.segments(found.aux) if task and task.segments else None
-    parts = [f"<h3>{len(found.tokens)} actions for “{escape(found.source)}”</h3>"]
-    actions = _actions(found, segments or [(0, 0)] * len(found.tokens))
-    return "".join([*parts, _doubts(found), actions])
+def explanation_html(
+    explanation: Explanation, task: Task | None, meanings: Mapping[str, str]
+) -> str:
+    found = explanation.prediction
+    if task and task.route:
+        segments = task.segments(found.aux) if task.segments else None
+        parts = [
+            _heading(f"{counted(len(found.tokens), 'action')} for “{found.source}”"),
+            _doubts(found),
+            _actions(found, meanings, segments),
+            _heading("The path"),
+            path_svg(task.route(found.tokens)),
+            _key("The ring is the start, facing up. The arrow is the end."),
+        ]
+    else:
+        parts = [_output(found)]
+        if found.aux and found.tokens:
+            parts += [_heading(counted(len(found.tokens), "token")), _actions(found, meanings)]
+    if explanation.attention:
+        maps = (
+            _heat(title, weights.numpy(), found.tokens, explanation.words)
+            for title, weights in explanation.attention.items()
+        )
+        key = (
+            "Each map is named for what is being chosen. It has a row for each step of the output "
+            "and a column for each word. The stronger the colour, the more the model attended to "
+            f"that word. {explanation.words[-1]} ends the command."
+        )
+        parts += [_heading("Where it looked"), _key(escape(key)), _flow(*maps, kind="panels")]
+    return _page(*parts)
+
+
+def tree_html(view: TreeView, new_words: Sequence[str]) -> str:
+    def branch(node: Node, hole: str = "") -> str:
+        holes = zip(HOLE_NAMES, node.children, strict=False)
+        return (
+            f'<div class="node">{hole}<b>{escape(view.words[node.word])}</b> → '
+            f"{escape(view.template(node))}"
+            f"{''.join(branch(child, f'{name}: ') for name, child in holes)}</div>"
+        )
+
+    parts = [_output(view.prediction)]
+    if new_words:
+        parts.append(f"<p>Not in its training commands: {escape(', '.join(new_words))}</p>")
+    if view.tree is None:
+        return _page(*parts, _heading("There is no tree"))
+    key = (
+        "Each word in bold writes the template after its arrow. X, Y and Z are holes, which the "
+        "words beneath it fill."
+    )
+    key += f" Writing nothing: {' '.join(view.skipped)}" * bool(view.skipped)
+    return _page(*parts, _heading("Its tree"), branch(view.tree), _key(escape(key)))
+
+
+def goal_html(view: GoalView | None, heatmap: Heatmap | None) -> str:
+    if view is None:
+        return _page(_alert(NO_SCENES), _attributes(heatmap))
+    found = "The goal" if view.chances.max() >= 0.5 else "No goal found"
+    heading = _heading(f"{found} for “{view.mission}”")
+    return _page(heading, _doubts(view), _flow(_scene(view), _attributes(heatmap), kind="panels"))
+
+
+def walk_html(walk: Walk, heatmap: Heatmap | None, meanings: Mapping[str, str]) -> str:
+    found = walk.prediction
+    return _page(
+        _heading(f"{counted(len(found.tokens), 'action')} for “{found.source}”"),
+        _doubts(found),
+        _flow(_scene(walk.view), _attributes(heatmap), kind="panels"),
+        _heading("The actions"),
+        _actions(found, meanings),
+    )
+
+
+def _page(*parts: str) -> str:
+    return f'{STYLE}<div class="cgps">{"".join(parts)}</div>'
+
+
+def _flow(*parts: str, kind: str = "") -> str:
+    return f'<div class="{kind} flow">{"".join(parts)}</div>'
+
+
+def _heading(text: str) -> str:
+    return f"<h3>{escape(text)}</h3>"
+
+
+def _key(html: str) -> str:
+    return f'<p class="key">{html}</p>'
+
+
+def _alert(text: str) -> str:
+    return f'<p class="error" role="alert">{escape(text)}</p>'
 
 
 def _doubts(found: Prediction | GoalView) -> str:
     is_cut = isinstance(found, Prediction) and found.truncated
-    notes = ["The output was cut at the length limit."] * is_cut + found.warnings
-    parts = [f'<p class="error" role="alert">{escape(note)}</p>' for note in notes]
+    parts = list(map(_alert, ["The output was cut at the length limit."] * is_cut + found.warnings))
     if found.confidence is not None:
-        parts.append(f"<p>Confidence: {found.confidence:.0%}</p>")
+        parts.append(f"<p>Confidence: {found.confidence:.0%}, by the model's own estimate.</p>")
     return "".join(parts)
 
 
-def tree_html(view: TreeView) -> str:
-    found = view.prediction
-    return _page(
-        f"<h3>The output for “{escape(found.source)}”</h3><p><code>{escape(found.text)}</code></p>"
-        f'{_doubts(found)}<h3>Its tree</h3><pre class="scroll">{escape(view.outline())}</pre>'
-        "<small>Each word in square brackets writes the template after its arrow. X, Y and Z are "
-        "holes, which the words beneath it fill.</small>"
-    )
+def _output(found: Prediction) -> str:
+    text = f'<span class="output">{escape(found.text) or "(empty)"}</span>'
+    return _heading(f"The output for “{found.source}”") + text + _doubts(found)
 
 
-def explanation_html(explanation: Explanation, task: Task | None) -> str:
-    found = explanation.prediction
-    parts = [_actions_html(found, task)]
-    if task and task.route:
-        parts.append(f"<h3>Path</h3>{_path(task.route(found.tokens))}")
-    if explanation.attention:
-        maps = (
-            _heat_table(title, weights.T.tolist(), explanation.words, found.tokens)
-            for title, weights in explanation.attention.items()
-        )
-        parts.append(f'<h3>Attention of each head</h3><div class="flow">{"".join(maps)}</div>')
-    return _page("".join(parts))
+def _actions(
+    found: Prediction,
+    meanings: Mapping[str, str],
+    segments: Sequence[tuple[int, int]] | None = None,
+) -> str:
+    """Each token over its streams' values. `segments` group them by clause and repetition."""
+
+    def action(step: int) -> str:
+        values = "·".join(str(stream[step]) for stream in found.aux.values())
+        return f'<div class="action"><b>{escape(found.tokens[step])}</b>{escape(values)}</div>'
+
+    steps, key = range(len(found.tokens)), []
+    if segments:
+        boxes = []
+        for _, clause in groupby(steps, key=lambda step: segments[step][0]):
+            repeats = groupby(clause, key=segments.__getitem__)
+            groups = (_flow(*map(action, group), kind="repeat") for _, group in repeats)
+            boxes.append(_flow(*groups, kind="clause"))
+        key.append("A coloured box is a part of the command, and a grey one is a repetition.")
+    else:
+        boxes = [_flow(*map(action, steps), kind="repeat")]
+    if found.aux:
+        names = escape("·".join(found.aux))
+        key.append(f"The model also predicts the values beneath each word in bold: {names}.")
+        key += [
+            f"<br><b>{escape(n)}</b>: {escape(meanings[n])}." for n in found.aux if n in meanings
+        ]
+    return _flow(*boxes) + _key(" ".join(key))
 
 
-def _row(title: str, cells: str) -> str:
-    return f"<tr><th>{escape(title)}</th>{cells}</tr>"
+def _heat(title: str, weights: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
+    blocks = []
+    for kept in np.array_split(range(len(columns)), -(-len(columns) // MAX_COLUMNS)):
+        cells = [f"<b>{escape(title)}</b><span></span>"]
+        cells += [f'<span class="column">{escape(columns[column])}</span>' for column in kept]
+        for name, row in zip(rows, weights[:, kept].clip(0, 1).tolist(), strict=True):
+            cells.append(f'<span class="row">{escape(name)}</span>')
+            cells += [f'<i title="{w:.2f}" style="--weight: {w:.0%}"></i>' for w in row]
+        widths = f"grid-template-columns: max-content repeat({len(kept)}, minmax(0, 15px))"
+        blocks.append(f'<div class="heat" style="{widths}">{"".join(cells)}</div>')
+    return "".join(blocks)
 
 
-def _actions(found: Prediction, segments: Sequence[tuple[int, int]]) -> str:
-    """A box for each clause, and within it a table for each repetition."""
-    rows: dict[str, Sequence[object]] = {"action": found.tokens, **found.aux}
-
-    def repetition(steps: list[int]) -> str:
-        lines = (
-            _row(name, "".join(f"<td>{escape(str(values[i]))}</td>" for i in steps))
-            for name, values in rows.items()
-        )
-        return f'<div class="repeat scroll"><table>{"".join(lines)}</table></div>'
-
-    clauses = (
-        "".join(repetition(list(steps)) for _, steps in groupby(clause, key=segments.__getitem__))
-        for _, clause in groupby(range(len(segments)), key=lambda step: segments[step][0])
-    )
-    boxes = "".join(f'<div class="clause flow">{clause}</div>' for clause in clauses)
-    return f'<div class="flow">{boxes}</div>'
-
-
-def _path(poses: Sequence[Pose]) -> str:
-    xs, ys, last = [pose.x for pose in poses], [pose.y for pose in poses], poses[-1]
-    left, top = min(xs) - 1, min(ys) - 1
-    width, height = max(xs) - left + 1, max(ys) - top + 1
-    dots = "".join(
-        f'<circle cx="{x}" cy="{y}" r=".04" fill="gray"/>'
-        for x in range(left, left + width + 1)
-        for y in range(top, top + height + 1)
-    )
-    # Each move is see-through, so a stretch that is walked again is darker.
-    moves = "".join(
-        f'<line x1="{a.x}" y1="{a.y}" x2="{b.x}" y2="{b.y}"/>'
-        for a, b in pairwise(poses)
-        if a[:2] != b[:2]
-    )
-    box = f"{left - 0.2} {top - 0.2} {width + 0.4} {height + 0.4}"
+def _attributes(heatmap: Heatmap | None) -> str:
+    if heatmap is None:
+        return ""
     return (
-        f'<svg class="path" role="img" aria-label="The path" viewBox="{box}" '
-        f'style="height: {min(44 * height, 320)}px">{dots}<g class="moves">{moves}</g>'
-        '<circle r=".3" fill="none" stroke="#16a34a" stroke-width=".07"/>'
-        '<path d="M0 -.26 L.18 .18 L-.18 .18 Z" fill="#dc2626" '
-        f'transform="translate({last.x} {last.y}) rotate({90 * last.heading})"/>'
-        "</svg><small>The ring is the start, facing up. The arrow is the end.</small>"
-    )
-
-
-def _heat_table(
-    title: str, weights: list[list[float]], rows: Sequence[str], columns: Sequence[str]
-) -> str:
-    def cells(row: list[float]) -> str:
-        return "".join(
-            f'<td title="{w:.2f}" style="background: rgba(37, 99, 235, {w:.2f})"></td>' for w in row
+        f'<div class="panel">{_heading("What its words mean to it")}'
+        + _heat("", heatmap.cosines, heatmap.words, heatmap.attributes)
+        + _key(
+            "A row is a word, and a column is something that a cell can hold. The stronger the "
+            "colour, the more closely the model has learned to match them."
         )
-
-    body = "".join(_row(word, cells(row)) for word, row in zip(rows, weights, strict=True))
-    steps = "".join(f'<th class="step">{escape(token)}</th>' for token in columns)
-    table = f"<caption>{escape(title)}</caption>{body}{_row('', steps)}"
-    return f'<div class="scroll"><table class="heat">{table}</table></div>'
-
-
-def goal_html(
-    view: GoalView | None, heatmap: Heatmap | None, found: Prediction | None = None
-) -> str:
-    parts = []
-    if view is not None:
-        title = f"<h3>Goal map for “{escape(view.mission)}”</h3>"
-        parts.append(f"<div>{title}{_doubts(view)}{_scene(view)}</div>")
-    if heatmap is not None:
-        weights = heatmap.cosines.clip(min=0).tolist()
-        table = _heat_table(heatmap.title, weights, heatmap.words, heatmap.attributes)
-        parts.append(f"<div><h3>Words and attributes</h3>{table}</div>")
-    panels = f'<div class="flow" style="column-gap: 3em">{"".join(parts)}</div>'
-    return _page(panels + (_actions_html(found) if found else ""))
+        + "</div>"
+    )
 
 
 def _scene(view: GoalView) -> str:
-    shapes = [
-        f'<rect x="{x}" y="{y}" width="1" height="1" fill="#f97316" '
-        f'fill-opacity="{0.55 * view.chances[x, y]:.2f}"/>'
-        f'<text x="{x + 0.5}" y="{y + 0.75}" fill="{escape(colour)}" text-anchor="middle" '
-        f'font-size="{1.4 / max(len(text) + 1, 2):.2f}">{escape(text)}</text>'
-        for x, column in enumerate(view.glyphs)
-        for y, (text, colour) in enumerate(column)
-    ]
-    note = "Orange is the chance of being a goal."
+    key = [view.legend, *["Orange marks what the model takes for the goal."] * bool(view.best)]
     if view.route is not None:
-        points = " ".join(f"{x + 0.5},{y + 0.5}" for x, y, _ in view.route.tolist())
-        shapes.append(f'<polyline class="moves" fill="none" points="{points}"/>')
-        note += " The line is the route."
-    width, height = view.chances.shape
-    return (
-        f'<svg class="path" role="img" aria-label="The scene" viewBox="0 0 {width} {height}" '
-        f'style="height: 340px; background: white">{"".join(shapes)}</svg><small>{note}</small>'
-    )
+        key.append("The black walker looks where its eyes are, and the blue line is its route.")
+    if view.hauls:
+        key.append("Along the purple arrow it moves the object, to where that is drawn faintly.")
+    drawing = _heading(f"Scene {view.scene}") + scene_svg(view) + _key(escape(" ".join(key)))
+    return f'<div class="panel">{drawing}</div>'

@@ -185,10 +185,18 @@ def goal_figure(view: GoalView) -> Figure:
     for x, column in enumerate(view.glyphs):
         for y, (text, colour) in enumerate(column):
             size = {1: 20, 2: 16}.get(len(text), 8)
+            if view.scales is not None:
+                axes.text(x + 0.45, y - 0.5, text[1:], color=colour, ha="right", va="top")
+                text, size = text[0], round(32 * view.scales[x, y])
             axes.text(x, y, text, color=colour, fontsize=size, ha="center", va="center")
     if view.route is not None:
         axes.plot(*view.route[:, :2].T, color="black", linestyle=":", linewidth=1.5)
-        axes.plot(*view.route[-1, :2], color="black", marker="o", fillstyle="none")
+        for start, end in view.hauls:
+            axes.annotate(
+                "", end, start, arrowprops={"arrowstyle": "-|>", "color": "purple", "lw": 2}
+            )
+        for name, (x, y) in view.ends.items():
+            axes.text(x, y + 0.46, name, fontsize=7, ha="center", va="bottom")
     axes.set(title=view.mission, xticks=range(width), yticks=range(height))
     figure.colorbar(image, label="chance of being a goal", shrink=0.8)
     return figure

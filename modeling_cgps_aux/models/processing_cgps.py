@@ -18,6 +18,7 @@ from .errors import InputError, nearest, unknown
 from .processing_open import BYTES, WORD_START, OpenVocabulary, piece_of
 
 MAX_COMMAND_WORDS = 1024  # attention over a command grows with the square of its length
+QUOTES, STOPS = "\"'“”‘’", ".,;:!?…。！？"  # noqa: RUF001
 
 Text = str | Sequence[str]  # as it was typed, or already in words
 Streams = Mapping[str, Sequence[Value]]
@@ -76,8 +77,24 @@ class Processor:
         """The words of commands that have an id of their own, where the model keeps a list."""
         return {}
 
+    @cached_property
+    def _by_folded(self) -> dict[str, list[str]]:
+        words = defaultdict(list)
+        for word in self.words:
+            words[_fold(word)].append(word)
+        return dict(words)
+
     def split(self, text: str) -> list[str]:
         return text.split()
+
+    def _unmarked(self, word: str) -> list[str]:
+        """Take the quotes and stops off an unknown word, and keep those that are words here."""
+        if _fold(word) in self._by_folded:
+            return [word]
+        core = word.lstrip(QUOTES).rstrip(QUOTES + STOPS)
+        before, _, after = word.partition(core) if core else (word, "", "")
+        is_word = self.words.__contains__
+        return [*filter(is_word, before), *[core] * bool(core), *filter(is_word, after)]
 
     def read(self, command: Text) -> list[str]:
         """A command's words, as the model knows them."""
@@ -199,13 +216,20 @@ class WordProcessor(Processor):
         return re.compile(word_pattern(self.words), re.IGNORECASE)
 
     @cached_property
-    def _by_folded(self) -> dict[str, list[str]]:
-        words = defaultdict(list)
-        for word in self.words:
-            words[_fold(word)].append(word)
-        return dict(words)
+    def _phrases(self) -> dict[str, list[str]]:
+        """The parts of words such as "while spinning", each with the words that hold it."""
+        phrases = defaultdict(list)
+        for phrase in filter(lambda word: " " in word, self.words):
+            for part in _fold(phrase).split():
+                phrases[part].append(phrase)
+        return dict(phrases)
 
     def split(self, text: str) -> list[str]:
+        words = self._split(text)
+        plain = [part for word in words for part in self._unmarked(word)]
+        return self._split(" ".join(plain)) if plain and plain != words else words
+
+    def _split(self, text: str) -> list[str]:
         if self.tokenizer.backend_tokenizer.decoder:  # only one for text as it is written has any
             return split_text(self.tokenizer, text)
         return self._splitter.findall(" ".join(text.split()))
@@ -214,14 +238,25 @@ class WordProcessor(Processor):
         return self.tokenizer.convert_tokens_to_string(list(tokens))
 
     def read(self, command: Text) -> list[str]:
-        return [w if w in self.words else self._respell(w) for w in super().read(command)]
+        words = super().read(command)
+        # In "while zigzaging" neither word is known alone, and the second is to blame.
+        strays = sorted((w for w in words if w not in self.words), key=self._is_part)
+        respelled = {word: self._respell(word) for word in strays}
+        return [respelled.get(word, word) for word in words]
+
+    def _is_part(self, word: str) -> bool:
+        return _fold(word) in self._phrases
 
     def _respell(self, word: str) -> str:
         composed, known = unicodedata.normalize("NFC", word), self._by_folded  # as macOS does not
         matches = [composed] if composed in self.words else known.get(_fold(word), [])
         if len(matches) == 1:
             return matches[0]
-        near = matches or [known[key][0] for key in nearest(_fold(word), known)]
+        if not matches and self._is_part(word):
+            phrases = " or ".join(map(repr, self._phrases[_fold(word)][:3]))
+            raise InputError(f"The model knows {word!r} only as a part of {phrases}.")
+        spellings = {part: [part] for part in self._phrases} | known
+        near = matches or [spellings[key][0] for key in nearest(_fold(word), spellings)]
         raise InputError(
             f"The model never saw the word {word!r} in a command. "
             f"Nearest known words: {', '.join(near)}."
@@ -263,7 +298,13 @@ class OpenProcessor(Processor):
         return {word: index for word, index in known if index >= first and index not in slots}
 
     def split(self, text: str) -> list[str]:
-        return split_text(self.tokenizer, text)
+        """A new word keeps its marks, as it may have to be copied."""
+        words = []
+        for word in split_text(self.tokenizer, text):
+            parts = self._unmarked(word)
+            is_known = parts and all(_fold(part) in self._by_folded for part in parts)
+            words += parts if is_known else [word]
+        return words
 
     def read(self, command: Text) -> list[str]:
         """Words that come in a list lose the capitals and the final mark that a text would."""

@@ -3,6 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+COUNTER_MEANINGS = {
+    "clause": "the part of the command that is being carried out, from 0",
+    "repeats": "the repetitions that are still to come",
+    "steps": "the actions that are left in this repetition",
+    "seq1": "counts the repetitions down, in a range of its own for each part of the command",
+    "seq2": "counts a repetition's actions down, likewise",
+}
+
 
 class Segment(NamedTuple):
     clause: int  # where its words stand in the command, from 0

@@ -31,4 +31,5 @@ def load(data_dir: Path | None) -> Splits:
     return {split: read_cases(file.locate(data_dir)) for split, file in FILES.items()}
 
 
-TASK = Task(load, credit=CREDIT, preset="cogs")
+UNSEEN = {"gen": "the generalization set's uses of words and phrases"}
+TASK = Task(load, credit=CREDIT, preset="cogs", unseen=UNSEEN)

@@ -28,6 +28,10 @@ class SceneArguments:
     def __post_init__(self) -> None:
         check_fields(self)
 
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "SceneArguments":
+        return cls(**{f.name: settings[f.name] for f in fields(cls) if f.name in settings})
+
 
 @dataclass(frozen=True)
 class GoalTask:
@@ -41,6 +45,8 @@ class GoalTask:
         act: Takes scenes and a model's logits, acts on them, and returns scores by name.
         routes: For drawing: the poses that acting on those logits goes through in each scene.
         glyph: For drawing: a cell's ids -> a character and its CSS colour.
+        legend: For the demo: what those characters stand for.
+        unseen: For the demo: what no training scene of a run has.
     """
 
     load: Callable[[SceneArguments], Mapping[str, Scenes]]
@@ -50,9 +56,10 @@ class GoalTask:
     act: Callable[[Scenes, np.ndarray], dict[str, float]] | None = None
     routes: Callable[[Scenes, np.ndarray], list[np.ndarray]] | None = None
     glyph: Glyph | None = None
+    legend: str = ""
+    unseen: Callable[[SceneArguments], str] | None = None
 
     def splits(self, settings: Mapping[str, Any]) -> dict[str, Scenes]:
         """The splits that are not empty, for a run's settings."""
-        names = {field.name for field in fields(SceneArguments)} & settings.keys()
-        loaded = self.load(SceneArguments(**{name: settings[name] for name in names}))
+        loaded = self.load(SceneArguments.of(settings))
         return {split: scenes for split, scenes in loaded.items() if len(scenes)}

@@ -39,6 +39,8 @@ class Task:
         world: What the examples' grids mean, if they have any.
         read_file: Gives the splits of a `test_file` in the task's own format.
         is_plain_text: Whether its pairs may be as people write them, for `split_punctuation`.
+        unseen: For the demo: what each held-out split has and no training example does.
+        meanings: For the demo: what each of its streams counts.
     """
 
     load: Callable[..., Splits]
@@ -51,6 +53,8 @@ class Task:
     world: World | None = None
     read_file: Callable[[Path], Splits] | None = None
     is_plain_text: bool = False
+    unseen: Mapping[str, str] = field(default_factory=dict)
+    meanings: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         TASK_OPTIONS.update(fields_of(self.options) if isinstance(self.options, type) else {})

@@ -21,14 +21,22 @@ class World:
         moves: The tokens on which the walker steps forward, turns left and turns right.
         glyph: For drawing: a cell's ids -> a short text and its CSS colour.
         stage: For showing a typed command: its words and a seed -> an example of it.
-        example: A command for the demo to start with.
+        examples: Commands for the demo to offer.
+        legend: For the demo: what the glyphs stand for.
+        scale: For drawing: a cell's ids -> how much of the cell its thing fills. The rest of its
+            glyph, after the first character, is then a label.
+        replay: For drawing, where actions can move things: a grid and actions -> the walker's
+            poses, and whether it took a thing along to each.
     """
 
     factors: Mapping[str, Sequence[str]]
     moves: tuple[str, str, str]
     glyph: Glyph | None = None
     stage: Callable[[Sequence[str], int], Example] | None = None
-    example: str = ""
+    examples: Sequence[str] = ()
+    legend: str = ""
+    scale: Callable[[Sequence[int]], float] | None = None
+    replay: Callable[[np.ndarray, Sequence[str]], tuple[np.ndarray, list[bool]]] | None = None
 
     def route(self, grid: np.ndarray, actions: Sequence[str]) -> np.ndarray:
         """The walker's x, y and heading at the start and after each action, (1 + actions, 3)."""

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +22,13 @@ from ...tasks.registry import find_any_task
 from ...tasks.task import Task
 from ..family import Answer, Evaluation, Family, Page, Request
 from ..settings import GOAL_FIELDS, Settings
+from .card import PAPER
 from .plan import GoalPlan, plan_goals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SCENES_SHOWN = 20
+EXAMPLES = 3
 
 
 class GoalFamily(Family):
@@ -104,18 +104,24 @@ class GoalFamily(Family):
         return {"goal": goal}
 
     def page(self) -> Page:
-        """Each submission shows the mission in another scene."""
         samples = self._samples(Request()) if self.built_in_task(GoalTask) else None
         table = heatmap(self.model, self.tokenizer) if cosine_scorer(self.model) else None
-        numbers, words = cycle(range(1, SCENES_SHOWN + 1)), list(self.finder.processor.words)
 
-        def show(mission: str) -> str:
+        def show(mission: str, scene: int) -> str:
             self.finder.processor.read(mission)
-            view = samples and view_mission(self.finder, *samples, mission, next(numbers))
-            return goal_html(view, table)
+            return goal_html(samples and view_mission(self.finder, *samples, mission, scene), table)
 
-        example = samples[1].missions[-1] if samples else words[0]
-        return Page("From a mission to its goal", words, example, show)
+        # The held-out missions come last.
+        missions = list(dict.fromkeys(reversed(samples[1].missions))) if samples else []
+        return Page(
+            "From a mission to its goal",
+            "finds the cells of a grid that a mission names",
+            PAPER,
+            list(self.finder.processor.words),
+            missions[:EXAMPLES],
+            show,
+            has_scenes=samples is not None,
+        )
 
     def _samples(self, request: Request) -> tuple[GoalTask, Scenes]:
         """Scenes to show the model on, which need no extra."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ...checkpoints.loading import locate
 from ...data.examples import Example
 from ...data.files import read_commands, read_pairs
-from ...data.spelling import TextStyle, split_like
+from ...data.spelling import split_like
 from ...evaluation.misses import judged_record
 from ...evaluation.scores import predict, progress_bar, score
 from ...hub.card import widget_commands
@@ -21,12 +21,14 @@ from ...models.configuration_cgps import ACTION
 from ...models.errors import InputError
 from ...models.prediction import Command, Prediction, Predictor
 from ...streams import label, labeller_of
+from ...streams.counters import COUNTER_MEANINGS
 from ...tasks.own_data import find_file
 from ...tasks.registry import data_folder, labellers, load_splits
 from ...tasks.selection import DATASETS, Source, read_source
 from ...tasks.task import Task
 from ..family import Answer, Evaluation, Family, Page, Request
 from ..settings import SEQUENCE_FIELDS, Settings
+from .card import PAPER
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,9 +81,8 @@ class Seq2SeqFamily(Family):
         if request.file is None:
             return numbered("Row", request.commands)
         commands = read_commands(Path(request.file), request.columns.source)
-        if TextStyle.of(self.tokenizer):  # as texts, which the tokenizer splits
-            return {place: words and " ".join(words) for place, words in commands.items()}
-        return commands
+        # As texts, so that a line is read as it would be if it were typed.
+        return {place: words and " ".join(words) for place, words in commands.items()}
 
     def render(self, found: Prediction, format: str) -> str:
         if format == "jsonl":
@@ -146,9 +147,21 @@ class Seq2SeqFamily(Family):
         return Explanation(self.predictor.one(command))
 
     def page(self) -> Page:
-        def show(command: str) -> str:
-            return explanation_html(self.explain(command), self.built_in_task(Task))
+        task, meanings = self.built_in_task(Task), self.meanings
+        output = "actions" if task and task.route else "output"
+        return Page(
+            f"From a command to its {output}",
+            f"turns a command into its {output}",
+            PAPER,
+            list(self.predictor.processor.words),
+            widget_commands(locate(self.name)),
+            lambda command, _: explanation_html(self.explain(command), task, meanings),
+        )
 
-        example = next(iter(widget_commands(locate(self.name))), "")
-        words = list(self.predictor.processor.words)
-        return Page("From a command to its actions", words, example, show)
+    @property
+    def meanings(self) -> Mapping[str, str]:
+        """Of streams from a built-in task or induction. A user's may have the same names."""
+        if self.record and "rules_train_exact_match" in self.record.scores:
+            return COUNTER_MEANINGS
+        task = self.built_in_task(Task)
+        return task.meanings if task and not self.recorded.get("labeller") else {}

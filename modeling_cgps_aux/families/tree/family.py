@@ -71,8 +71,17 @@ class TreeFamily(Seq2SeqFamily):
         return super().figures | {"tree": tree}
 
     def page(self) -> Page:
-        def show(command: str) -> str:
-            return tree_html(self.view(self.predictor.one(command)))
+        def show(command: str, scene: int) -> str:
+            view = self.view(self.predictor.one(command))
+            return tree_html(view, [w for w in view.words if not self.model.counts.is_known(w)])
 
-        words = sorted(self.model.config.readings)
-        return super().page()._replace(title="From a request to its tree", words=words, show=show)
+        return (
+            super()
+            .page()
+            ._replace(
+                title="From a command to its tree",
+                does="finds a tree over a command's words and writes an output from it",
+                words=sorted(self.model.config.readings),
+                show=show,
+            )
+        )

@@ -2,11 +2,13 @@
 
 from ..goal_task import GoalTask
 from .acting import act, routes
-from .splits import load
-from .world import COLOURS, TYPES, glyph
+from .splits import load, unseen
+from .world import COLOURS, LEGEND, TYPES, glyph
 
 CREDIT = (
     "The level is GoToLocal of BabyAI (Chevalier-Boisvert et al. 2019), which "
     "[minigrid](https://github.com/Farama-Foundation/Minigrid) implements."
 )
-TASK = GoalTask(load, {"type": TYPES, "colour": COLOURS}, CREDIT, "sparse", act, routes, glyph)
+TASK = GoalTask(
+    load, {"type": TYPES, "colour": COLOURS}, CREDIT, "sparse", act, routes, glyph, LEGEND, unseen
+)

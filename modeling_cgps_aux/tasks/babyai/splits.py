@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 from ...data.scenes import Scenes
 from ...data.text import DAMAGED_ARRAYS
 from ...data.writing import replacing
+from ...markup import listed
 from ...models.errors import InputError
 from ..goal_task import SceneArguments
 from ..official_files import cache_dir
@@ -33,6 +34,10 @@ def load(args: SceneArguments) -> dict[str, Scenes]:
         is_held_out = np.array([m.split(maxsplit=3)[3] in held_out for m in scenes.missions])
         splits[split] = scenes.select(np.flatnonzero(is_held_out == (split == "test")).tolist())
     return splits
+
+
+def unseen(args: SceneArguments) -> str:
+    return f"a mission to a {listed(sorted(read_held_out(args.held_out or HELD_OUT)), 'or')}"
 
 
 def read_held_out(names: Sequence[str]) -> set[str]:

@@ -21,6 +21,7 @@ MOVES = FORWARD, LEFT, RIGHT
 MAX_STEPS = 64
 
 SYMBOLS = {"empty": "", "wall": "▒", "key": "†", "ball": "●", "box": "■"}
+LEGEND = ", ".join(f"{symbol} {name}" for name, symbol in SYMBOLS.items() if symbol) + "."
 PAINTS = ("#dc2626", "#16a34a", "#2563eb", "#9333ea", "#ca8a04", "#6b7280")
 
 

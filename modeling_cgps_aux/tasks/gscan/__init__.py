@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...models.configuration_fields import setting
 from ..task import Task
-from . import labels, marked, splits
+from . import held_out, labels, marked, splits
 
 CREDIT = (
     "[gSCAN](https://github.com/LauraRuis/groundedSCAN) is by Ruis et al. (2020), under the MIT "
@@ -36,6 +36,8 @@ TASK = Task(
     options=Sizes,
     world=splits.WORLD,
     read_file=splits.read,
+    unseen=held_out.UNSEEN,
+    meanings=labels.MEANINGS,
 )
 TASKS = {
     "gscan": TASK,

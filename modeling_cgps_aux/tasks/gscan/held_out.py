@@ -14,6 +14,11 @@ HELD_OUT = (
     FEW_SHOT_SPLIT,
     PULL_SPLIT,
 )
+UNSEEN = {
+    "visual": "a red square as the target",
+    "situational_1": "a target to the south-west",
+    PULL_SPLIT: "“pull” with “while spinning”",
+}
 
 
 def rules_met(command: Command, target: Thing, offset: Cell) -> tuple[str, ...]:

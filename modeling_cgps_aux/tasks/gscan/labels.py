@@ -9,6 +9,14 @@ from .language import CAUTIOUSLY, LEFT, RIGHT, SPINNING, STAY, VERBS, WALK, pars
 TURN_NAMES = ("none", "right", "back", "left")  # by quarter turns clockwise
 HANDLING_OFFSET = 10  # pushes and pulls are counted after the walks, of which there are 10 at most
 STEP_OFFSETS = {SPINNING: 4, CAUTIOUSLY: 11}  # from Table 10 of the paper
+MEANINGS = {
+    "move": "the walk, push or pull that this action leads up to",
+    "turn": "the turn that comes before that move",
+    "repeats": "the pushes or pulls that are still to come",
+    "steps": "the actions that are left of this move",
+    "seq1": "counts the moves down",
+    "seq2": "counts a move's actions down",
+}
 
 
 def segments(example: Example) -> dict[str, list[Value]]:

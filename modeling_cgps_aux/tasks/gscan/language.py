@@ -13,6 +13,7 @@ SMALL, BIG = "small", "big"
 SHAPES = ("circle", "square", "cylinder")
 ADVERBS = ("cautiously", "hesitantly", "while spinning", "while zigzagging")
 CAUTIOUSLY, HESITANTLY, SPINNING, ZIGZAGGING = ADVERBS
+PATTERN = "walk to/push/pull a [colour] [size] shape [adverb]"
 
 
 class Command(NamedTuple):
@@ -37,5 +38,9 @@ COMMANDS = {
 
 def parse(words: Sequence[str]) -> Command:
     if tuple(words) not in COMMANDS:
-        raise InputError(f"{' '.join(words)!r} is not a command of gSCAN.")
+        near = min(COMMANDS, key=lambda command: len(set(command) ^ set(words)))
+        raise InputError(
+            f"{' '.join(words)!r} is not a command of gSCAN, so it has no scene. The nearest is "
+            f"{' '.join(near)!r}. The pattern is: {PATTERN}."
+        )
     return COMMANDS[tuple(words)]

@@ -1,6 +1,5 @@
 """A gSCAN grid. Cells are (x, y): the column from the west, and the row from the north."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -16,8 +15,6 @@ FACTORS = {
     "size": ("no size", *map(str, SIZES)),
     "walker": ("no walker", *HEADINGS),
 }
-SYMBOLS = "●■▮"
-PAINTS = ("#dc2626", "#16a34a", "#2563eb", "#ca8a04")
 
 Cell = tuple[int, int]
 
@@ -47,12 +44,3 @@ class Situation(NamedTuple):
 def _ids(thing: Thing) -> np.ndarray:
     ids = SHAPES.index(thing.shape), COLOURS.index(thing.colour), SIZES.index(thing.size)
     return np.array([*(1 + index for index in ids), 0], dtype=np.uint8)
-
-
-def glyph(cell: Sequence[int]) -> tuple[str, str]:
-    shape, colour, size, *_, walker = cell
-    if walker:
-        return "▶▼◀▲"[walker - 1], "#111827"
-    return (
-        (SYMBOLS[shape - 1] + "₁₂₃₄"[size - 1], PAINTS[colour - 1]) if shape else ("·", "#9ca3af")
-    )

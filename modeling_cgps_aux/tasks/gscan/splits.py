@@ -14,10 +14,10 @@ from tqdm.auto import tqdm
 from ...data.examples import Example, Splits
 from ...models.errors import InputError
 from ..world import World
-from . import dataset_file, generator
+from . import dataset_file, generator, view
 from .held_out import FEW_SHOT_SPLIT, HELD_OUT, PULL_SPLIT
 from .language import CAUTIOUSLY, LEFT, PULL, RIGHT, WALK
-from .situation import FACTORS, glyph
+from .situation import FACTORS
 
 logger = logging.getLogger(__name__)
 
@@ -37,9 +37,12 @@ def read(path: Path) -> Splits:
 WORLD = World(
     FACTORS,
     (WALK, LEFT, RIGHT),
-    glyph,
+    view.glyph,
     generator.stage,
-    "pull a red small square while spinning",
+    view.EXAMPLES,
+    view.LEGEND,
+    view.scale,
+    view.replay,
 )
 
 

@@ -2,9 +2,10 @@
 
 from functools import partial
 
+from ...streams.counters import COUNTER_MEANINGS
 from ..task import Task
 from .labels import counters, paper_sequences
-from .splits import SPLITS, load_split
+from .splits import SPLITS, UNSEEN, load_split
 from .view import route, segments
 
 CREDIT = (
@@ -13,6 +14,14 @@ CREDIT = (
 )
 STREAM_SETS = {"paper": paper_sequences, "counters": counters}
 TASKS = {
-    f"scan/{name}": Task(partial(load_split, name), STREAM_SETS, CREDIT, segments, route)
+    f"scan/{name}": Task(
+        partial(load_split, name),
+        STREAM_SETS,
+        CREDIT,
+        segments,
+        route,
+        unseen={"test": UNSEEN[name]} if name in UNSEEN else {},
+        meanings=COUNTER_MEANINGS,
+    )
     for name in SPLITS
 }

@@ -55,6 +55,13 @@ RULES: dict[str, Callable[[list[Example]], Splits]] = {
     "template_around_right": partial(_template, "around right"),
 }
 SPLITS = list(dict.fromkeys([*RULES, *INDEX_FILES, *PAIR_FILES]))
+UNSEEN = {
+    "length": f"an output of more than {LONGEST_TRAINING_TARGET} actions",
+    "addprim_jump": "“jump” with any other word",
+    "addprim_turn_left": "“turn left” with any other word",
+    "template_around_right": "“around right”",
+    **dict.fromkeys(INDEX_FILES, "the test commands, which join its words in new ways"),
+}
 
 
 def load_split(name: str, data_dir: Path | None) -> Splits:
