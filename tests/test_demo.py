@@ -232,7 +232,7 @@ def test_a_tree_model_shows_its_tree_its_warnings_and_its_new_words():
     assert "saw → see ( agent = X , theme = Y ) X: Emma → Emma Y: cat → * cat" in said
     assert "Not in its training commands: roled" in shown("tree-cogs", "A hat roled.")
     html = page("tree-cogs").show("rolled <b> the the", 1)
-    assert 'role="alert"' in html and "&lt;b&gt;" in html and "<b><b>" not in html
+    assert 'role="alert"' in html and "&lt;b&gt;" in html and "<b>" not in html
 
 
 def test_a_wide_map_is_cut_into_blocks_that_keep_their_words():

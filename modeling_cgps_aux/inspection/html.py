@@ -37,12 +37,12 @@ STYLE = """<style>
 .cgps .clause:nth-child(even) { border-color: #f59e0b }
 .cgps .repeat { background: var(--faint); border-radius: 6px; gap: 0 }
 .cgps .action { padding: 4px 8px; font: 12px/1.4 monospace }
-.cgps .action b { display: block }
+.cgps .action strong { display: block }
 .cgps .output { display: block; padding: .6em; background: var(--faint); border-radius: 6px }
 .cgps .output, .cgps .node { font: 13px/1.6 monospace }
 .cgps .node .node { margin-left: 3px; padding-left: min(1.2em, 2vw); border-left: 1px solid #888 }
 .cgps .heat { display: grid; gap: 1px; max-width: 100%; font: 11px/14px monospace }
-.cgps .heat b { grid-column: 1 / -1; font-size: 13px }
+.cgps .heat strong { grid-column: 1 / -1; font-size: 13px }
 .cgps .heat .row { max-width: 10em; padding-right: 4px; text-align: right }
 .cgps .heat .column { writing-mode: vertical-rl; rotate: 180deg; max-height: 12em; line-height: 1;
   padding-top: 4px; justify-self: center }
@@ -98,7 +98,7 @@ def tree_html(view: TreeView, new_words: Sequence[str]) -> str:
     def branch(node: Node, hole: str = "") -> str:
         holes = zip(HOLE_NAMES, node.children, strict=False)
         return (
-            f'<div class="node">{hole}<b>{escape(view.words[node.word])}</b> → '
+            f'<div class="node">{hole}<strong>{escape(view.words[node.word])}</strong> → '
             f"{escape(view.template(node))}"
             f"{''.join(branch(child, f'{name}: ') for name, child in holes)}</div>"
         )
@@ -177,7 +177,8 @@ def _actions(
 
     def action(step: int) -> str:
         values = "·".join(str(stream[step]) for stream in found.aux.values())
-        return f'<div class="action"><b>{escape(found.tokens[step])}</b>{escape(values)}</div>'
+        token = f"<strong>{escape(found.tokens[step])}</strong>"
+        return f'<div class="action">{token}{escape(values)}</div>'
 
     steps, key = range(len(found.tokens)), []
     if segments:
@@ -193,7 +194,9 @@ def _actions(
         names = escape("·".join(found.aux))
         key.append(f"The model also predicts the values beneath each word in bold: {names}.")
         key += [
-            f"<br><b>{escape(n)}</b>: {escape(meanings[n])}." for n in found.aux if n in meanings
+            f"<br><strong>{escape(n)}</strong>: {escape(meanings[n])}."
+            for n in found.aux
+            if n in meanings
         ]
     return _flow(*boxes) + _key(" ".join(key))
 
@@ -201,7 +204,7 @@ def _actions(
 def _heat(title: str, weights: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
     blocks = []
     for kept in np.array_split(range(len(columns)), -(-len(columns) // MAX_COLUMNS)):
-        cells = [f"<b>{escape(title)}</b><span></span>"]
+        cells = [f"<strong>{escape(title)}</strong><span></span>"]
         cells += [f'<span class="column">{escape(columns[column])}</span>' for column in kept]
         for name, row in zip(rows, weights[:, kept].clip(0, 1).tolist(), strict=True):
             cells.append(f'<span class="row">{escape(name)}</span>')

@@ -87,6 +87,15 @@ class Processor:
     def split(self, text: str) -> list[str]:
         return text.split()
 
+    def tidied(self, text: str) -> str:
+        """With no marks stuck to known words. A new word keeps its own, as it may be copied."""
+        words, plain = self.split(text), []
+        for word in words:
+            parts = self._unmarked(word)
+            is_known = parts and all(_fold(part) in self._by_folded for part in parts)
+            plain += parts if is_known else [word]
+        return text if plain == words else " ".join(plain)
+
     def _unmarked(self, word: str) -> list[str]:
         """Take the quotes and stops off an unknown word, and keep those that are words here."""
         if _fold(word) in self._by_folded:
@@ -298,13 +307,7 @@ class OpenProcessor(Processor):
         return {word: index for word, index in known if index >= first and index not in slots}
 
     def split(self, text: str) -> list[str]:
-        """A new word keeps its marks, as it may have to be copied."""
-        words = []
-        for word in split_text(self.tokenizer, text):
-            parts = self._unmarked(word)
-            is_known = parts and all(_fold(part) in self._by_folded for part in parts)
-            words += parts if is_known else [word]
-        return words
+        return split_text(self.tokenizer, text)
 
     def read(self, command: Text) -> list[str]:
         """Words that come in a list lose the capitals and the final mark that a text would."""

@@ -149,13 +149,18 @@ class Seq2SeqFamily(Family):
     def page(self) -> Page:
         task, meanings = self.built_in_task(Task), self.meanings
         output = "actions" if task and task.route else "output"
+
+        def show(command: str, scene: int) -> str:
+            explanation = self.explain(self.predictor.processor.tidied(command))
+            return explanation_html(explanation, task, meanings)
+
         return Page(
             f"From a command to its {output}",
             f"turns a command into its {output}",
             PAPER,
             list(self.predictor.processor.words),
             widget_commands(locate(self.name)),
-            lambda command, _: explanation_html(self.explain(command), task, meanings),
+            show,
         )
 
     @property

@@ -72,7 +72,7 @@ class TreeFamily(Seq2SeqFamily):
 
     def page(self) -> Page:
         def show(command: str, scene: int) -> str:
-            view = self.view(self.predictor.one(command))
+            view = self.view(self.predictor.one(self.predictor.processor.tidied(command)))
             return tree_html(view, [w for w in view.words if not self.model.counts.is_known(w)])
 
         return (
