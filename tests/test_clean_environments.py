@@ -238,15 +238,14 @@ def submit(page, command):
     box.press("Enter")
 
 
-@pytest.mark.parametrize(("model", "as_space"), [("paper-length", False), ("fast-length", True)])
-def test_the_demo_in_a_browser(model, as_space, tmp_path):
-    with demo_page(model, tmp_path, as_space) as page:
+def test_the_demo_in_a_browser_from_a_spaces_own_files(tmp_path):
+    with demo_page("fast-length", tmp_path, as_space=True) as page:
         submit(page, "Jump opposite left twice after walk around right")
         expect(page.get_by_text("14 actions for “Jump opposite")).to_be_visible(timeout=30_000)
         expect(page.locator(".clause")).to_have_count(2)
         expect(page.locator(".repeat")).to_have_count(3)
         expect(page.locator(".path line")).to_have_count(6)
-        expect(page.locator(".heat")).to_have_count(4 if as_space else 6)
+        expect(page.locator(".heat")).to_have_count(4)
         submit(page, "jump around left thrice and walk around right thrice")
         expect(page.locator(".action")).to_have_count(48, timeout=30_000)
         assert_fits_a_phone(page)

@@ -218,7 +218,7 @@ def test_a_pull_shows_its_start_its_end_and_the_objects_move():
 def test_a_mission_with_no_goal_says_why_and_has_no_route(mission, lacking):
     said = shown("sparse-goto_local", mission)
     assert said.startswith("No goal found") and f"finds none for its {lacking}." in said
-    assert "<line" not in page("sparse-goto_local").show(mission, 1)
+    assert "<line" not in page("sparse-goto_local").show(mission, 1) and "route" not in said
 
 
 def test_a_goal_that_the_scene_lacks_is_told_apart():
@@ -230,6 +230,7 @@ def test_a_goal_that_the_scene_lacks_is_told_apart():
 def test_a_tree_model_shows_its_tree_its_warnings_and_its_new_words():
     said = shown("tree-cogs", "Emma saw the cat.")
     assert "saw → see ( agent = X , theme = Y ) X: Emma → Emma Y: cat → * cat" in said
+    assert "Nothing is written for “the” or “.”." in said
     assert "Not in its training commands: roled" in shown("tree-cogs", "A hat roled.")
     html = page("tree-cogs").show("rolled <b> the the", 1)
     assert 'role="alert"' in html and "&lt;b&gt;" in html and "<b>" not in html

@@ -27,8 +27,10 @@ def build_demo(model: str | Path, device: str | None = None) -> Any:
         return respond(command, scene + 1), scene + 1
 
     with gradio.Blocks(title="CGPS demo", analytics_enabled=False) as demo:
-        gradio.HTML(f"<h1>{page.title}</h1><p>{escape(introduction(family, page.does))}</p>")
-        gradio.Markdown(f"For the idea behind it, see {page.paper}.")
+        gradio.HTML(
+            f"<h1>{escape(page.title)}</h1><p>{escape(introduction(family, page.does))}</p>"
+        )
+        gradio.Markdown(f"For background, see {page.paper}.")
         first = next(iter(page.examples), "")
         command = gradio.Textbox(first, label="Command", submit_btn="Run", max_lines=4)
         scene = gradio.State(1)  # each visitor's own

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ..markup import counted
+from ..markup import counted, listed
 from ..models.prediction import Prediction
 from ..models.tree_templates import HOLE_NAMES, Node
 from ..tasks.task import Task
@@ -112,7 +112,8 @@ def tree_html(view: TreeView, new_words: Sequence[str]) -> str:
         "Each word in bold writes the template after its arrow. X, Y and Z are holes, which the "
         "words beneath it fill."
     )
-    key += f" Writing nothing: {' '.join(view.skipped)}" * bool(view.skipped)
+    if view.skipped:
+        key += f" Nothing is written for {listed([f'“{word}”' for word in view.skipped], 'or')}."
     return _page(*parts, _heading("Its tree"), branch(view.tree), _key(escape(key)))
 
 
@@ -192,7 +193,7 @@ def _actions(
         boxes = [_flow(*map(action, steps), kind="repeat")]
     if found.aux:
         names = escape("·".join(found.aux))
-        key.append(f"The model also predicts the values beneath each word in bold: {names}.")
+        key.append(f"Beneath each word in bold are the values predicted with it: {names}.")
         key += [
             f"<br><strong>{escape(n)}</strong>: {escape(meanings[n])}."
             for n in found.aux
@@ -229,10 +230,14 @@ def _attributes(heatmap: Heatmap | None) -> str:
 
 
 def _scene(view: GoalView) -> str:
-    key = [view.legend, *["Orange marks what the model takes for the goal."] * bool(view.best)]
+    key = [view.legend]
+    if view.best:
+        key.append("The more orange a cell is, the likelier the model finds it as the goal.")
     if view.route is not None:
-        key.append("The black walker looks where its eyes are, and the blue line is its route.")
+        key.append("The black dot is the walker at the start, with its eyes at the front.")
+    if len(set(view.cells)) > 1:
+        key.append("The blue line is its route.")
     if view.hauls:
-        key.append("Along the purple arrow it moves the object, to where that is drawn faintly.")
+        key.append("It moves the object along the purple arrow, to where a faint copy is drawn.")
     drawing = _heading(f"Scene {view.scene}") + scene_svg(view) + _key(escape(" ".join(key)))
     return f'<div class="panel">{drawing}</div>'
