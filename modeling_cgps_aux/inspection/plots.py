@@ -196,7 +196,7 @@ def goal_figure(view: GoalView) -> Figure:
                 "", end, start, arrowprops={"arrowstyle": "-|>", "color": "purple", "lw": 2}
             )
         for name, (x, y) in view.ends.items():
-            axes.text(x, y + 0.46, name, fontsize=7, ha="center", va="bottom")
+            axes.text(x - 0.08, y + 0.46, name, fontsize=7, ha="right", va="bottom")
     axes.set(title=view.mission, xticks=range(width), yticks=range(height))
     figure.colorbar(image, label="chance of being a goal", shrink=0.8)
     return figure
