@@ -40,6 +40,7 @@ setup(
             "runs/presets/*.yaml",
             "tasks/scan/*.txt",
             "inspection/*.html",
+            "export/web/*",
         ]
     },
     install_requires=[

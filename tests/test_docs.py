@@ -34,7 +34,7 @@ def arguments_of(line):
             return ["train", *flags, *small]
         case ["cgps", "sweep", *flags]:
             return ["sweep", *flags, "--table_only"]
-        case ["cgps", *arguments]:
+        case ["cgps", *arguments] if not {"--page", "--static_space"} & {*arguments}:  # need npm
             return arguments
     return None
 

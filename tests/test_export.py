@@ -127,7 +127,10 @@ def test_a_graph_that_differs_from_its_model_is_noticed(cgps, tmp_path):
     ],
 )
 def test_other_models_are_refused_before_anything_is_made(model, reason, cgps, hub, tmp_path):
-    for arguments in (["export", model, "--output_dir", tmp_path / "out"],):
+    for arguments in (
+        ["export", model, "--output_dir", tmp_path / "out"],
+        ["publish", model, "lab/page", "--static_space"],
+    ):
         status, _, err = cgps(*arguments)
         assert (status, err.count("\n")) == (2, 1) and reason in err and "baseline and fast" in err
     assert hub.requests == [] and not (tmp_path / "out").exists()
@@ -156,7 +159,7 @@ def test_only_an_earlier_export_is_written_over(cgps, tmp_path):
     assert "is a file" in cgps("export", model, "--output_dir", model / "run.json")[2]
 
     cgps("export", FAST, "--output_dir", folder := tmp_path / "out")
-    for name in ("notes.txt", "model.onnx"):
+    for name in ("notes.txt", "model.onnx", "page.json"):  # a page would be of the earlier model
         (folder / name).write_text("earlier")
     assert cgps("export", FAST, "--output_dir", folder)[0] == 0
     assert {path.name for path in folder.iterdir()} == {*FILES, "notes.txt"}

@@ -163,9 +163,16 @@ def test_the_local_hub_refuses_what_the_real_one_does(cgps, hub, tmp_path):
     (folder / "README.md").write_text(card.replace("type: scan", "type: my pairs"))
     status, _, err = cgps("publish", folder, "lab/model")
     assert status == 1 and "my pairs" in err and not hub.files("lab/model")
+
+
+def test_a_gradio_space_says_beforehand_what_it_costs_and_explains_a_402(cgps, hub):
     hub.has_paid_plan = False
-    status, _, err = cgps("publish", SHIPPED / "fast-length", "lab/demo", "--space")
-    assert status == 1 and "paid plan" in err
+    status, _, err = cgps("publish", MODEL, "lab/demo", "--space", "--dry_run")
+    assert (status, hub.requests) == (0, []) and "paid Hugging Face plan" in err
+    status, _, err = cgps("publish", MODEL, "lab/demo", "--space")
+    assert status == 1
+    for words in ("error:", "402", "paid Hugging Face plan", "--static_space is free"):
+        assert words in err.splitlines()[-1]
 
 
 def test_the_command_for_a_retry_keeps_the_branch(cgps, hub, tmp_path):

@@ -1,9 +1,17 @@
-"""Upload a model to the Hub with its code, card and endpoint handler, or its demo as a Space."""
+"""Upload a model to the Hub with its code and card, or a Space in which anyone can try it."""
 
+import logging
 from pathlib import Path
 
-from ..hub.publishing import Destination, check_publishable, publish
+from ..export.folder import exportable
+from ..export.page import assemble_static_space, page_files
+from ..families.registry import open_model
+from ..hub.publishing import PAID_PLAN, Destination, check_publishable, publish
+from ..hub.repositories import assemble_space
+from ..plugins import require
 from .parsing import Parser
+
+logger = logging.getLogger(__name__)
 
 
 def run(argv: list[str]) -> int:
@@ -12,15 +20,31 @@ def run(argv: list[str]) -> int:
     parser.add_argument("repo_id", help="such as user/my-model")
     parser.add_argument("--private", action="store_true", help="make the repository private")
     parser.add_argument(
-        "--space", action="store_true", help="upload the demo, with the model in it"
+        "--static_space",
+        action="store_true",
+        help="upload a page that runs a paper, baseline or fast model in the browser; free",
+    )
+    parser.add_argument(
+        "--space", action="store_true", help="upload the Gradio demo; needs a paid plan"
     )
     parser.add_argument("--revision", help="the branch to upload to; default: main")
     parser.add_argument("--dry_run", action="store_true", help="list the files, and send nothing")
     args = parser.parse(argv)
+    if args.space and args.static_space:
+        parser.error("Give --space or --static_space, not both")
 
-    destination = Destination(
-        args.repo_id, private=args.private or None, space=args.space, revision=args.revision
-    )
+    destination = Destination(args.repo_id, private=args.private or None, revision=args.revision)
+    # What a Space needs is checked here, so that a refusal leaves no empty repository behind.
+    if args.space:
+        require("gradio", extra="demo")
+        logger.warning(PAID_PLAN)
+        destination.sdk, destination.assemble = "gradio", assemble_space
+    elif args.static_space:
+        family = exportable(open_model(args.model.resolve(), "cpu"))
+        page_files()
+        destination.sdk = "static"
+        destination.assemble = lambda _, folder, name: assemble_static_space(family, folder, name)
+
     if not args.dry_run:
         print(publish(args.model, destination))
         return 0

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +13,16 @@ from huggingface_hub.utils import validate_repo_id
 
 from ..checkpoints.loading import load_checkpoint
 from ..models.errors import InputError
-from .repositories import assemble_model, assemble_space
+from .repositories import assemble_model
 
 logger = logging.getLogger(__name__)
 
 ADVICE: dict[int | None, str] = dict.fromkeys((401, 403), " The token needs write access to it.")
-ADVICE[402] = " A Gradio Space takes a paid plan."
+ADVICE[402] = " Status 402 means that this goes beyond the account's plan."
+PAID_PLAN = (
+    "A Gradio Space needs a paid Hugging Face plan. --static_space is free, and takes paper, "
+    "baseline and fast models."
+)
 
 
 class UploadFailed(OSError):
@@ -29,9 +33,11 @@ class UploadFailed(OSError):
 class Destination:
     repo_id: str
     private: bool | None = None
-    space: bool = False
     token: str | None = None
     revision: str | None = None
+    sdk: str | None = None  # of a Space
+    # Fills a folder with the files to upload, given the checkpoint, that folder and `repo_id`.
+    assemble: Callable[[Path, Path, str], None] = assemble_model
 
     def __post_init__(self) -> None:
         try:
@@ -43,7 +49,7 @@ class Destination:
 
     @property
     def repo_type(self) -> str:
-        return "space" if self.space else "model"
+        return "space" if self.sdk else "model"
 
     def create(self) -> str:
         """Make sure that the repository exists and may be written to, and return its address."""
@@ -57,7 +63,7 @@ class Destination:
                 private=self.private,
                 repo_type=self.repo_type,
                 exist_ok=True,
-                space_sdk="gradio" if self.space else None,
+                space_sdk=self.sdk,
             )
             self.repo_id = url.repo_id
             # create_repo succeeds on a repository that exists and that the token can only read.
@@ -87,9 +93,7 @@ class Destination:
     @contextmanager
     def assembled(self, checkpoint: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
-            (assemble_space if self.space else assemble_model)(
-                checkpoint, Path(folder), self.repo_id
-            )
+            self.assemble(checkpoint, Path(folder), self.repo_id)
             yield Path(folder)
 
     @contextmanager
@@ -105,6 +109,8 @@ class Destination:
             )
             line = " ".join(reason.split()).rstrip(".")
             advice = ADVICE.get(status, "")
+            if status == 402 and self.sdk == "gradio":
+                advice += f" {PAID_PLAN}"
             raise UploadFailed(f"Could not publish to {self.repo_id}: {line}.{advice}") from error
 
 
@@ -117,5 +123,5 @@ def publish(checkpoint: Path, destination: Destination) -> str:
     check_publishable(checkpoint)
     url = destination.create()
     with destination.assembled(checkpoint) as folder:
-        destination.upload(folder, "Upload the demo" if destination.space else "Upload the model")
+        destination.upload(folder, "Upload the demo" if destination.sdk else "Upload the model")
     return url

@@ -1,0 +1,251 @@
+"""The static Space: what is uploaded, and the page in a browser that reaches nothing else."""
+
+import hashlib
+import random
+import re
+import shutil
+import threading
+import unicodedata
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from huggingface_hub import RepoCard
+from playwright.sync_api import expect, sync_playwright
+from support import SHIPPED
+from test_spelling import FORMATS, NAMES, filled
+
+from modeling_cgps_aux import Example, InputError, build_tokenizer
+from modeling_cgps_aux.data.spelling import as_written
+from modeling_cgps_aux.export import libraries
+from modeling_cgps_aux.export.page import describe_spelling
+from modeling_cgps_aux.families.registry import open_model
+from modeling_cgps_aux.models.processing_cgps import processor_for
+from modeling_cgps_aux.tasks.scan.splits import all_pairs
+
+FAST = SHIPPED / "fast-length"
+LONGEST = "jump around left thrice after walk around right thrice"
+PREDICT = """async (commands) => {
+    const { Model, load } = await import("./model.js");
+    const [model, found] = [await Model.open(await load("page.json", "json")), []];
+    for (const command of commands) found.push(await model.predict(command));
+    return found;
+}"""
+SPELL = """async ([settings, commands, outputs]) => {
+    const spelling = new (await import("./spelling.js")).Spelling(settings);
+    const encode = (command) => {
+        try { return spelling.encode(spelling.read(command)) }
+        catch (error) { return error.message }
+    };
+    return [commands.map(encode), outputs.map((tokens) => spelling.text(tokens))];
+}"""
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def served(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    if not shutil.which("npm"):
+        pytest.skip("npm, which fetches the page's libraries, is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser, tmp_path_factory, monkeypatch):
+    """Opens a folder's page. It may ask for nothing but that folder's files, and throw nothing."""
+    monkeypatch.setenv("CGPS_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "libraries"))
+
+    @contextmanager
+    def opened(folder, query="", width=1200, **options):
+        size, faults = {"width": width, "height": 800}, []
+        with served(folder) as url, browser.new_page(viewport=size, **options) as page:
+
+            def refuse(route):
+                faults.append(route.request.url)
+                route.abort()
+
+            page.route(re.compile(f"^(?!{re.escape(url)}/)"), refuse)
+            page.on("pageerror", faults.append)
+            page.goto(f"{url}/{query}")
+            expect(page.locator("#result")).not_to_contain_text("Loading", timeout=120_000)
+            yield page
+        assert faults == []
+
+    return opened
+
+
+def submit(page, command):
+    page.get_by_label("Command").fill(command)
+    page.get_by_label("Command").press("Enter")
+    expect(page.locator("#result")).to_have_attribute("aria-busy", "false", timeout=60_000)
+
+
+def background(page):
+    return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+
+@pytest.mark.slow
+def test_a_published_space_works_on_a_free_plan_and_a_phone(visit, cgps, hub, tmp_path):
+    hub.has_paid_plan = False
+    done = cgps("publish", FAST, "lab/page", "--static_space")
+    assert done == (0, f"{hub.url}/spaces/lab/page\n", "")
+    for name, content in hub.files("lab/page", "space").items():
+        (tmp_path / name).write_bytes(content)
+    metadata = RepoCard.load(tmp_path / "README.md").data
+    assert (metadata["sdk"], metadata["app_file"]) == ("static", "index.html")
+
+    with visit(tmp_path, width=390, color_scheme="dark") as page:
+        result = page.locator("#result")
+        expect(page.locator("#introduction")).to_contain_text("more than 22 actions")
+        expect(page.locator("#key")).to_contain_text("repetitions that are still to come")
+        example = page.locator("#examples button").last
+        example.click()
+        expect(result.locator("h2")).to_contain_text(example.inner_text(), timeout=60_000)
+
+        submit(page, "Jump twice.")
+        assert result.locator(".box").all_text_contents() == [
+            "clause 0repeats 1I_JUMPsteps 0",
+            "clause 0repeats 0I_JUMPsteps 0",
+        ]
+        expect(result.locator(".note")).to_have_count(0)
+        submit(page, "jump")
+        expect(result.locator("h2")).to_have_text("1 action for “jump”")
+        submit(page, "jump and")
+        expect(result.locator(".warning").last).to_contain_text("ends with a word like 'and'")
+        submit(page, "jump twise")
+        expect(result).to_contain_text("word 'twise' in a command. Nearest known words: twice,")
+        submit(page, " ")
+        expect(result).to_have_text("The command is empty.")
+
+        for command, tiles in (("x" * 300, 0), (LONGEST, 48)):
+            submit(page, command)
+            expect(result.locator(".tile")).to_have_count(tiles)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert background(page) == "rgb(11, 15, 25)"
+        page.screenshot(path=tmp_path / "phone.png", full_page=True)
+
+    (tmp_path / "model.onnx").unlink()
+    with visit(tmp_path, "?__theme=light", color_scheme="dark") as page:
+        expect(page.get_by_role("alert")).to_contain_text("model.onnx gave the status 404")
+        assert background(page) == "rgb(255, 255, 255)"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["fast-length", "paper-length"])
+def test_the_browser_answers_and_warns_as_the_model_does(name, visit, cgps, tmp_path):
+    assert cgps("export", SHIPPED / name, "--page", "--output_dir", tmp_path)[0] == 0
+    predictor, rng = open_model(SHIPPED / name).predictor, random.Random(0)
+    commands = [" ".join(row.source) for row in rng.sample(all_pairs(), 10)]
+    commands += [" ".join(rng.choices([*predictor.processor.words], k=n)) for n in range(1, 16)]
+    with visit(tmp_path) as page:
+        answers = page.evaluate(PREDICT, commands)
+    for answer, found in zip(answers, predictor.stream(commands), strict=True):
+        assert answer == {
+            "words": found.source.split(),
+            "aux": list(found.aux.values()),
+            "confidence": pytest.approx(found.confidence, abs=1e-3),
+            **{key: getattr(found, key) for key in ("tokens", "text", "truncated", "warnings")},
+        }
+    assert sum(bool(answer["warnings"]) for answer in answers) > 10
+
+
+@pytest.mark.slow
+def test_users_text_stays_text(visit, pointing_run, cgps, tmp_path):
+    assert cgps("export", pointing_run, "--page", "--output_dir", tmp_path)[0] == 0
+    with visit(tmp_path) as page:
+        submit(page, "w <b>and</b> z")
+        assert page.locator(".box").all_text_contents() == [
+            "place <u>start</u><i>z</i>word 2 (z)",
+            "place end<i>w</i>word 0 (w)",
+        ]
+        expect(page.locator("i, u, h2 b, #examples b, #words b")).to_have_count(0)
+        submit(page, "<img/src=x>")
+        expect(page.locator(".error")).to_contain_text("'<img/src=x>'")
+        expect(page.locator("img")).to_have_count(0)
+
+
+def tokenizers():
+    """Tokenizers of every style, each with its training pairs as they were written."""
+    lowered = [(f"Call {name}.", f"call({name.lower()})") for name in ("Bo", "Ada", "Σίσυφος")]
+    lowered = [row for pair in lowered for row in filled(pair, "")]
+    for rows in (*(filled(written, *NAMES) for written, _ in FORMATS.values()), lowered):
+        splits, style = as_written({"train": rows})
+        yield build_tokenizer(splits["train"], style), rows, splits["train"]
+    plain = [["walk", "while spinning", "?"], ["Straße", "ılık", "café", "Will", "will", "𐐷"]]  # noqa: RUF001
+    rows = [Example([*words, "__proto__", "10", "2"], ["GO", "a b"]) for words in plain]
+    yield build_tokenizer(rows), rows, rows
+
+
+def variants(command, rng):
+    yield from (command, command.upper(), command.lower(), command.title(), command[:-1])
+    yield from (f"“{command}”!", f" {command}\n".replace(" ", "\t\u00a0"), "", "?!")
+    yield from (unicodedata.normalize("NFD", command), f"{command} " * 600)
+    for _ in range(40):
+        at, extra = rng.randrange(len(command)), rng.choice(["", " ", "e", ".", ",", "😀", "7"])
+        yield command[:at] + extra + command[at + rng.randrange(2) :]
+
+
+@pytest.mark.slow
+def test_the_page_reads_commands_and_spaces_outputs_as_python_does(visit, cgps, tmp_path):
+    def encode(processor, command):
+        try:
+            return processor.encode(command)
+        except InputError as error:
+            return str(error)
+
+    cgps("export", FAST, "--page", "--output_dir", tmp_path)
+    rng = random.Random(0)
+    with visit(tmp_path) as page:
+        for tokenizer, written, split in tokenizers():
+            processor = processor_for(tokenizer)
+            commands = [text for row in written for text in variants(" ".join(row.source), rng)]
+            outputs = [list(row.target) for row in split]
+            outputs += [rng.sample(tokens, len(tokens)) for tokens in outputs] + [[]]
+            ids, texts = page.evaluate(SPELL, [describe_spelling(processor), commands, outputs])
+            assert {type(each) for each in ids} == {list, str}
+            expected = {command: encode(processor, command) for command in commands}
+            assert dict(zip(commands, ids, strict=True)) == expected
+            assert texts == list(map(processor.text, outputs))
+
+
+def test_without_npm_a_library_is_downloaded_checked_and_kept(tmp_path, monkeypatch):
+    (package := tmp_path / "site/some@1.0").mkdir(parents=True)
+    checksum = hashlib.sha256(b"right").hexdigest()
+    library = libraries.Library("some@1.0", {"ours.js": ("theirs.js", checksum)})
+    monkeypatch.setenv("PATH", "")
+    with served(package.parent) as url:
+        monkeypatch.setattr(libraries, "CDN", url)
+        with pytest.raises(InputError, match=r"Could not fetch some@1\.0.*404"):
+            library.locate()
+        (package / "theirs.js").write_text("wrong")
+        with pytest.raises(InputError, match="wrong checksum"):
+            library.locate()
+        (package / "theirs.js").write_text("right")
+        (path,) = library.locate()
+        path.write_text("damaged")
+        assert library.locate()[0].read_text() == "right"
+    assert library.locate() == [path]
+
+
+def test_libraries_that_cannot_be_had_leave_no_empty_space(cgps, hub, monkeypatch):
+    monkeypatch.setattr(libraries.hub, "HF_HUB_OFFLINE", True)
+    status, _, err = cgps("publish", FAST, "lab/page", "--static_space")
+    assert (status, hub.requests) == (2, []) and "Could not fetch onnxruntime-web" in err
+    assert "not both" in cgps("publish", FAST, "lab/page", "--static_space", "--space")[2]
