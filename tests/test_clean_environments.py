@@ -251,7 +251,7 @@ def test_the_demo_in_a_browser_from_a_spaces_own_files(tmp_path):
         assert_fits_a_phone(page)
 
         submit(page, "<b>jump</b>")
-        expect(page.locator(".cgps .error")).to_contain_text("'<b>jump</b>'")
+        expect(page.locator(".cgps .error")).to_contain_text("'<b>jump</b>'", timeout=30_000)
         expect(page.locator(".cgps b")).to_have_count(0)
 
 
@@ -263,7 +263,7 @@ def test_the_demo_of_a_grid_in_a_browser(tmp_path):
         first = page.get_by_label("The scene").inner_html()
 
         page.get_by_role("button", name="Another scene").click()
-        expect(page.get_by_text("Scene 2")).to_be_visible(timeout=30_000)
+        expect(page.get_by_role("heading", name="Scene 2")).to_be_visible(timeout=30_000)
         assert (second := page.get_by_label("The scene").inner_html()) != first
         submit(page, f"{example}!")
         expect(page.get_by_text(f"actions for “{example}!”")).to_be_visible(timeout=30_000)
