@@ -136,6 +136,7 @@ IDLE: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
         "with no streams",
         lambda s: s.aux == "none",
     ),
+    ("labelled_share",): ("with no streams", lambda s: s.aux == "none"),
     OF_PRETRAINED: ("without a pretrained model", lambda s: not s.model_name_or_path),
     ("token_classes",): ("without word_classes", lambda s: not s.word_classes),
     ("clean_every",): ("without embedding_noise", lambda s: not s.embedding_noise),

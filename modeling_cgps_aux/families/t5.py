@@ -19,7 +19,7 @@ SIZES = (
     *("encoder_layers", "decoder_layers", "dropout"),
 )
 OF_STREAMS = ("labeller", "stream_set", "streams", "stream_kinds", "label_fraction")
-OF_OUR_LOSS = ("loss_weights", "outermost_weight", "new_words_only")
+OF_OUR_LOSS = ("labelled_share", "loss_weights", "outermost_weight", "new_words_only")
 
 
 @dataclass

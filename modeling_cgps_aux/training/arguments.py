@@ -19,6 +19,9 @@ class CGPSTrainingArguments(TrainingArguments):
     )
     outermost_weight: float = setting(1.0, "A further weight on the outermost auxiliary stream.")
     embedding_rate_factor: float = setting(1.0, "Embeddings learn this many times as fast.")
+    muon_rate_factor: float = setting(
+        0.0, "Train the weight matrices by Muon, at this many times the rate; 0 for no Muon."
+    )
     steps_per_example: int = setting(
         0, "Train a memoryless decoder on this many steps of each target; 0 takes them all."
     )
@@ -26,6 +29,9 @@ class CGPSTrainingArguments(TrainingArguments):
         0.0, "Draw commands of a rare length more often: 0 not at all, 1 until all are as common."
     )
     rare_word_boost: float = setting(0.0, "Likewise, draw commands with a rare word more often.")
+    labelled_share: float = setting(
+        0.0, "Draw pairs that have streams more often, until they are this share of a batch."
+    )
     batch_by_length: bool = setting(False, "Fill each batch with targets of similar length.")
 
     lr_scheduler_kwargs: dict | str | None = field(
@@ -56,12 +62,17 @@ class CGPSTrainingArguments(TrainingArguments):
             "weight_decay": 0,
             "outermost_weight": 0,
             "embedding_rate_factor": 0,
+            "muon_rate_factor": 0,
             "steps_per_example": 0,
             "rare_length_boost": 0,
             "rare_word_boost": 0,
             "seed": 0,
         }
         require_at_least(self, least)
+        if not 0 <= self.labelled_share < 1:
+            raise InputError(
+                f"labelled_share must be from 0 to below 1, not {self.labelled_share}."
+            )
         if self.max_steps == 0 or (self.max_steps < 0 and self.num_train_epochs <= 0):
             raise InputError(
                 "There is nothing to train: max_steps or num_train_epochs must be above 0."

@@ -19,6 +19,7 @@ from .checkpoints import WholeCheckpointTrainer
 from .hardware import keep_freed_memory
 from .interruption import SaveOnSignal
 from .long_rows import parts_of
+from .muon import with_muon
 from .progress import ProgressBar
 from .sampling import EpochSampler
 
@@ -71,7 +72,7 @@ class BaseTrainer(WholeCheckpointTrainer):
             self.args, self.model
         )
         groups = [{"weight_decay": self.args.weight_decay} | group for group in groups]
-        return optimizer(groups, **options)
+        return with_muon(optimizer(groups, **options))
 
     def get_train_dataloader(self) -> Any:
         loader: Any = super().get_train_dataloader()

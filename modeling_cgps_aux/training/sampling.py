@@ -75,6 +75,15 @@ def rare_word_weights(commands: Sequence[Sequence[int]], power: float) -> np.nda
     return np.array([min(map(rows.__getitem__, command)) for command in commands]) ** -float(power)
 
 
+def with_share(weights: np.ndarray | None, chosen: np.ndarray, share: float) -> np.ndarray | None:
+    """Weights under which the `chosen` rows, if there are any, make up at least `share`."""
+    given = np.ones(len(chosen)) if weights is None else weights
+    now = given[chosen].sum() / given.sum()
+    if not 0 < now < share:
+        return weights
+    return given * np.where(chosen, share / now, (1 - share) / (1 - now))
+
+
 def sample_steps(
     labels: Tensor, outermost: Tensor, count: int, generator: torch.Generator
 ) -> Tensor:

@@ -31,7 +31,7 @@ from .base_trainer import BaseTrainer
 from .batching import StreamCollator, encode_examples
 from .held_out import loss_batches, readable, with_own_streams
 from .long_rows import unboosted
-from .sampling import rare_word_weights, rarity_weights, sample_steps
+from .sampling import rare_word_weights, rarity_weights, sample_steps, with_share
 from .shapes import KeepShapes
 
 
@@ -131,8 +131,10 @@ class CGPSTrainer(BaseTrainer):
         weights = [weigh(commands, power) for weigh, power in boosts.items() if power]
         lengths = [len(row["labels"]) for row in rows]
         sizes = list(map(max, lengths, map(len, commands)))
+        boosted = unboosted(np.prod(weights, axis=0), sizes) if weights else None
+        labelled = np.array([bool(row.get("aux_labels")) for row in rows])
         return {
-            "weights": unboosted(np.prod(weights, axis=0), sizes) if weights else None,
+            "weights": with_share(boosted, labelled, self.args.labelled_share),
             "lengths": lengths,
             "by_length": self.args.batch_by_length,
         }
@@ -204,9 +206,15 @@ class CGPSTrainer(BaseTrainer):
             {"params": [], "weight_decay": self.args.weight_decay},
             {"params": [], "weight_decay": 0.0, "lr": rate},
         ]
+        matrices = set()
+        if factor := self.args.muon_rate_factor:
+            width = self.model.config.hidden_size  # a narrower map gives logits, or is an adapter
+            linear = (m.weight for m in model.modules() if isinstance(m, nn.Linear))
+            matrices = {weight for weight in linear if min(weight.shape) >= width}
+            groups.append({"params": [], "muon": True, "lr": self.args.learning_rate * factor})
         for name, parameter in model.named_parameters():
-            group = 2 if parameter in embeddings else int(name in decayed)
-            groups[group]["params"].append(parameter)
+            group = 3 if parameter in matrices else int(name in decayed)
+            groups[2 if parameter in embeddings else group]["params"].append(parameter)
         return groups
 
     # Scoring

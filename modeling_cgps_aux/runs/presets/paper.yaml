@@ -17,7 +17,7 @@ heads:
 loss_weights:
   seq2: 0.5
 
-max_steps: 3000
+max_steps: 5000
 per_device_train_batch_size: 64
 batch_by_length: true
 rare_length_boost: 0.6  # so short a run would hardly see one-clause commands otherwise
