@@ -51,6 +51,8 @@ def test_cells_share_runs_and_an_edit_makes_new_ones(study):
         ({"rows": [{"settings": {}}]}, "needs a name"),
         ({"rows": [{"name": "a", "settings": {"max_step": 1}}]}, "max_step"),
         ({"rows": [{"name": "a", "published": {"tset": 1}}]}, "'tset'.*dev, test"),
+        ({"rows": [{"name": "a", "only": ["tset"]}]}, "'tset'.*dev, test"),
+        ({"rows": [{"name": "a", "only": "test"}]}, "list of columns"),
     ],
 )
 def test_a_broken_sweep_file_is_named(changes, message, study):
@@ -76,9 +78,11 @@ def test_tables_come_from_records_and_keep_text_as_text(study, cgps, tmp_path):
 
     status, out, err = cgps("sweep", path, "--table_only")
     assert status == 0 and "different commits" in err
-    assert out.splitlines()[2:4] == [
-        r"| =a_b \| \<i\> 5% | 100 | 95.0 ± 7.1 (worst 90.0) | 2 | 7 |",
-        "| theirs |  | 9 ± 1 |  |  |",
+    assert out.splitlines()[2:] == [
+        r"| =a_b \| \<i\> 5% | 100 | 95.0 ± 7.1 (worst 90.0) |",
+        "| theirs |  | 9 ± 1 |",
+        "",
+        "In each row that was run: Runs a cell = 2; Training, s = 7.",
     ]
     assert (
         tmp_path / "page.md"
@@ -90,6 +94,27 @@ def test_tables_come_from_records_and_keep_text_as_text(study, cgps, tmp_path):
     lines = list(csv.reader(io.StringIO((tmp_path / "tables/study.csv").read_text())))
     assert lines[2] == [f"'{name}", "test", "test_exact_match", "95.0", "7.0711", "90.0", "2", ""]
     assert (tmp_path / "tables/study.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_score_that_never_differs_is_folded_unless_a_row_lacks_it_or_it_is_published(study):
+    def header(*more):
+        rows = [{"name": str(rate), "settings": {"dropout": rate / 10}} for rate in range(5)]
+        sweep = Sweep.load(study(rows=[*rows, *more], seeds=[0]))
+        table = ResultsTable(sweep, sweep.path.parent)
+        for index, run in enumerate(sweep.runs()):
+            scores = {"eval_exact_match": 1, "test_exact_match": index / 9, "train_runtime": index}
+            table.records[run.name] = RunRecord({}, {}, {}, {}, scores=scores)
+        return to_markdown(table).splitlines()[0]
+
+    assert header() == "|  | test | Training, s |"
+    assert "dev" in header({"name": "theirs", "published": {"dev": 100}})
+    assert "dev" in header({"name": "part", "only": ["test"]})
+
+
+def test_every_committed_record_is_in_a_table():
+    folder = ROOT / "training/experiments"
+    used = {run.name for path in folder.glob("*.yaml") for run in Sweep.load(path).runs()}
+    assert not {path.stem for path in folder.glob("records/*.json")} - used
 
 
 def test_only_a_perfect_score_reads_100():
@@ -107,7 +132,7 @@ def test_only_a_perfect_score_reads_100():
 def test_the_docs_show_what_the_committed_records_say(path):
     table = ResultsTable(Sweep.load(path), path.parent / "records")
     for page in table.sweep.pages:
-        assert table.records
+        assert not table.missing
         assert to_markdown(table) in (path.parent / page).read_text()
 
 

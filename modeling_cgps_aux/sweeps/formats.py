@@ -8,15 +8,34 @@ from pathlib import Path
 
 from ..data.text import read_text
 from ..data.writing import write_text
-from ..markup import latex, markdown_table, spreadsheet
+from ..markup import latex, markdown, markdown_table, spreadsheet
 from ..models.errors import InputError
 from .table import ResultsTable
 
 CSV_COLUMNS = ("row", "column", "score", "mean", "deviation", "worst", "runs", "published")
+MIN_ROWS_TO_FOLD = 5  # in a smaller table, equal scores are easier to read in their column
 
 
 def to_markdown(table: ResultsTable) -> str:
-    return markdown_table(table.grid())
+    """A column that is the same in every row stands once, in a caption."""
+    grid = table.grid()
+    same = _constant_columns(table, grid)
+    kept = [[cell for index, cell in enumerate(line) if index not in same] for line in grid]
+    notes = "; ".join(f"{markdown(grid[0][index])} = {value}" for index, value in same.items())
+    return markdown_table(kept) + (f"\nIn each row that was run: {notes}.\n" if same else "")
+
+
+def _constant_columns(table: ResultsTable, grid: list[list[str]]) -> dict[int, str]:
+    """By index, those with one value in all the measured rows, and none in the published ones."""
+    measured = [row.published is None for row in table.sweep.rows]
+    same = {}
+    for index, (_, *cells) in list(enumerate(zip(*grid, strict=True)))[1:]:
+        if list(map(bool, cells)) == measured and len(values := set(cells) - {""}) == 1:
+            same[index] = values.pop()
+    scores = set(range(1, len(table.sweep.columns) + 1))
+    if scores <= same.keys() or sum(measured) < MIN_ROWS_TO_FOLD:
+        return {index: value for index, value in same.items() if index not in scores}
+    return same
 
 
 def to_latex(table: ResultsTable) -> str:

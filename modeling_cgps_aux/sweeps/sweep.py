@@ -41,6 +41,7 @@ class Line:
     seeds: list[int] | None = None
     score: str | list[str] | None = None
     published: dict[str, Any] | None = None
+    only: list[str] | None = None  # the columns in which a row has runs, if not all
 
 
 @dataclass
@@ -76,10 +77,12 @@ class Sweep:
             if owner.seeds is not None and not (isinstance(owner.seeds, list) and owner.seeds):
                 raise InputError(f"seeds must be a list such as [0, 1, 2], not {owner.seeds!r}.")
         for line in (*self.rows, *self.columns):
+            if line.only is not None and (line in self.columns or not isinstance(line.only, list)):
+                raise InputError(f"only is a row's list of columns, and {line.name!r} misuses it.")
             line.name = str(line.name)
         names = [column.name for column in self.columns]
         for row in self.rows:
-            for name in row.published or {}:
+            for name in [*(row.published or ()), *(row.only or ())]:
                 if str(name) not in names:
                     raise unknown(f"column in the row {row.name!r}", name, names)
         self.runs()
@@ -89,6 +92,8 @@ class Sweep:
         return [row for row in self.rows if row.published is None]
 
     def cell(self, row: Line, column: Line) -> list[Run]:
+        if row.only and column.name not in map(str, row.only):
+            return []
         layers = (checked(owner.settings) for owner in (self, column, row))
         overrides = reduce(merge, layers)
         return [

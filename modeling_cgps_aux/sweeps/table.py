@@ -68,7 +68,7 @@ class ResultsTable:
     def title(self, row: Line) -> str:
         """The row's name, with any of its settings that did nothing in its runs."""
         idle: dict[str, str] = {}
-        for run in (self.sweep.cell(row, column)[0] for column in self.sweep.columns):
+        for run in (run for each in self.sweep.columns for run in self.sweep.cell(row, each)[:1]):
             ran = (
                 self.records[run.name].settings.get("preset") if run.name in self.records else None
             )
@@ -90,6 +90,9 @@ class ResultsTable:
             measures.append(Measure(score, [factor * record.scores[score] for record in records]))
         return measures
 
+    def _cell(self, row: Line, column: Line) -> str:
+        return " / ".join(map(str, self.measures(row, column))) or "not run"
+
     def grid(self) -> list[list[str]]:
         columns = self.sweep.columns
         lines = [["", *(column.name for column in columns), "Runs a cell", "Training, s"]]
@@ -100,10 +103,9 @@ class ResultsTable:
                     [row.name, *(published.get(column.name, "") for column in columns), "", ""]
                 )
                 continue
-            cells = [
-                " / ".join(map(str, self.measures(row, column))) or "not run" for column in columns
-            ]
-            finished = [self.finished(row, column) for column in columns]
+            own = [column for column in columns if self.sweep.cell(row, column)]
+            cells = [self._cell(row, column) if column in own else "" for column in columns]
+            finished = [self.finished(row, column) for column in own]
             counts = sorted({len(records) for records in finished})
             seconds = [record.scores["train_runtime"] for records in finished for record in records]
             runs = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
