@@ -184,6 +184,7 @@ def test_evaluation_during_training_can_choose_the_checkpoint(make, tmp_path):
     [
         ("transformer", 3, signal.SIGINT, {"batch_by_length": True, "rare_length_boost": 0.5}),
         ("transformer", 5, signal.SIGTERM, {}),  # the end of the first epoch
+        ("transformer", 4, signal.SIGTERM, {"muon_rate_factor": 1.0}),
         ("chain", 7, signal.SIGTERM, {"steps_per_example": 4}),
         ("chain", 5, signal.SIGINT, {"steps_per_example": 4}),
     ],

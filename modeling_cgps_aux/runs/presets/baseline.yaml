@@ -1,3 +1,4 @@
 # The CGPS-Transformer with no auxiliary streams.
 extends: paper
 aux: none
+max_steps: 3000
