@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The release that the tests and the reported figures use.
 TORCH ?= torch==2.13.0
+# A file's tests share trained models, so they stay in one process.
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: train test test-all lint benchmark model-cards gpu-check gpu-train
 
@@ -20,10 +22,10 @@ train: $(VENV)/.installed
 	$(BIN)/cgps train $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-all: test
-	$(BIN)/pytest -m slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
