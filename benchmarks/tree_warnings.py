@@ -67,7 +67,7 @@ def run(argv: list[str]) -> int:
     tables = answer_rows(args.data_dir, args.runs_dir), warning_rows(assistant)
     print(both := "\n".join(map(markdown_table, tables)))
     if args.write:
-        fill_page(ROOT / "docs" / "tree_results.md", "tree_warnings", both)
+        fill_page(ROOT / "docs" / "results.md", "tree_warnings", both)
     return 0
 
 

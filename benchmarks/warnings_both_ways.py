@@ -27,7 +27,7 @@ from modeling_cgps_aux.tasks.scan.splits import all_pairs
 from modeling_cgps_aux.training.shapes import shapes_of
 
 SHIPPED = Path(__file__).parents[1] / "model_cards"
-PAGE = SHIPPED.parent / "docs" / "using.md"
+PAGE = SHIPPED.parent / "docs" / "results.md"
 DRAWS = 500  # of each kind, for each model
 CONJUNCTIONS = ("and", "after")
 
@@ -89,7 +89,7 @@ def caught_rows(data_dir: str | None) -> list[list[str]]:
 def run(argv: list[str]) -> int:
     parser = Parser("benchmarks/warnings_both_ways.py", __doc__)
     parser.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/using.md")
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/results.md")
     args = parser.parse(argv)
     torch.set_num_threads(1)
     tables = [markdown_table(rows(args.data_dir)) for rows in (false_alarm_rows, caught_rows)]

@@ -6,10 +6,13 @@ import re
 import shlex
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
+import nbformat
 import pytest
 from gradio_client import Client
+from nbclient import NotebookClient
 from support import ROOT, SHIPPED, TINY_TASK
 
 from modeling_cgps_aux.demo.app import build_demo
@@ -100,3 +103,27 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
             ], link
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_shows_what_it_says(tmp_path):
+    os.symlink(SHIPPED, tmp_path / "model_cards")
+    docs = shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    notebook = nbformat.read(docs / "tutorial.ipynb", as_version=4)
+    claims = """
+        assert frames["action"] == ["I_TURN_LEFT", "I_TURN_LEFT", "I_JUMP"] * 2 + ["I_WALK"] * 3
+        assert words.decode(steered[0], skip_special_tokens=True) == "I_JUMP I_JUMP I_JUMP"
+        assert answers[0]["text"] == "call(sister(Ngozi))" and answers[1]["warning"]
+        assert runs["t5"].scores["train_exact_match"] > 0.95
+        scores = {name: each["exact_match"] for name, each in figures["scores"].items()}
+        assert scores["tree"] > scores["t5"] + 0.2, scores
+    """
+    notebook.cells.append(nbformat.v4.new_code_cell(textwrap.dedent(claims)))
+    NotebookClient(notebook, resources={"metadata": {"path": docs}}).execute()
+    assert "tree against t5" in (docs / "runs/report.html").read_text(encoding="utf-8")
+
+
+def test_the_manual_stays_short():
+    generated = re.compile(r"<!-- table:.*?<!-- /table -->", re.DOTALL)
+    prose = " ".join(generated.sub("", BLOCK.sub("", page.read_text())) for page in PAGES)
+    assert len(prose.split()) <= 14_000

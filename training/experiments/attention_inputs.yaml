@@ -8,7 +8,7 @@ columns:
   - {name: L2-Out, settings: {heads: {seq1: {query: L2-Out}}}}
 rows:
   - {name: "paper, key f, value c", seeds: [0, 1, 2]}
-  - {name: "paper, key f, value c, full schedule", settings: {max_steps: 3000}, seeds: [0, 1, 2]}
+  - {name: "paper, key f, value c, 3,000 steps", settings: {max_steps: 3000}, seeds: [0, 1, 2]}
   - name: Published, key f, value c
     published: {L1-Int: 100 / 100, L1-Out: 99.7 / 99.7, L2-Out: 51.4 / 51.4}
   - {name: "paper, key f, value f", settings: {heads: {seq1: {value: f}}}}

@@ -1,5 +1,5 @@
 # The goal models on real minigrid scenes, from 50 scenes a mission.
-pages: [../../docs/goals.md]
+pages: [../../docs/results.md]
 settings: {task: babyai/goto_local, environment: minigrid}
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
 columns:

@@ -1,5 +1,5 @@
 # How many demonstrations each goal model needs. No goal cell is labelled.
-pages: [../../docs/goals.md]
+pages: [../../docs/results.md]
 settings: {task: babyai/goto_local, environment: minigrid, supervision: fixed_mask}
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 axis: scenes_per_mission

@@ -2,7 +2,7 @@
 pages: [../../docs/results.md]
 seeds: [0]
 columns:
-  - {name: MCD2, settings: {task: scan/mcd2}}
+  - {name: MCD2 / fit, settings: {task: scan/mcd2}, score: [test_exact_match, train_exact_match]}
 rows:
   - {name: fast, settings: {preset: fast}, seeds: [0, 1, 2, 3, 4]}
   - name: paper, with the three streams and word classes of fast

@@ -1,5 +1,5 @@
 # What each aid of our gSCAN model is worth.
-pages: [../../docs/gscan.md]
+pages: [../../docs/results.md]
 settings: {task: gscan, preset: walker, test_size: 500}
 columns:
   - {name: A, score: test_exact_match}

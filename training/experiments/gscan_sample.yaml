@@ -1,5 +1,5 @@
 # Our model, trained on generated examples, on a file that was drawn with the official generator.
-pages: [../../docs/gscan.md]
+pages: [../../docs/results.md]
 settings: {task: gscan, preset: walker, test_size: 100, test_file: gscan/sample.json.gz}
 columns:
   - {name: A, score: file_test_exact_match}

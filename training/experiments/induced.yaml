@@ -1,5 +1,5 @@
 # fast with no labeller. Cells are the model's score / that of the induced rules alone.
-pages: [../../docs/own_data_results.md]
+pages: [../../docs/results.md]
 settings: {preset: fast, aux: induce}
 seeds: [0, 1, 2]
 score: [test_exact_match, rules_test_exact_match]

@@ -1,5 +1,5 @@
 # Induced streams away from clean SCAN. Cells are the model's score / that of the rules alone.
-pages: [../../docs/own_data_results.md]
+pages: [../../docs/results.md]
 settings: {preset: fast}
 columns:
   - {name: Test, score: [test_exact_match, rules_test_exact_match]}
@@ -15,6 +15,3 @@ rows:
   - {name: "Language 5: three clauses, two conjunctions", settings: {task: languages/5}}
   - {name: "Language 6: three clauses, two conjunctions", settings: {task: languages/6}}
   - {name: "Language 7: four clauses, two conjunctions", settings: {task: languages/7}}
-  - name: "Nested repeats: paper, no streams"
-    settings: {task: languages/nested, preset: paper}
-    score: test_exact_match

@@ -1,5 +1,5 @@
 # The pointer decoder on generated requests, with new names, new numbers and more clauses.
-pages: [../../docs/text.md]
+pages: [../../docs/results.md]
 settings: {task: requests, preset: pointer}
 seeds: [0]
 columns:

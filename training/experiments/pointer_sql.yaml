@@ -1,5 +1,5 @@
 # What copying unseen words costs or gains on GeoQuery's SQL, read as plain files.
-pages: [../../docs/text.md]
+pages: [../../docs/results.md]
 settings: {train_file: geoquery/sql/train.tsv, validation_file: geoquery/sql/dev.tsv, test_file: geoquery/sql/test.tsv}
 seeds: [0, 1]
 columns:

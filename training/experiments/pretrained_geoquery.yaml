@@ -1,4 +1,5 @@
 # T5-small on GeoQuery's FunQL with names masked, read as plain files, with induced trees and without.
+pages: [../../docs/results.md]
 settings: {model_name_or_path: google-t5/t5-small, preset: pretrained}
 score: [test_exact_match, train_exact_match]
 columns:
@@ -13,5 +14,5 @@ columns:
 rows:
   - {name: "pretrained: no streams", settings: {aux: none}}
   - {name: "pretrained: induced trees", settings: {aux: trees}}
-  - {name: "T5-base (Shaw et al. 2021)", published: {length: 39.1, TMCD: 54.3}}
-  - {name: "NQG with T5-base (Shaw et al. 2021)", published: {length: 52.2, TMCD: 56.6}}
+  - {name: "Published: T5-base (Shaw et al. 2021)", published: {length: 39.1, TMCD: 54.3}}
+  - {name: "Published: NQG with T5-base (Shaw et al. 2021)", published: {length: 52.2, TMCD: 56.6}}

@@ -1,5 +1,5 @@
 # T5-small on SCAN, with the counters and without, for the same steps and batches.
-pages: [../../docs/pretrained.md]
+pages: [../../docs/results.md]
 settings: {model_name_or_path: google-t5/t5-small}
 score: [test_exact_match, train_exact_match]
 columns:

@@ -1,5 +1,5 @@
 # How hard a compound split of all SCAN is. With the preset's own noise and schedule, `baseline` does not fit.
-pages: [../../docs/splits.md]
+pages: [../../docs/results.md]
 settings: {preset: baseline, train_file: scan/tasks.txt, max_steps: 8000, weight_decay: 0.1, embedding_noise: 0.2}
 columns:
   - {name: Training pairs, score: train_exact_match}

@@ -1,5 +1,5 @@
 # tree on the generalization sets of variable-free COGS and SLOG. Unpack SLOG's into slog/ first.
-pages: [../../docs/tree_results.md]
+pages: [../../docs/results.md]
 settings: {preset: tree, case_column: 3, tuned_on_tenth: true}
 seeds: [0, 1, 2]
 columns:

@@ -1,9 +1,9 @@
 # The runs of tree_cogs.yaml on COGS, by case.
-pages: [../../docs/tree_results.md]
+pages: [../../docs/results.md]
 settings: {preset: tree, case_column: 3, tuned_on_tenth: true}
 seeds: [0, 1, 2]
 columns:
-  - name: COGS
+  - name: tree, on COGS
     settings:
       train_file: cogs_varfree/train.tsv
       test_file: cogs_varfree/gen.tsv

@@ -1,5 +1,5 @@
 # tree on generated languages at twice the depth of training, and on generated requests.
-pages: [../../docs/tree_results.md]
+pages: [../../docs/results.md]
 settings: {preset: tree}
 seeds: [0, 1, 2]
 columns:

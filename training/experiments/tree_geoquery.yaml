@@ -1,5 +1,5 @@
 # tree on GeoQuery with its names masked, read as plain files.
-pages: [../../docs/tree_results.md, ../../README.md]
+pages: [../../docs/results.md]
 settings: {preset: tree, tuned_on_tenth: true}
 seeds: [0, 1, 2]
 columns:

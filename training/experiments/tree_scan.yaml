@@ -1,5 +1,5 @@
 # tree on SCAN and Colors, from the pairs alone.
-pages: [../../docs/tree_results.md]
+pages: [../../docs/results.md]
 settings: {preset: tree}
 seeds: [0, 1, 2]
 columns:

@@ -1,5 +1,5 @@
 # What each part of a tree's score is worth. The last two act only where words come in any order.
-pages: [../../docs/tree_results.md]
+pages: [../../docs/results.md]
 settings: {preset: tree, tuned_on_tenth: true}
 seeds: [0]
 columns:

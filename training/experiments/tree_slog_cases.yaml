@@ -1,9 +1,9 @@
 # The runs of tree_cogs.yaml on SLOG, by case.
-pages: [../../docs/tree_results.md]
+pages: [../../docs/results.md]
 settings: {preset: tree, case_column: 3, tuned_on_tenth: true}
 seeds: [0, 1, 2]
 columns:
-  - name: SLOG
+  - name: tree, on SLOG
     settings:
       train_file: slog/train.tsv
       test_file: slog/gen_varfreeLF.tsv
