@@ -36,6 +36,8 @@ COGS_CREDIT = (
 RENAMED = {
     "tree-cogs": {"on train.tsv": "on variable-free COGS", "\ntrain.tsv,": f"\n{COGS_CREDIT}"}
 }
+TUNED = {"one run (seed 0).": "one run (seed 0). The preset was tuned on every tenth test row."}
+RENAMED |= dict.fromkeys(["fast-length", "paper-length", "paper-addprim_jump"], TUNED)
 
 
 def ship(run_folder: Path, destination: Path) -> None:

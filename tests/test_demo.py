@@ -82,6 +82,7 @@ NONE_SEEN = SCORES | {"data_test_rows_in_training": 0}
         ("run", {}, TEST, NONE_SEEN, "never saw any test example; it gets 6 of 8 test examples"),
         ("run", {}, TEST, SCORES | {"data_test_rows_in_training": 3}, "it saw 3 of the 8 test"),
         ("run", {}, TEST, SCORES, "does not say what it never saw; it gets 6 of 8"),
+        ("run", {}, TEST, SCORES | {"test_tuning_exact_match": 1}, "right (a tenth of them serve"),
         ("run", {}, TEST, {}, "does not say what it never saw."),
         ("run/checkpoint-5", {}, TEST, NONE_SEEN, "never saw any test example."),
         ("run", {"model_name_or_path": "lab/t5"}, {}, {}, "(mine.csv) on top of lab/t5, counts"),

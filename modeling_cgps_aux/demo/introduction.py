@@ -45,7 +45,9 @@ def _gap(record: RunRecord, is_final: bool) -> str:
     for prefix in map(score_prefix, splits):
         scored += (count := int(record.scores[f"{prefix}_rows"]))
         right += round(count * record.scores[f"{prefix}_exact_match"])
-    return f"{gap}; it gets {right:,} of {counted(scored, tested)} right."
+    is_tuned = splits == ["test"] and "test_tuning_exact_match" in record.scores
+    caveat = " (a tenth of them serve for tuning)" if is_tuned else ""
+    return f"{gap}; it gets {right:,} of {counted(scored, tested)} right{caveat}."
 
 
 def _unseen(record: RunRecord) -> str | None:
