@@ -11,6 +11,7 @@ from modeling_cgps_aux import InputError
 from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.sweeps.formats import to_markdown
+from modeling_cgps_aux.sweeps.plot import axis_figure
 from modeling_cgps_aux.sweeps.runner import Runner
 from modeling_cgps_aux.sweeps.sweep import Sweep
 from modeling_cgps_aux.sweeps.table import Measure, ResultsTable
@@ -109,6 +110,19 @@ def test_a_score_that_never_differs_is_folded_unless_a_row_lacks_it_or_it_is_pub
     assert header() == "|  | test | Training, s |"
     assert "dev" in header({"name": "theirs", "published": {"dev": 100}})
     assert "dev" in header({"name": "part", "only": ["test"]})
+
+
+def test_a_plots_lines_take_their_rows_names_or_else_their_settings(study):
+    names = ["ours, 25%", "ours, 50%", "a quarter"]
+    settings = [{"train_fraction": 0.25}, {"train_fraction": 0.5}]
+    settings.append({"train_fraction": 0.25, "dropout": 0.1})
+    rows = [{"name": name, "settings": own} for name, own in zip(names, settings, strict=True)]
+    sweep = Sweep.load(study(rows=rows, seeds=[0]))
+    table = ResultsTable(sweep, sweep.path.parent)
+    scores = {"eval_exact_match": 1, "test_exact_match": 1}
+    table.records = {run.name: RunRecord({}, {}, {}, {}, scores=scores) for run in sweep.runs()}
+    legend = axis_figure(table, "train_fraction").legends[0]
+    assert [text.get_text() for text in legend.get_texts()] == ["ours", "dropout 0.1"]
 
 
 def test_every_committed_record_is_in_a_table():

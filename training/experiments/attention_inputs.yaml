@@ -1,6 +1,6 @@
 # Table 6 of Jiang & Bansal (2021): the inputs of the AuxSeq1 head. Cells are actions / AuxSeq1.
 pages: [../../docs/paper_tables.md]
-settings: {preset: paper, max_steps: 1500, task: scan/mcd3}
+settings: {preset: paper, max_steps: 3000, task: scan/mcd3}
 score: [eval_exact_match, eval_aux_seq1_exact_match]
 columns:
   - {name: L1-Int}
@@ -8,7 +8,10 @@ columns:
   - {name: L2-Out, settings: {heads: {seq1: {query: L2-Out}}}}
 rows:
   - {name: "paper, key f, value c", seeds: [0, 1, 2]}
-  - {name: "paper, key f, value c, 3,000 steps", settings: {max_steps: 3000}, seeds: [0, 1, 2]}
+  - {name: the same with no weight decay, settings: {weight_decay: 0}, only: [L1-Int, L2-Out]}
+  - name: the same with no weight decay, at the paper's width
+    settings: {weight_decay: 0, hidden_size: 128, intermediate_size: 256}
+    only: [L1-Int, L2-Out]
   - name: Published, key f, value c
     published: {L1-Int: 100 / 100, L1-Out: 99.7 / 99.7, L2-Out: 51.4 / 51.4}
   - {name: "paper, key f, value f", settings: {heads: {seq1: {value: f}}}}

@@ -8,13 +8,12 @@ rows:
   - name: paper, with the three streams and word classes of fast
     settings:
       preset: paper
-      max_steps: 1500
       stream_set: counters
       word_classes: true
       # The steps take the place of AuxSeq2.
       heads: {steps: {query: L2-Out, key: c, value: p}}
       loss_weights: {steps: 0.5}
-  - {name: paper, settings: {preset: paper, max_steps: 1500}, seeds: [0, 1, 2]}
-  - name: paper, with plain position as its stream
-    settings: {preset: paper, max_steps: 1500, stream_set: position}
-  - {name: baseline, settings: {preset: baseline, max_steps: 1500}, seeds: [0, 1, 2]}
+  - {name: paper, settings: {preset: paper}, seeds: [0, 1, 2, 3, 4]}
+  - name: baseline, with plain position as a stream
+    settings: {preset: baseline, aux: task, max_steps: 1800, stream_set: position}
+  - {name: baseline, settings: {preset: baseline}}

@@ -3,9 +3,9 @@ extends: paper
 aux: none
 cross_position_bias: true  # as in the authors' code
 
-max_steps: 4000
+max_steps: 3000
 batch_by_length: false
-rare_length_boost: 0.0
+rare_length_boost: 0.8  # only the other bare verbs can draw the role of "jump" towards theirs
 learning_rate: 2.0e-2
 muon_rate_factor: 0.5
 embedding_rate_factor: 1.5
