@@ -18,9 +18,9 @@ from collections import Counter
 from itertools import cycle
 from pathlib import Path
 
+from file_forms import FORMS, lines, zipped
 from support import SHIPPED
 from test_gscan_data import as_file
-from test_readers import FORMS, lines, zipped
 
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.checkpoints.loading import load_checkpoint

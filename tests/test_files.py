@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from file_forms import CSV, RECORDS, parquet, workbook, zipped
 from support import commands_in
-from test_readers import CSV, RECORDS, parquet, workbook, zipped
 from xopen import xopen
 
 from modeling_cgps_aux import Example, InputError

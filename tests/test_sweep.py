@@ -79,7 +79,7 @@ def test_tables_come_from_records_and_keep_text_as_text(study, cgps, tmp_path):
 
     status, out, err = cgps("sweep", path, "--table_only")
     assert status == 0 and "different commits" in err
-    assert out.splitlines()[2:] == [
+    assert out.strip().splitlines()[2:] == [
         r"| =a_b \| \<i\> 5% | 100 | 95.0 ± 7.1 (worst 90.0) |",
         "| theirs |  | 9 ± 1 |",
         "",
