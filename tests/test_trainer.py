@@ -315,10 +315,10 @@ def test_rare_lengths_come_up_as_often_as_their_weight_asks():
         assert max(rows.count(row) for row in range(4, 404)) == 1
 
 
-def test_copies_of_a_command_weigh_as_much_as_one():
+def test_copies_of_a_command_share_their_weight_with_the_others_of_its_length():
     weights = rarity_weights([[1]] * 14 + [[2], [3]] + [[4, 5]], 0.5)
     totals = [weights[:14].sum(), *weights[14:]]
-    assert totals == pytest.approx([3**-0.5] * 3 + [1])
+    assert totals == pytest.approx([4 / 3, 4 / 3, 4 / 3, 1])
 
 
 def test_sampled_steps_hold_every_boundary_and_no_padding():

@@ -57,15 +57,16 @@ class EpochSampler(Sampler[int]):
 
 
 def rarity_weights(commands: Sequence[Sequence[int]], power: float) -> np.ndarray:
-    """A weight for each row: the number of commands of its length, to the power of `-power`.
+    """A weight for each row: the number of rows of its length, to the power of `-power`.
 
-    The copies of a command count as one, and share its weight. A tenth of add-jump is the one
-    command "jump", and a model that sees it so often learns to tell it from the other verbs.
+    A length's weight is then spread evenly over its distinct commands. A tenth of add-jump is the
+    one command "jump", which would otherwise crowd out the other bare verbs.
     """
     copies = Counter(map(tuple, commands))
-    distinct = np.bincount([len(command) for command in copies])
-    weights = distinct[[len(command) for command in commands]] ** -float(power)
-    return weights / [copies[tuple(command)] for command in commands]
+    lengths = [len(command) for command in commands]
+    rows, distinct = np.bincount(lengths), np.bincount([len(command) for command in copies])
+    spread = rows[lengths] / distinct[lengths] / [copies[tuple(command)] for command in commands]
+    return rows[lengths] ** -float(power) * spread
 
 
 def rare_word_weights(commands: Sequence[Sequence[int]], power: float) -> np.ndarray:
