@@ -4,6 +4,7 @@ os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import gc
 import threading
 from itertools import product
 from pathlib import Path
@@ -21,6 +22,10 @@ from modeling_cgps_aux.export.graph import write_graph
 
 torch.set_num_threads(1)
 DATA_DIR = Path(os.environ.pop("CGPS_DATA_DIR", ROOT.parent / "shared" / "data"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Trainer collects garbage at each start, and would walk all that is imported
 
 
 @pytest.fixture(scope="session")

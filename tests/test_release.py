@@ -23,6 +23,7 @@ from modeling_cgps_aux.runs.flags import SettingsParser
 RELEASED = ROOT / "tests/released"
 WRITER = runpy.run_path(str(RELEASED / "write.py"))
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
+RETUNED = {"t5": "dropout batch_by_length rare_length_boost muon_rate_factor embedding_rate_factor"}
 # With a value that is not the default, and the preset that each applies to.
 TRAINING_FLAGS = [
     "--preset paper --train_file pairs.csv --validation_file pairs.csv --test_file pairs.csv "
@@ -77,7 +78,9 @@ def test_a_finished_run_is_known_by_its_record_which_is_read_whole(name, folder)
 
 @pytest.mark.parametrize("name", WRITER["RUNS"])
 def test_the_same_settings_train_the_same_model(name, folder):
-    train(**WRITER["RUNS"][name], output_dir="again")
+    recorded = json.loads((folder / name / "run.json").read_text())["settings"]
+    retuned = {key: recorded.get(key, 0) for key in RETUNED.get(name, "").split()}
+    train(**WRITER["RUNS"][name], **retuned, output_dir="again")
     now, then = (json.loads((folder / run / "config.json").read_text()) for run in ("again", name))
     assert now.keys() >= then.keys()
     for key in then.keys() - {"transformers_version", "sight"}:
@@ -110,6 +113,15 @@ def test_an_unfinished_run_keeps_its_settings_when_its_preset_is_retuned(
     record = train(**WRITER["RUNS"]["chain"], output_dir="unfinished").record
     assert "keeps its own settings" in caplog.text and record.settings["learning_rate"] == 0.01
     assert_same_weights(folder / "unfinished", folder / "chain")
+
+
+def test_a_finished_run_is_refused_once_its_users_own_preset_is_edited(folder):
+    settings = WRITER["RUNS"]["transformer"] | {"preset": "mine.yaml", "max_steps": 2}
+    (folder / "mine.yaml").write_text("extends: paper\n")
+    train(**settings, output_dir="mine")
+    (folder / "mine.yaml").write_text("extends: paper\ndropout: 0.5\n")
+    with pytest.raises(modeling_cgps_aux.InputError, match="holds another run .dropout"):
+        train(**settings, output_dir="mine")
 
 
 def test_the_defaults_are_unchanged():

@@ -19,8 +19,8 @@ from ..checkpoints.record import RECORD_NAME, RunRecord
 from ..data.text import read_json
 from ..data.writing import staged, write_text
 from ..models.errors import InputError
-from ..tasks.task import OWN_DATA
 from ..training.checkpoints import STAGING, is_unfinished, undo_unfinished_save
+from .presets import preset_names
 
 LOCK_NAME = ".lock"
 FILLED_NAME = ".filled-streams-{}.json"  # one for each restart
@@ -51,7 +51,7 @@ class RunFolder:
     def begun_as(self, overrides: dict[str, Any], resume: str | bool | None) -> RunRecord | None:
         """The record of an unfinished run of this same command, if there is one to resume.
 
-        A finished one counts if the command leaves it to us how a user's data is read and modelled.
+        A finished one counts if its preset is ours, which a later release may have retuned.
         """
         origin = RunFolder(Path(resume).expanduser().parent) if isinstance(resume, str) else self
         if resume is False or not origin.record_path.is_file():
@@ -59,7 +59,7 @@ class RunFolder:
         record = RunRecord.load(origin.record_path)
         then, now = (replace(record, settings=given) for given in (record.overrides, overrides))
         is_finished = origin is self and record.scores
-        is_our_choice = record.settings.get("task") == OWN_DATA and not overrides.get("preset")
+        is_our_choice = overrides.get("preset") in (None, *preset_names())
         counts = is_our_choice if is_finished else origin.checkpoints
         return record if counts and not then.difference(now, self.ignored) else None
 
