@@ -120,7 +120,7 @@ def test_a_finished_run_is_refused_once_its_users_own_preset_is_edited(folder):
     (folder / "mine.yaml").write_text("extends: paper\n")
     train(**settings, output_dir="mine")
     (folder / "mine.yaml").write_text("extends: paper\ndropout: 0.5\n")
-    with pytest.raises(modeling_cgps_aux.InputError, match="holds another run .dropout"):
+    with pytest.raises(modeling_cgps_aux.InputError, match=r"holds another run \(dropout"):
         train(**settings, output_dir="mine")
 
 
