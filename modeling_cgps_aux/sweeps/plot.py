@@ -19,7 +19,7 @@ def axis_figure(table: ResultsTable, axis: str) -> Figure:
     figure = Figure(figsize=(1.5 + 3.2 * len(columns), 3.4), layout="constrained")
     panels = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
     for axes, column in zip(panels, columns, strict=True):
-        lines = defaultdict(list)
+        lines: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
         for row in table.sweep.measured_rows:
             if axis in row.settings and (measures := table.measures(row, column)):
                 others = {name: value for name, value in row.settings.items() if name != axis}
