@@ -109,6 +109,16 @@ class RunRecord:
         return [split for split in self.data if f"{score_prefix(split)}_rows" in self.scores]
 
     @property
+    def choice(self) -> str:
+        """A sentence on which attempt was kept, if the validation set chose among several."""
+        if not (self.restarts and (kept := self.scores.get("train_kept_attempt"))):
+            return ""
+        return (
+            f"The validation set chose attempt {kept} of {self.restarts + 1}, so its score may be "
+            "optimistic."
+        )
+
+    @property
     def data_name(self) -> str:
         if (task := self.settings["task"]) != OWN_DATA:
             return task

@@ -44,6 +44,8 @@ def summary(result: RunResult) -> str:
         "Exact match:",
         *(f"  {score_line(scores, split)}" for split in result.record.splits),
     ]
+    if result.record.choice:
+        lines.append(result.record.choice)
     if result.record.splits == ["train"]:
         lines.append(
             "Nothing was held out, so generalization was not measured. Give --test_file, or "

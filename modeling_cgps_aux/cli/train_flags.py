@@ -51,7 +51,7 @@ def _groups() -> dict[str, Iterable[str]]:
         "data": [name for name in fields_of(DataArguments) if name not in streams],
         "auxiliary streams": streams,
         "training": [*STOCK_HELP, *(name for name in TRAINER_FIELDS if name in OWN_FIELDS)],
-        "restarts": ("max_restarts", "fit_threshold", "deepen_below"),
+        "restarts": ("max_restarts", "fit_threshold", "deepen_below", "best_of"),
         "starting from another model": starts,
         "the model": ("architecture", *reading, *MODEL_FIELDS),
         "tree models": TREE_FIELDS,

@@ -60,6 +60,9 @@ class RunArguments(DataArguments):
     max_restarts: int = setting(
         0, "Start afresh this often if the training set is not fitted.", least=0
     )
+    best_of: int = setting(
+        1, "Train up to this many times, and keep the best on the validation set.", least=1
+    )
     fit_threshold: float = setting(
         0.99, "The training exact match that counts as fitted.", least=0, most=1
     )

@@ -54,7 +54,8 @@ def write_card(record: RunRecord, about: About) -> str:
         code_block(about.usage, "python"),
         ENDPOINT,
         "## Results",
-        f"{about.measure}, at {chosen} of one run (seed {record.settings['seed']}).",
+        f"{about.measure}, at {chosen} of one run (seed {record.settings['seed']}). "
+        + record.choice,
         _results(record),
         "## Training",
         code_block(record.command, "bash"),

@@ -39,6 +39,7 @@ class RunFolder:
         """`ignored` are settings that do nothing in the run, and so may differ in its record."""
         self.path, self.ignored = path, ignored
         self.record_path = path / RECORD_NAME
+        self.earlier_best = path / "earlier-best"  # of the attempts before the one in training
 
     @property
     def checkpoints(self) -> list[Path]:
@@ -153,6 +154,7 @@ class RunFolder:
     def start_over(self, record: RunRecord) -> None:
         """Put an unfinished run in place of the one here. The user's own files stay."""
         self.drop_checkpoints()
+        shutil.rmtree(self.earlier_best, ignore_errors=True)
         record.save(self.record_path)
         for name in set(MODEL_FILES) - {RECORD_NAME}:
             (self.path / name).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Training a plan's model, and starting afresh while it fails on its own training data."""
+"""Training a plan's model, and starting afresh while it misses training or validation pairs."""
 
 import logging
 import tempfile
@@ -11,17 +11,15 @@ from typing import Any
 
 import torch
 from transformers import TrainerCallback, TrainerState, set_seed
-from transformers.trainer import TRAINER_STATE_NAME
 
 from ..checkpoints.record import RunRecord
-from ..checkpoints.remote_code import add_code
 from ..families.plan import Attempt, Plan
 from ..families.settings import TRAINER_FIELDS, pick
 from ..models.devices import is_mac_gpu
 from ..models.errors import InputError
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
-from ..training.checkpoints import saving_in
+from .candidates import VALIDATION, Candidate
 from .folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -36,6 +34,8 @@ def try_arguments(plan: Plan) -> BaseTrainer:
         logger.warning("Training on the first GPU. To use them all, start with accelerate launch.")
     if is_mac_gpu() and "use_cpu" not in plan.settings:
         logger.info("Training on the CPU. For this Mac's GPU, pass --use_cpu false.")
+    if plan.settings.given.get("best_of", 1) > 1 and trainer.eval_dataset is None:
+        raise InputError("best_of chooses on a validation set. Give one with --validation_file.")
     with _as_input_errors():
         trainer.create_optimizer_and_scheduler(num_training_steps=max(trainer.args.max_steps, 1))
     return trainer
@@ -48,16 +48,24 @@ def fit(
     checkpoint: Path | None,
     callbacks: Sequence[TrainerCallback],
 ) -> tuple[BaseTrainer, dict[str, float]]:
-    """The last attempt's trainer and training scores. Only training data decides on a restart."""
-    clock = _Clock(record, folder)
-    filled = RunFolder(checkpoint.parent).filled_streams(record.restarts) if checkpoint else {}
+    """A trainer with the attempt that is kept, and its scores. Test data decides nothing."""
+    settings, clock = plan.settings, _Clock(record, folder)
+    origin = RunFolder(checkpoint.parent) if checkpoint else None
+    filled = origin.filled_streams(record.restarts) if origin else {}
     attempt = Attempt(record.restarts, record.deepenings, filled)
+    best: Candidate | None = None
     while True:
-        seed = plan.settings["seed"] + record.restarts * RESTART_SEED_STRIDE
+        seed = settings["seed"] + record.restarts * RESTART_SEED_STRIDE
         trainer = _trainer(plan, {"output_dir": str(folder.path), "seed": seed % 2**32}, attempt)
+        is_main = trainer.is_world_process_zero()
+        chooses = settings.best_of > 1 and trainer.eval_dataset is not None
+        if chooses and origin and checkpoint and record.restarts:
+            best = Candidate.load(origin.earlier_best, str(trainer.args.device))
         for callback in (clock, *callbacks):
             trainer.add_callback(callback)
-        if trainer.is_world_process_zero():
+        if is_main:
+            if chooses and best:
+                best.save(folder.earlier_best, plan.tokenizer, scores=True)
             if checkpoint is None:
                 folder.drop_checkpoints()
             folder.save_filled_streams(record.restarts, attempt.filled)
@@ -66,38 +74,47 @@ def fit(
             logger.info("Resuming from %s.", checkpoint)
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         seconds = clock.seconds
-        if trainer.is_world_process_zero():  # before scoring, which may fail or be stopped
-            _save_model(trainer, plan, folder)
+        latest = Candidate(trainer.model, trainer.state, {})
+        if is_main:  # before scoring, which may fail or be stopped
+            latest.save(folder.path, plan.tokenizer)
 
-        scores = plan.score_fit(trainer)
-        share = scores["train_exact_match"]
-        if share >= plan.settings.fit_threshold or record.restarts >= plan.settings.max_restarts:
-            return trainer, scores | {
-                "train_runtime": seconds,
-                "train_steps": trainer.state.global_step,
-                "train_fitted": share >= plan.settings.fit_threshold,
-                "train_rows_filled": len(attempt.filled),
-                "parameters": trainer.model.num_parameters(),
-            }
-        record.restarts, checkpoint = record.restarts + 1, None
-        logger.warning(
-            "The model gets only %.2f%% of its training pairs right. Restart %d of %d.",
-            100 * share,
-            record.restarts,
-            plan.settings.max_restarts,
-        )
-        attempt = replace(
-            plan.next_attempt(attempt, trainer.model, share), restarts=record.restarts
-        )
-        record.deepenings = attempt.deepenings
+        latest.scores.update(_score(plan, trainer, attempt, chooses))
+        best = latest.or_better(best) if chooses else latest
+        share = latest.scores["train_exact_match"]
+        if share < settings.fit_threshold and record.restarts < settings.max_restarts:
+            _announce("training", share, record.restarts + 1, settings.max_restarts)
+            attempt = plan.next_attempt(attempt, trainer.model, share)
+        elif chooses and best.scores[VALIDATION] < 1 and record.restarts + 1 < settings.best_of:
+            share = latest.scores[VALIDATION]
+            _announce("validation", share, record.restarts + 1, settings.best_of - 1)
+        else:
+            break
+        record.restarts, record.deepenings = record.restarts + 1, attempt.deepenings
+        attempt, checkpoint = replace(attempt, restarts=record.restarts), None
+
+    if best.model is not latest.model:
+        trainer.model, trainer.state = best.model, best.state
+        if is_main:
+            best.save(folder.path, plan.tokenizer)
+    return trainer, best.scores | {"train_runtime": seconds}
 
 
-def _save_model(trainer: BaseTrainer, plan: Plan, folder: RunFolder) -> None:
-    with saving_in(folder.path), folder.finishing() as staging:
-        trainer.model.save_pretrained(staging)
-        plan.tokenizer.save_pretrained(staging)
-        trainer.state.save_to_json(str(staging / TRAINER_STATE_NAME))
-        add_code(staging)
+def _score(plan: Plan, trainer: Any, attempt: Attempt, chooses: bool) -> dict[str, float]:
+    scores = plan.score_fit(trainer)
+    if chooses:
+        scores |= trainer.predict(trainer.eval_dataset, metric_key_prefix="eval").metrics
+        scores["train_kept_attempt"] = attempt.restarts + 1
+    return scores | {
+        "train_steps": trainer.state.global_step,
+        "train_fitted": scores["train_exact_match"] >= plan.settings.fit_threshold,
+        "train_rows_filled": len(attempt.filled),
+        "parameters": trainer.model.num_parameters(),
+    }
+
+
+def _announce(split: str, share: float, restart: int, most: int) -> None:
+    message = "The model gets only %.2f%% of its %s pairs right. Restart %d of %d."
+    logger.warning(message, 100 * share, split, restart, most)
 
 
 def _trainer(plan: Plan, own: Mapping[str, Any], attempt: Attempt) -> BaseTrainer:

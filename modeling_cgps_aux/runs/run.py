@@ -20,6 +20,7 @@ from ..hub.uploads import Uploads
 from ..tasks.task import OWN_DATA
 from ..training.base_trainer import BaseTrainer
 from ..training.checkpoints import require_whole, saving_in
+from .candidates import SCORES_NAME
 from .environment import describe_environment
 from .folder import RunFolder
 from .planning import make_plan, plan_as_recorded
@@ -138,6 +139,6 @@ def _default_folder(settings: Settings) -> Path:
 def _save(trainer: BaseTrainer, plan: Plan, folder: RunFolder, record: RunRecord) -> None:
     card = plan.write_card(record, trainer.model)
     with saving_in(folder.path), folder.finishing() as staging:
-        write_json(staging / "all_results.json", record.scores)
+        write_json(staging / SCORES_NAME, record.scores)
         write_text(staging / "README.md", card)
         record.save(staging / RECORD_NAME)

@@ -57,6 +57,8 @@ def resolve_settings(
         stated["aux"] = "task"  # the user's labeller outranks the preset's source of streams
     if "max_steps" in given and "max_restarts" not in given:
         stated["max_restarts"] = 0  # the user asked for exactly that many steps
+    if "max_steps" in given and "best_of" not in given:
+        stated.pop("best_of", None)
     return Settings(COMMON_SETTINGS | stated, given, objects or {})
 
 

@@ -23,3 +23,4 @@ tie_aux_embeddings: true
 scale_logits: true
 max_grad_norm: 1.0
 num_train_epochs: 10000
+best_of: 1
