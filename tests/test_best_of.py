@@ -87,6 +87,17 @@ def test_the_scores_are_those_of_the_model_that_is_kept(preset, tmp_path):
     assert all(best.scores[name] == v for name, v in alone.scores.items() if "runtime" not in name)
 
 
+def test_an_adapted_pretrained_model_is_kept_across_a_resume(stock, tmp_path):
+    pytest.importorskip("peft")
+    settings = {"task": TINY_TASK, "preset": "pretrained", "model_name_or_path": stock["t5"]}
+    settings |= {"whole_tokens": True, "lora_rank": 2, "max_steps": 4, "save_steps": 2}
+    whole = train(**settings, best_of=2, output_dir=tmp_path / "whole")
+    resume = {"resume_from_checkpoint": tmp_path / "whole/checkpoint-2"}
+    train(**settings, **resume, best_of=2, output_dir=tmp_path / "resumed")
+    assert whole.record.choice.startswith("The validation set chose attempt 1 of 2")
+    torch.testing.assert_close(weights(tmp_path / "resumed"), weights(tmp_path / "whole"))
+
+
 def test_it_needs_a_validation_set_unless_a_preset_asked(tmp_path):
     settings = SETTINGS | {"task": "support:copying_task", "aux": "none"}
     with pytest.raises(InputError, match="best_of chooses on a validation set"):

@@ -141,8 +141,8 @@ class FrameChooser:
     ) -> Tensor:
         """The stream's log-probabilities, with -inf on the ids that it may not take here."""
         logits = self.decoder.predict(state, column, frames).float()
-        is_short = logits.shape[-1] < SHORT_AXIS
-        log_probs = logits.mT.log_softmax(1).mT if is_short else logits.log_softmax(-1)
+        axis = 0 if logits.shape[-1] < SHORT_AXIS else -1
+        log_probs = logits.movedim(-1, axis).log_softmax(axis).movedim(axis, -1)
         free = log_probs.clone() if follow else log_probs
         config = self.decoder.config
         if column == 0:

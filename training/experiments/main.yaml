@@ -10,6 +10,11 @@ rows:
   - name: "paper: their model and labels, at CPU size"
     settings: {preset: paper}
     seeds: [0, 1, 2, 3, 4]
+  - name: "paper: dev score of the first attempt"
+    settings: {preset: paper}
+    score: eval_first_attempt_exact_match
+    seeds: [0, 1, 2, 3, 4]
+    only: [MCD1, MCD2, MCD3]
   - name: "Published: Jiang & Bansal, 16 GPU-hours a run"
     published:
       {add-jump: 98.3 ± 0.3, length: 100, MCD1: 99.9 ± 0.2, MCD2: 90.1 ± 6.5, MCD3: 98.2 ± 3.2}
