@@ -1,6 +1,6 @@
 # Table 6 of Jiang & Bansal (2021): the inputs of the AuxSeq1 head. Cells are actions / AuxSeq1.
 pages: [../../docs/paper_tables.md]
-settings: {preset: paper, max_steps: 3000, per_device_train_batch_size: 64, task: scan/mcd3}
+settings: {preset: paper, max_steps: 3000, task: scan/mcd3}
 score: [eval_exact_match, eval_aux_seq1_exact_match]
 columns:
   - {name: L1-Int}

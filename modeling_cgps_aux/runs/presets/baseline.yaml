@@ -5,7 +5,6 @@ cross_position_bias: true  # as in the authors' code
 
 max_steps: 3000
 best_of: 1
-per_device_train_batch_size: 64
 batch_by_length: false
 rare_length_boost: 0.8  # only the other bare verbs can draw the role of "jump" towards theirs
 learning_rate: 2.0e-2

@@ -19,7 +19,7 @@ loss_weights:
 
 max_steps: 3000
 best_of: 3  # the authors choose among checkpoints on the dev set, and we among attempts
-per_device_train_batch_size: 96
+per_device_train_batch_size: 64
 batch_by_length: true
 rare_length_boost: 0.6  # so short a run would hardly see one-clause commands otherwise
 learning_rate: 3.0e-3

@@ -7,7 +7,6 @@ clean_every: 0
 
 max_steps: 1500
 best_of: 1
-per_device_train_batch_size: 64
 batch_by_length: false
 rare_length_boost: 0.0
 learning_rate: 2.5e-3
