@@ -2,8 +2,8 @@
 pages: [../../README.md]
 seeds: [0, 1, 2]
 columns:
-  - {name: SCAN add-jump, settings: {task: scan/addprim_jump}}
-  - {name: SCAN length, settings: {task: scan/length}}
+  - {name: SCAN add-jump, settings: {task: scan/addprim_jump, best_of: 1}}  # no dev set to choose on
+  - {name: SCAN length, settings: {task: scan/length, best_of: 1}}
   - {name: SCAN MCD2, settings: {task: scan/mcd2}}
   - name: COGS
     settings:

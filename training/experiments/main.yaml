@@ -1,8 +1,8 @@
 # Tables 2 and 8 of Jiang & Bansal (2021): exact match on the official test sets.
 pages: [../../docs/results.md]
 columns:
-  - {name: add-jump, settings: {task: scan/addprim_jump}}
-  - {name: length, settings: {task: scan/length}}
+  - {name: add-jump, settings: {task: scan/addprim_jump, best_of: 1}}  # no dev set to choose on
+  - {name: length, settings: {task: scan/length, best_of: 1}}
   - {name: MCD1, settings: {task: scan/mcd1}}
   - {name: MCD2, settings: {task: scan/mcd2}}
   - {name: MCD3, settings: {task: scan/mcd3}}

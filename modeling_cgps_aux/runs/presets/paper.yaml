@@ -17,8 +17,8 @@ heads:
 loss_weights:
   seq2: 0.5
 
-max_steps: 3000
-best_of: 3  # the authors choose among checkpoints on the dev set, and we among attempts
+max_steps: 5000
+best_of: 2  # the authors choose among checkpoints on the dev set, and we among attempts
 per_device_train_batch_size: 64
 batch_by_length: true
 rare_length_boost: 0.6  # so short a run would hardly see one-clause commands otherwise
