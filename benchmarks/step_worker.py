@@ -6,14 +6,12 @@ After each turn it prints the CPU seconds of a step, and waits for a line before
 import itertools
 import sys
 import time
-from typing import Any
 
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from modeling_cgps_aux import train
 
 TURN = 10  # steps
-BATCH_SIZE = 64  # stated, as the preset is not the same at every commit
 
 
 def main(task: str, output_dir: str, data_dir: str | None = None) -> None:
@@ -28,8 +26,7 @@ def main(task: str, output_dir: str, data_dir: str | None = None) -> None:
             started = time.process_time()
 
     register_optimizer_step_post_hook(take_turns)
-    same: dict[str, Any] = {"use_cpu": True, "per_device_train_batch_size": BATCH_SIZE}
-    train(task=task, preset="paper", output_dir=output_dir, data_dir=data_dir, **same)
+    train(task=task, preset="paper", output_dir=output_dir, data_dir=data_dir, use_cpu=True)
 
 
 if __name__ == "__main__":
