@@ -23,6 +23,8 @@ MODELS: dict[str, dict[str, Any]] = {
     for preset, splits in SPLITS.items()
     for split in splits
 }
+for name in ("paper-addprim_jump", "paper-length"):
+    MODELS[name]["best_of"] = 1  # no dev set to choose on, as in main.yaml
 MODELS["sparse-goto_local"] = {"task": "babyai/goto_local", "preset": "sparse", "seed": 0}
 MODELS["sparse-goto_local"]["environment"] = "minigrid"
 MODELS["gscan"] = {"task": "gscan", "preset": "walker", "seed": 0}
