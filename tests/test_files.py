@@ -68,8 +68,8 @@ def test_files_as_people_save_them(form, tmp_path):
         (CONTENT + b"\nIN: walk\n", "line 4: The target is empty"),
         (b"IN: a OUT: A IN: b OUT: B\n", "line 1: expected"),
         (b"IN: a OUT: A\nIN: \x81\x8d OUT: BB", "is not UTF-8"),
-        (gzip.compress(CONTENT)[:-9], "is damaged"),
-        (gzip.compress(CONTENT)[:10] + b"\xff" * 20, "is damaged"),
+        (gzip.compress(CONTENT, mtime=0)[:-9], "is damaged"),  # the bytes go into the test's id
+        (gzip.compress(CONTENT, mtime=0)[:10] + b"\xff" * 20, "is damaged"),
         (CONTENT + b"\0", "zero byte"),
         (b"IN: a\0b OUT: A\nIN: \xc3\xa4\0c OUT: BB\n", "zero byte"),
         (b"\n", "holds no pairs"),
