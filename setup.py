@@ -42,8 +42,8 @@ setup(
             "py.typed",
             "runs/presets/*.yaml",
             "tasks/scan/*.txt",
-            "inspection/*.html",
-            "export/web/*",
+            "evaluation/*.html",
+            "sharing/web/*",
         ]
     },
     install_requires=[

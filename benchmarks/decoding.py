@@ -16,8 +16,8 @@ from typing import Any
 import torch
 from training_speed import plan_of
 
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.data.examples import Example
+from modeling_cgps_aux.runs.loading import load_checkpoint
 
 SHIPPED = Path(__file__).parents[1] / "model_cards"
 UNSHARED = "fast without shared tables"

@@ -16,8 +16,8 @@ from transformers import (
     T5Tokenizer,
 )
 
-from modeling_cgps_aux.families.family import Request
-from modeling_cgps_aux.streams import label
+from modeling_cgps_aux.data.streams import label
+from modeling_cgps_aux.runs.family import Request
 from modeling_cgps_aux.tasks import requests
 from modeling_cgps_aux.tasks.scan import STREAM_SETS
 from modeling_cgps_aux.tasks.scan.splits import all_pairs

@@ -16,12 +16,12 @@ from gpu_trial import RESUMED_STEPS, Trial, run_trial
 
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser, positive
+from modeling_cgps_aux.data.paths import write_json
 from modeling_cgps_aux.data.text import read_json
-from modeling_cgps_aux.data.writing import write_json
 from modeling_cgps_aux.markup import markdown_table
-from modeling_cgps_aux.models.errors import InputError, unknown
-from modeling_cgps_aux.runs.environment import describe_environment
-from modeling_cgps_aux.sweeps.formats import fill_page
+from modeling_cgps_aux.models.validation import InputError, unknown
+from modeling_cgps_aux.runs.record import describe_environment
+from modeling_cgps_aux.runs.sweep_tables import fill_page
 
 PAGE = Path(__file__).parents[1] / "docs" / "gpu.md"
 KEPT_RECORD = Path(__file__).with_suffix(".json")

@@ -7,11 +7,11 @@ import sys
 
 import torch
 
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.markup import markdown_table
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.tasks import requests
 
 OTHER_SUBJECTS = (

@@ -22,9 +22,9 @@ from transformers import (
 )
 
 from modeling_cgps_aux import CGPSTrainingArguments, encode_examples
-from modeling_cgps_aux.families.plan import Attempt
-from modeling_cgps_aux.families.seq2seq.plan import Seq2SeqPlan
-from modeling_cgps_aux.families.settings import STOCK_FIELDS, TRAINER_FIELDS, pick
+from modeling_cgps_aux.runs.family import Attempt
+from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
+from modeling_cgps_aux.runs.settings import STOCK_FIELDS, TRAINER_FIELDS, pick
 
 SHARED = {"task": "scan/mcd1", "model_name_or_path": "google-t5/t5-small", "whole_tokens": True}
 PLAIN, STOCK = "no streams", "stock"

@@ -17,9 +17,9 @@ from tree_speed import tree_rows
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.markup import markdown_table
-from modeling_cgps_aux.models.errors import unknown
-from modeling_cgps_aux.runs.environment import describe_environment
-from modeling_cgps_aux.sweeps.formats import fill_page
+from modeling_cgps_aux.models.validation import unknown
+from modeling_cgps_aux.runs.record import describe_environment
+from modeling_cgps_aux.runs.sweep_tables import fill_page
 
 PARTS = {
     "target": time_to_target_rows,

@@ -16,9 +16,9 @@ from transformers import (
 )
 
 from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, encode_examples
-from modeling_cgps_aux.families.seq2seq.plan import Seq2SeqPlan
-from modeling_cgps_aux.families.settings import TRAINER_FIELDS, pick
 from modeling_cgps_aux.runs.planning import make_plan
+from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
+from modeling_cgps_aux.runs.settings import TRAINER_FIELDS, pick
 
 TARGET = 0.98
 SEEDS = (0, 1, 2)

@@ -10,10 +10,10 @@ from pathlib import Path
 from scaling import whole_command
 from training_speed import plan_of
 
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.data.examples import Example
 from modeling_cgps_aux.induction import induce_templates
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.loading import load_checkpoint
 
 SCAN = {
     f"{split}_file": f"scan/length_split/tasks_{split}_length.txt" for split in ("train", "test")

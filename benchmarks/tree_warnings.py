@@ -13,14 +13,14 @@ from off_topic import warning_rows
 from training_speed import plan_of
 
 from modeling_cgps_aux import train
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
-from modeling_cgps_aux.evaluation.misses import is_right
+from modeling_cgps_aux.evaluation.scores import is_right
 from modeling_cgps_aux.markup import markdown_table
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.sweeps.formats import fill_page
-from modeling_cgps_aux.sweeps.sweep import Run, Sweep
+from modeling_cgps_aux.runs.loading import load_checkpoint
+from modeling_cgps_aux.runs.sweep import Run, Sweep
+from modeling_cgps_aux.runs.sweep_tables import fill_page
 
 ROOT = Path(__file__).parents[1]
 # A title -> a sweep, and the column of its first row.

@@ -14,17 +14,17 @@ from statistics import fmean
 import torch
 
 from modeling_cgps_aux import InputError
-from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.markup import markdown_table
-from modeling_cgps_aux.models.command_shapes import CommandShapes
+from modeling_cgps_aux.models.checks import CommandShapes
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.sweeps.formats import fill_page
+from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
+from modeling_cgps_aux.runs.sweep_tables import fill_page
 from modeling_cgps_aux.tasks.registry import load_splits
 from modeling_cgps_aux.tasks.scan import TASKS
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
-from modeling_cgps_aux.training.shapes import shapes_of
+from modeling_cgps_aux.training.trainer import shapes_of
 
 SHIPPED = Path(__file__).parents[1] / "model_cards"
 PAGE = SHIPPED.parent / "docs" / "results.md"

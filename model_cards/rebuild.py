@@ -10,12 +10,12 @@ from typing import Any
 from modeling_cgps_aux import train
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
+from modeling_cgps_aux.data.paths import write_text
 from modeling_cgps_aux.data.text import read_text
-from modeling_cgps_aux.data.writing import write_text
-from modeling_cgps_aux.hub.card import without_code
-from modeling_cgps_aux.hub.repositories import copy_model
-from modeling_cgps_aux.models.errors import unknown
-from modeling_cgps_aux.sweeps.sweep import Run
+from modeling_cgps_aux.models.validation import unknown
+from modeling_cgps_aux.runs.card import without_code
+from modeling_cgps_aux.runs.publishing import copy_model
+from modeling_cgps_aux.runs.sweep import Run
 
 SPLITS = {"paper": ["addprim_jump", "length", "mcd1", "mcd2", "mcd3"], "fast": ["length", "mcd2"]}
 MODELS: dict[str, dict[str, Any]] = {

@@ -23,30 +23,28 @@ if (
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
-from .data.examples import Example
-from .data.scenes import Scenes
+from .data.examples import Example, Scenes
 from .data.tokenization import build_tokenizer
 from .models.configuration_cgps import CGPSConfig
-from .models.configuration_fields import setting
 from .models.configuration_goal import GoalConfig
 from .models.configuration_pretrained import CGPSPretrainedConfig
 from .models.configuration_tree import TreeConfig
 from .models.decoder import Decoder, State
 from .models.encoder import Encoded, Encoder
-from .models.errors import InputError
 from .models.modeling_cgps import CGPSModel
 from .models.modeling_goal import GoalModel
 from .models.modeling_pretrained import CGPSPretrainedModel
 from .models.modeling_tree import TreeModel
+from .models.validation import InputError, setting
 from .tasks import Task, load_dataset
 from .tasks.goal_task import GoalTask
 
 if TYPE_CHECKING:
     from .evaluation import METRIC_PATH
-    from .inspection.report import evaluate_predictions
+    from .evaluation.report import evaluate_predictions
     from .models.pipeline_cgps import CGPSPipeline
     from .runs.run import train
-    from .splitting.tables import describe_split, split_dataset
+    from .tasks.splitting import describe_split, split_dataset
     from .training.arguments import CGPSTrainingArguments
     from .training.batching import StreamCollator, encode_examples
     from .training.trainer import CGPSTrainer
@@ -92,9 +90,9 @@ _ON_FIRST_USE = {
     "CGPSTrainingArguments": ".training.arguments",
     "StreamCollator": ".training.batching",
     "encode_examples": ".training.batching",
-    "describe_split": ".splitting.tables",
-    "split_dataset": ".splitting.tables",
-    "evaluate_predictions": ".inspection.report",
+    "describe_split": ".tasks.splitting",
+    "split_dataset": ".tasks.splitting",
+    "evaluate_predictions": ".evaluation.report",
     "train": ".runs.run",
 }
 

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from .models.errors import InputError
+from .models.validation import InputError
 
 
 def require(module: str, extra: str) -> Any:

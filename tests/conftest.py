@@ -18,7 +18,7 @@ from support import ROOT, TINY, TINY_TASK
 
 from modeling_cgps_aux import train
 from modeling_cgps_aux.cli import main
-from modeling_cgps_aux.export.graph import write_graph
+from modeling_cgps_aux.sharing.export import write_graph
 
 torch.set_num_threads(1)
 DATA_DIR = Path(os.environ.pop("CGPS_DATA_DIR", ROOT.parent / "shared" / "data"))
@@ -59,7 +59,7 @@ def each_model_traced_once():
         path.write_bytes(graphs[key])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("modeling_cgps_aux.export.folder.write_graph", write_once)
+        patch.setattr("modeling_cgps_aux.sharing.export.write_graph", write_once)
         yield
 
 

@@ -23,14 +23,14 @@ from support import SHIPPED
 from test_gscan_data import as_file
 
 from modeling_cgps_aux import InputError
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
-from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.data.files import read_cases, read_commands, read_pairs
 from modeling_cgps_aux.data.text import BLANK, read_json_rows, read_text
-from modeling_cgps_aux.families.grounded import _json_command
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.grounded import _json_command
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.presets import FOLDER, load_preset
-from modeling_cgps_aux.sweeps.sweep import Sweep
+from modeling_cgps_aux.runs.record import RunRecord
+from modeling_cgps_aux.runs.sweep import Sweep
 from modeling_cgps_aux.tasks.babyai.splits import read_held_out
 from modeling_cgps_aux.tasks.gscan import splits
 from modeling_cgps_aux.tasks.scan.grammar import parse

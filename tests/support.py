@@ -23,8 +23,8 @@ from modeling_cgps_aux import (
     encode_examples,
 )
 from modeling_cgps_aux.data.files import read_commands
+from modeling_cgps_aux.data.streams import describe_streams, label
 from modeling_cgps_aux.data.tokenization import id_ranges
-from modeling_cgps_aux.streams import describe_streams, label
 from modeling_cgps_aux.tasks.scan import TASKS
 from modeling_cgps_aux.tasks.scan.labels import counters, paper_sequences
 from modeling_cgps_aux.tasks.scan.splits import all_pairs

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import SHIPPED
 
 from modeling_cgps_aux import InputError, evaluate_predictions
-from modeling_cgps_aux.evaluation.statistics import Paired, Share
+from modeling_cgps_aux.evaluation.breakdown import Paired, Share
 
 MARKUP = "<img src=x onerror=alert(1)></script>{{7*7}}"
 TRAIN = {"call Ann": "call(Ann)", "text Bo": "text(Bo)", "call Bo's boss": "call(boss(Bo))"}
@@ -163,7 +163,7 @@ def test_a_folder_that_cannot_be_written_still_gives_the_score(cgps, tmp_path, m
     def refuse(*_):
         raise PermissionError(13, "Permission denied")  # a mode would not stop root
 
-    monkeypatch.setattr("modeling_cgps_aux.evaluation.records.write_text", refuse)
+    monkeypatch.setattr("modeling_cgps_aux.evaluation.systems.write_text", refuse)
     (test := tmp_path / "test.tsv").write_text("source\ttarget\njump\tI_JUMP\n")
     status, out, err = cgps("evaluate", SHIPPED / "fast-length", "--test_file", test)
     assert status == 0 and json.loads(out)["test_exact_match"] == 1
@@ -171,7 +171,8 @@ def test_a_folder_that_cannot_be_written_still_gives_the_score(cgps, tmp_path, m
 
 
 def test_geoquerys_rows_that_are_also_in_training(data_dir):
-    from modeling_cgps_aux.data.files import Columns, read_pairs
+    from modeling_cgps_aux.data.files import read_pairs
+    from modeling_cgps_aux.data.tables import Columns
 
     test, train = (
         read_pairs(data_dir / f"geoquery/anonymous/tmcd/{part}.tsv.gz", Columns("1", "2"))

@@ -25,8 +25,8 @@ from support import (
 )
 
 from modeling_cgps_aux import InputError, train
-from modeling_cgps_aux.checkpoints.loading import locate
-from modeling_cgps_aux.hub.repositories import MODEL_REQUIREMENTS, assemble_model, assemble_space
+from modeling_cgps_aux.runs.loading import locate
+from modeling_cgps_aux.runs.publishing import MODEL_REQUIREMENTS, assemble_model, assemble_space
 
 pytestmark = pytest.mark.slow
 

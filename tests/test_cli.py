@@ -13,7 +13,7 @@ from support import ROOT, SHIPPED, TINY, TINY_FLAGS, TINY_TASK
 
 from modeling_cgps_aux import train
 from modeling_cgps_aux.cli.menu import COMMANDS
-from modeling_cgps_aux.families.settings import OWN_FIELDS, STOCK_FIELDS
+from modeling_cgps_aux.runs.settings import OWN_FIELDS, STOCK_FIELDS
 
 MODEL = SHIPPED / "fast-length"
 

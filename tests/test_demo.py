@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from support import ROOT, SHIPPED
 
-from modeling_cgps_aux.demo.introduction import introduction
-from modeling_cgps_aux.families.registry import open_model
-from modeling_cgps_aux.inspection.goal_views import GoalView, Heatmap, view_walk
-from modeling_cgps_aux.inspection.html import MAX_COLUMNS, goal_html
-from modeling_cgps_aux.models.errors import InputError
+from modeling_cgps_aux.evaluation.html import MAX_COLUMNS, goal_html
+from modeling_cgps_aux.evaluation.views import GoalView, Heatmap, view_walk
+from modeling_cgps_aux.models.validation import InputError
+from modeling_cgps_aux.runs.registry import open_model
+from modeling_cgps_aux.sharing.demo import introduction
 from modeling_cgps_aux.tasks.gscan import generator, held_out, planner, splits, view
 from modeling_cgps_aux.tasks.gscan.language import COMMANDS
 from modeling_cgps_aux.tasks.gscan.situation import Situation, Thing

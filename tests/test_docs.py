@@ -15,10 +15,10 @@ from gradio_client import Client
 from nbclient import NotebookClient
 from support import ROOT, SHIPPED, TINY_TASK
 
-from modeling_cgps_aux.demo.app import build_demo
-from modeling_cgps_aux.hub.repositories import assemble_model
 from modeling_cgps_aux.runs.presets import load_preset
-from modeling_cgps_aux.sweeps.sweep import Sweep
+from modeling_cgps_aux.runs.publishing import assemble_model
+from modeling_cgps_aux.runs.sweep import Sweep
+from modeling_cgps_aux.sharing.demo import build_demo
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)

@@ -14,8 +14,8 @@ from tokenizers import Tokenizer
 
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer
-from modeling_cgps_aux.export import graph
-from modeling_cgps_aux.families.registry import open_model
+from modeling_cgps_aux.runs.registry import open_model
+from modeling_cgps_aux.sharing import export as graph
 from modeling_cgps_aux.tasks.scan.splits import all_pairs, load_split
 
 FAST = SHIPPED / "fast-length"
@@ -167,7 +167,7 @@ def test_only_an_earlier_export_is_written_over(cgps, tmp_path):
 
 
 def test_a_model_that_is_set_to_search_is_warned_of(cgps, tmp_path, monkeypatch):
-    monkeypatch.setattr("modeling_cgps_aux.export.folder.write_graph", lambda *_: None)
+    monkeypatch.setattr("modeling_cgps_aux.sharing.export.write_graph", lambda *_: None)
     shutil.copytree(FAST, model := tmp_path / "model")
     (model / "generation_config.json").write_text('{"num_beams": 4}')
     assert "decodes greedily" in cgps("export", model, "--output_dir", tmp_path / "out")[2]

@@ -9,9 +9,9 @@ from support import TINY, TINY_FLAGS, TINY_TASK, batch_of, labelled, tiny_model,
 from transformers import AutoModel
 
 from modeling_cgps_aux import Decoder, Example, InputError, Task, setting, train
-from modeling_cgps_aux.families.registry import open_model
 from modeling_cgps_aux.models.decoder_transformer import TransformerDecoder
 from modeling_cgps_aux.runs.planning import make_plan
+from modeling_cgps_aux.runs.registry import open_model
 
 OTHER_VALUES = {
     "decoder_layers": 1,

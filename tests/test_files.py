@@ -17,8 +17,8 @@ from xopen import xopen
 
 from modeling_cgps_aux import Example, InputError
 from modeling_cgps_aux.data.files import read_pairs
+from modeling_cgps_aux.data.paths import refuse_overwriting, replacing, write_text
 from modeling_cgps_aux.data.text import read_json, read_json_rows, read_text, read_yaml
-from modeling_cgps_aux.data.writing import refuse_overwriting, replacing, write_text
 from modeling_cgps_aux.tasks.official_files import OfficialFile, cache_dir
 from modeling_cgps_aux.tasks.scan.splits import load_split
 

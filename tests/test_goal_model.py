@@ -6,8 +6,8 @@ import torch
 from transformers import AutoModel
 
 from modeling_cgps_aux import GoalConfig, GoalModel, InputError
-from modeling_cgps_aux.evaluation.goal_scores import soft_f1, top_is_goal
-from modeling_cgps_aux.models.goal_mask import faced_mask
+from modeling_cgps_aux.evaluation.scores import soft_f1, top_is_goal
+from modeling_cgps_aux.models.modeling_goal import faced_mask
 
 SCORERS = ["plain", "factored", "transformer"]
 FACTORS = [{"name": "shape", "values": list("abcd")}, {"name": "size", "values": list("xyz")}]

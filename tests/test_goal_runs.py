@@ -13,10 +13,10 @@ from support import SHIPPED, TINY_TASK
 from transformers import pipeline
 
 from modeling_cgps_aux import GoalTask, Scenes, train
-from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
-from modeling_cgps_aux.families.registry import open_model
-from modeling_cgps_aux.inspection.goal_views import GoalView, Heatmap, heatmap
-from modeling_cgps_aux.inspection.html import goal_html
+from modeling_cgps_aux.evaluation.html import goal_html
+from modeling_cgps_aux.evaluation.views import GoalView, Heatmap, heatmap
+from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
+from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.tasks.babyai.world import COLOURS, OBJECTS
 
 TASK = "babyai/goto_local"

@@ -14,9 +14,9 @@ from test_gscan_data import as_file
 from transformers import AutoModel, AutoTokenizer
 
 from modeling_cgps_aux import CGPSPipeline, InputError, StreamCollator, encode_examples, train
-from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
-from modeling_cgps_aux.models.grid_walking import start_poses, track
+from modeling_cgps_aux.models.grids import start_poses, track
 from modeling_cgps_aux.models.prediction import Grounded, Predictor
+from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.tasks.gscan import TASK, generator, planner
 from modeling_cgps_aux.tasks.gscan.held_out import HELD_OUT

@@ -3,9 +3,10 @@ import random
 import pytest
 
 from modeling_cgps_aux import Example
-from modeling_cgps_aux.data.files import Columns, read_pairs
+from modeling_cgps_aux.data.files import read_pairs
+from modeling_cgps_aux.data.streams import label
+from modeling_cgps_aux.data.tables import Columns
 from modeling_cgps_aux.induction import induce_rules
-from modeling_cgps_aux.streams import label
 from modeling_cgps_aux.tasks.languages import Language, corrupted, nested, unlabelled
 from modeling_cgps_aux.tasks.scan import STREAM_SETS
 from modeling_cgps_aux.tasks.scan.splits import all_pairs, load_split

@@ -4,13 +4,12 @@ import pytest
 import torch
 from support import SHIPPED
 
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.data.examples import Example
-from modeling_cgps_aux.inspection import plots
-from modeling_cgps_aux.inspection.attention import Explanation, explain, word_embeddings
-from modeling_cgps_aux.inspection.figures import save_figure
-from modeling_cgps_aux.inspection.html import error_html, explanation_html, words_html
+from modeling_cgps_aux.evaluation import plots
+from modeling_cgps_aux.evaluation.html import error_html, explanation_html, words_html
+from modeling_cgps_aux.evaluation.views import Explanation, explain, save_figure, word_embeddings
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.tasks import find_task
 
 VERBS = ["jump", "look", "run", "walk"]

@@ -8,11 +8,7 @@ from importlib.util import resolve_name
 from support import ROOT
 
 PACKAGE = "modeling_cgps_aux"
-ORDER = [
-    *("models", "data", "streams", "induction", "splitting", "tasks", "checkpoints"),
-    *("evaluation", "inspection", "training", "hub", "families", "runs", "sweeps", "demo"),
-    *("export", "cli"),
-]
+ORDER = ["models", "data", "induction", "tasks", "evaluation", "training", "runs", "sharing", "cli"]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / PACKAGE).rglob("*.py")
@@ -35,7 +31,7 @@ def imports(path):
 def test_there_is_no_import_cycle():
     graph = {name: set(imports(path)) & FILES.keys() for name, path in FILES.items()}
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index(f"{PACKAGE}.models.errors") < order.index(f"{PACKAGE}.cli.main")
+    assert order.index(f"{PACKAGE}.models.validation") < order.index(f"{PACKAGE}.cli.main")
 
 
 def test_a_folder_imports_only_those_before_it():

@@ -10,11 +10,11 @@ from support import SHIPPED, TINY, labelled, tiny_model, tiny_tokenizer
 from transformers import T5Config, T5ForConditionalGeneration
 
 from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, Example, InputError, train
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.induction import induce_rules
-from modeling_cgps_aux.models.batches import split_by_length
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.training.long_rows import parts_of
+from modeling_cgps_aux.models.processing import split_by_length
+from modeling_cgps_aux.runs.loading import load_checkpoint
+from modeling_cgps_aux.training.batching import parts_of
 
 MODEL = SHIPPED / "fast-length"
 
@@ -56,7 +56,7 @@ def test_a_batch_in_parts_has_the_loss_and_gradients_of_the_whole(kind, tmp_path
         return loss, torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
 
     in_parts = outcome()
-    monkeypatch.setattr("modeling_cgps_aux.training.long_rows.LONG", 1000)
+    monkeypatch.setattr("modeling_cgps_aux.training.batching.LONG", 1000)
     torch.testing.assert_close(in_parts, outcome(), atol=1e-4, rtol=1e-3)
 
 

@@ -21,13 +21,13 @@ from modeling_cgps_aux import (
     build_tokenizer,
     train,
 )
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
-from modeling_cgps_aux.families.seq2seq.plan import Seq2SeqPlan
-from modeling_cgps_aux.inspection.figures import save_figure
-from modeling_cgps_aux.models.goal_finding import GoalFinder
-from modeling_cgps_aux.runs.environment import describe_environment
+from modeling_cgps_aux.evaluation.views import save_figure
+from modeling_cgps_aux.models.pipeline_goal import GoalFinder
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
+from modeling_cgps_aux.runs.record import describe_environment
 from modeling_cgps_aux.runs.restarts import try_arguments
+from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
 
 MODEL = SHIPPED / "fast-length"
 SHORT = {"task": TINY_TASK, "max_steps": 2, **TINY}

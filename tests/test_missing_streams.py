@@ -5,9 +5,9 @@ import pytest
 from support import SHIPPED, TINY, TINY_TASK, labelled
 
 from modeling_cgps_aux import CGPSTrainer, Example, train
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
-from modeling_cgps_aux.families.sequence import plan as sequence_plan
-from modeling_cgps_aux.families.sequence.missing_streams import fill_streams
+from modeling_cgps_aux.runs import cgps as sequence_plan
+from modeling_cgps_aux.runs.cgps import fill_streams
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 
 

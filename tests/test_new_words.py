@@ -5,8 +5,8 @@ import torch
 from support import SHIPPED
 
 from modeling_cgps_aux import Example, InputError, train
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
 

@@ -5,8 +5,7 @@ from transformers import AutoTokenizer
 
 from modeling_cgps_aux import CGPSConfig
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer, build_tokenizer, id_ranges
-from modeling_cgps_aux.models.processing_cgps import OpenProcessor, processor_for
-from modeling_cgps_aux.models.processing_open import OpenVocabulary
+from modeling_cgps_aux.models.processing import OpenProcessor, OpenVocabulary, processor_for
 
 ROWS = [
     {"source": "call a friend", "target": "CALL friend"},

@@ -6,12 +6,12 @@ from datasets import Dataset
 from support import TINY, TINY_FLAGS, TINY_TASK, tiny_splits
 
 from modeling_cgps_aux import Example, InputError, train
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.data.files import read_pairs, write_pairs
-from modeling_cgps_aux.inspection.attention import explain
+from modeling_cgps_aux.data.streams import label
+from modeling_cgps_aux.evaluation.views import explain
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.streams import label
 from modeling_cgps_aux.tasks.scan.labels import counters
 
 TAGS = {"once": ["last"], "twice": ["more", "last"], "thrice": ["many", "more", "last"]}

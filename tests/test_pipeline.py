@@ -2,8 +2,8 @@ import pytest
 from support import SHIPPED
 from transformers import pipeline
 
-from modeling_cgps_aux.hub.handler import EndpointHandler
-from modeling_cgps_aux.hub.repositories import assemble_model
+from modeling_cgps_aux.runs.publishing import assemble_model
+from modeling_cgps_aux.sharing.handler import EndpointHandler
 
 COMMANDS = ["jump twice", "Walk  Left and run", "dax", "look around right", ""]
 

@@ -9,11 +9,11 @@ import torch
 from support import TINY
 
 from modeling_cgps_aux import Example, InputError, StreamCollator, Task, encode_examples, train
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
-from modeling_cgps_aux.inspection.attention import explain
+from modeling_cgps_aux.evaluation.views import explain
+from modeling_cgps_aux.models.decoder import find_lexicon, find_position_tokens
 from modeling_cgps_aux.models.decoder_pointer import track_anchors
-from modeling_cgps_aux.models.decoder_preparation import find_lexicon, find_position_tokens
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.tasks import cogs
 

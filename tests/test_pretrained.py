@@ -24,13 +24,13 @@ from modeling_cgps_aux import (
     encode_examples,
     train,
 )
-from modeling_cgps_aux.checkpoints.loading import locate
 from modeling_cgps_aux.evaluation.scores import progress_bar
-from modeling_cgps_aux.families.plan import Attempt
-from modeling_cgps_aux.families.pretrained.vocabulary import extended
-from modeling_cgps_aux.models.processing_cgps import processor_for
+from modeling_cgps_aux.models.processing import processor_for
+from modeling_cgps_aux.runs.family import Attempt
+from modeling_cgps_aux.runs.loading import locate
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.training import hardware
+from modeling_cgps_aux.runs.pretrained import extended
+from modeling_cgps_aux.training import arguments as hardware
 
 BACKBONES = ["t5", "bart"]
 SHORT = {"max_steps": 4, "disable_tqdm": True, "per_device_train_batch_size": 4}

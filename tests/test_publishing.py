@@ -7,8 +7,8 @@ from huggingface_hub import ModelCard, constants
 from loopback_hub import READ_TOKEN, WRITE_TOKEN, card_errors
 from support import SHIPPED, TINY_FLAGS, TINY_TASK
 
-from modeling_cgps_aux.checkpoints.record import RunRecord
-from modeling_cgps_aux.hub.card import About, write_card
+from modeling_cgps_aux.runs.card import About, write_card
+from modeling_cgps_aux.runs.record import RunRecord
 
 TRAIN = [
     "train",
@@ -78,7 +78,7 @@ def test_private_never_uploads_to_a_public_repository(cgps, hub):
 def test_a_space_carries_the_model_and_the_package(cgps, hub):
     assert cgps("publish", MODEL, "lab/demo", "--space")[0] == 0
     files = hub.files("lab/demo", "space")
-    assert {"app.py", "model/model.safetensors", "modeling_cgps_aux/demo/app.py"} < files.keys()
+    assert {"app.py", "model/model.safetensors", "modeling_cgps_aux/sharing/demo.py"} < files.keys()
     assert b"sdk: gradio" in files["README.md"]
 
 

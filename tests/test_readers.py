@@ -25,7 +25,8 @@ from support import commands_in
 
 from modeling_cgps_aux import Example, InputError
 from modeling_cgps_aux.data.examples import fingerprint
-from modeling_cgps_aux.data.files import Columns, read_cases, read_commands, read_pairs, write_pairs
+from modeling_cgps_aux.data.files import read_cases, read_commands, read_pairs, write_pairs
+from modeling_cgps_aux.data.tables import Columns
 from modeling_cgps_aux.tasks.own_data import find_file, row_examples
 
 

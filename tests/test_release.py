@@ -15,10 +15,10 @@ from transformers.hf_argparser import string_to_bool
 
 import modeling_cgps_aux
 from modeling_cgps_aux import train
-from modeling_cgps_aux.families.settings import OWN_FIELDS
-from modeling_cgps_aux.models.configuration_fields import default_of
+from modeling_cgps_aux.models.validation import default_of
 from modeling_cgps_aux.runs import presets
 from modeling_cgps_aux.runs.flags import SettingsParser
+from modeling_cgps_aux.runs.settings import OWN_FIELDS
 
 RELEASED = ROOT / "tests/released"
 WRITER = runpy.run_path(str(RELEASED / "write.py"))

@@ -4,7 +4,7 @@ from support import tiny_model, tiny_tokenizer
 
 from modeling_cgps_aux import METRIC_PATH, Example
 from modeling_cgps_aux.evaluation import score
-from modeling_cgps_aux.evaluation.misses import first_error
+from modeling_cgps_aux.evaluation.scores import first_error
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
 
 

@@ -10,13 +10,13 @@ from markdown_it import MarkdownIt
 from support import SHIPPED
 
 from modeling_cgps_aux import CGPSPipeline
-from modeling_cgps_aux.checkpoints.loading import find_record, load_checkpoint
-from modeling_cgps_aux.checkpoints.record import RunRecord
-from modeling_cgps_aux.families.seq2seq.card import about_sequence_model
-from modeling_cgps_aux.hub.card import ENDPOINT, write_card
-from modeling_cgps_aux.hub.repositories import assemble_model
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
-from modeling_cgps_aux.sweeps.sweep import Run
+from modeling_cgps_aux.runs.card import ENDPOINT, write_card
+from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
+from modeling_cgps_aux.runs.publishing import assemble_model
+from modeling_cgps_aux.runs.record import RunRecord
+from modeling_cgps_aux.runs.seq2seq import about_sequence_model
+from modeling_cgps_aux.runs.sweep import Run
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
 
 MODELS = runpy.run_path(str(SHIPPED / "rebuild.py"))["MODELS"]

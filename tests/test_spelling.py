@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 from modeling_cgps_aux.data.examples import Example, as_examples
 from modeling_cgps_aux.data.spelling import TextStyle, as_written, split_like
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer, build_tokenizer
-from modeling_cgps_aux.models.processing_cgps import processor_for
+from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.tasks import requests
 
 NAMES = ("Priya", "Omar", "Mary Ann", "O'Neil", "Jean-Luc")

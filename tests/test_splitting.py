@@ -12,19 +12,18 @@ from datasets import Dataset
 from support import TINY_FLAGS, short_pairs
 
 from modeling_cgps_aux import Example, InputError, describe_split, split_dataset
-from modeling_cgps_aux.data.files import Columns, read_pairs
-from modeling_cgps_aux.splitting import (
-    METHODS,
-    Recipe,
-    compounds,
-    divergence,
+from modeling_cgps_aux.data.files import read_pairs
+from modeling_cgps_aux.data.tables import Columns
+from modeling_cgps_aux.induction import compounds
+from modeling_cgps_aux.induction.compounds import (
+    bracket_compounds,
+    depth,
     find_compounds,
-    split_rows,
-    summarize,
+    templates,
 )
-from modeling_cgps_aux.splitting.structure import bracket_compounds, depth
-from modeling_cgps_aux.splitting.templates import templates
+from modeling_cgps_aux.tasks import divergence
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
+from modeling_cgps_aux.tasks.splitting import METHODS, Recipe, split_rows, summarize
 
 VERBS = {"call": "phone", "text": "message", "find": "locate", "pay": "transfer"}
 KIN = ("mother", "boss", "friend", "doctor")

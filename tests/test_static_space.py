@@ -18,10 +18,10 @@ from test_spelling import FORMATS, NAMES, filled
 
 from modeling_cgps_aux import Example, InputError, build_tokenizer
 from modeling_cgps_aux.data.spelling import as_written
-from modeling_cgps_aux.export import libraries
-from modeling_cgps_aux.export.page import describe_spelling
-from modeling_cgps_aux.families.registry import open_model
-from modeling_cgps_aux.models.processing_cgps import processor_for
+from modeling_cgps_aux.models.processing import processor_for
+from modeling_cgps_aux.runs.registry import open_model
+from modeling_cgps_aux.sharing import page as libraries
+from modeling_cgps_aux.sharing.page import describe_spelling
 from modeling_cgps_aux.tasks.scan.splits import all_pairs
 
 FAST = SHIPPED / "fast-length"

@@ -3,7 +3,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import PreTrainedTokenizerFast
 
 from modeling_cgps_aux import CGPSConfig, InputError
-from modeling_cgps_aux.models.processing_cgps import processor_for
+from modeling_cgps_aux.models.processing import processor_for
 
 STREAMS = [
     {"name": "left", "size": 3},

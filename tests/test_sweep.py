@@ -8,13 +8,11 @@ import yaml
 from support import ROOT, TINY, TINY_TASK
 
 from modeling_cgps_aux import InputError
-from modeling_cgps_aux.checkpoints.record import RunRecord
 from modeling_cgps_aux.runs.folder import RunFolder
-from modeling_cgps_aux.sweeps.formats import to_markdown
-from modeling_cgps_aux.sweeps.plot import axis_figure
-from modeling_cgps_aux.sweeps.runner import Runner
-from modeling_cgps_aux.sweeps.sweep import Sweep
-from modeling_cgps_aux.sweeps.table import Measure, ResultsTable
+from modeling_cgps_aux.runs.record import RunRecord
+from modeling_cgps_aux.runs.sweep import Runner, Sweep
+from modeling_cgps_aux.runs.sweep_plot import axis_figure
+from modeling_cgps_aux.runs.sweep_tables import Measure, ResultsTable, to_markdown
 
 STUDY = {
     "settings": {"task": TINY_TASK, "max_steps": 2, **TINY},

@@ -9,7 +9,7 @@ from support import short_pairs
 from modeling_cgps_aux import Example
 from modeling_cgps_aux.data.spelling import as_written
 from modeling_cgps_aux.induction import induce_templates
-from modeling_cgps_aux.induction.trees.grafts import grafts
+from modeling_cgps_aux.induction.grafts import grafts
 from modeling_cgps_aux.models.tree_templates import write
 from modeling_cgps_aux.tasks import nested_languages, requests
 

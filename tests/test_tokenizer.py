@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 
 from modeling_cgps_aux import CGPSConfig, Example, InputError, build_tokenizer
 from modeling_cgps_aux.data.tokenization import id_ranges
-from modeling_cgps_aux.models.processing_cgps import WordProcessor
+from modeling_cgps_aux.models.processing import WordProcessor
 
 PAIRS = [Example(["Emma", "emma", "ate", "."], ["eat", "Emma", "turn left"])]
 

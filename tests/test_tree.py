@@ -18,9 +18,9 @@ from modeling_cgps_aux import (
     TreeModel,
     train,
 )
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.models.tree_parsing import MAX_WORDS
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 
 REQUEST = "Call Ngozi Adeyemi, then set a timer for 135 minutes."

@@ -10,15 +10,15 @@ import torch
 from support import SHIPPED, TINY, TINY_TASK, tiny_splits
 
 from modeling_cgps_aux import CGPSPipeline, train
-from modeling_cgps_aux.checkpoints.loading import load_checkpoint
-from modeling_cgps_aux.families.registry import open_model
 from modeling_cgps_aux.induction.shapes import MAX_CLASSES, summarise, widened
-from modeling_cgps_aux.models import stock_confidence
-from modeling_cgps_aux.models.command_shapes import CommandShapes
+from modeling_cgps_aux.models import prediction as stock_confidence
+from modeling_cgps_aux.models.checks import CommandShapes
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.loading import load_checkpoint
+from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.tasks.languages import Language
 from modeling_cgps_aux.tasks.scan.splits import load_split
-from modeling_cgps_aux.training.shapes import shapes_of
+from modeling_cgps_aux.training.trainer import shapes_of
 
 FAST = SHIPPED / "fast-length"
 ODD = {

@@ -7,7 +7,7 @@ from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.data.files import read_pairs
 from modeling_cgps_aux.data.tokenization import SPECIAL_TOKENS, build_tokenizer, id_ranges
-from modeling_cgps_aux.models.errors import InputError
+from modeling_cgps_aux.models.validation import InputError
 from modeling_cgps_aux.tasks import DEFAULT_TASK, find_task, load_splits
 
 

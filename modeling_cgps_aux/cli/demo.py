@@ -1,6 +1,6 @@
 """Try a model in the browser."""
 
-from ..demo.app import build_demo
+from ..sharing.demo import build_demo
 from .parsing import Parser, positive
 
 

@@ -9,26 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.loading import MODEL_FILES, find_record
 from ..data.examples import Example, Splits, score_prefix
 from ..data.files import read_pairs
-from ..data.files.formats import read_table
-from ..data.writing import refuse_overwriting
+from ..data.formats import read_table
+from ..data.paths import refuse_overwriting
 from ..evaluation.breakdown import Breakdown
-from ..evaluation.judging import Trial
 from ..evaluation.overlap import pairs_hash
-from ..evaluation.records import check_records_name, write_records
-from ..evaluation.systems import Output, read_outputs
-from ..evaluation.training_pairs import splits_of_run
-from ..families.family import Evaluation, Request
-from ..families.registry import open_model
-from ..inspection.report import check_report_name, write_report
-from ..models.errors import InputError
-from ..splitting.tables import Sheet
+from ..evaluation.report import check_report_name, write_report
+from ..evaluation.systems import Output, Trial, check_records_name, read_outputs, write_records
+from ..models.validation import InputError
+from ..runs.family import Evaluation, Request
+from ..runs.loading import MODEL_FILES, find_record
+from ..runs.registry import open_model
+from ..runs.training_pairs import splits_of_run
 from ..tasks.own_data import find_file
 from ..tasks.registry import data_folder, find_task, load_splits
-from .parsing import DECODING, Parser, request_of
-from .printing import columns_text, score_line
+from ..tasks.splitting import Sheet
+from .parsing import DECODING, Parser, columns_text, request_of, score_line
 
 logger = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..export.folder import exportable, replacing_export, write_export
-from ..export.page import PAGE_FILES, write_page
-from ..families.registry import open_model
+from ..runs.registry import open_model
+from ..sharing.export import exportable, replacing_export, write_export
+from ..sharing.page import PAGE_FILES, write_page
 from .parsing import Parser
 
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from ..data.examples import Example
 from ..data.files import write_pairs
-from ..data.writing import refuse_overwriting
-from ..inspection.text import aligned
-from ..models.configuration_fields import fields_of
-from ..models.errors import InputError, unknown
+from ..data.paths import refuse_overwriting
+from ..data.streams import label
+from ..evaluation.views import aligned
+from ..models.validation import InputError, fields_of, unknown
 from ..runs.flags import checked
-from ..streams import label
 from ..tasks.arguments import DataArguments
 from ..tasks.own_data import find_file
 from ..tasks.registry import DEFAULT_TASK, data_folder

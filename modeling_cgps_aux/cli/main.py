@@ -9,11 +9,40 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
+from typing import Any, TextIO
 
-from ..models.errors import InputError
-from ..training.hardware import use_one_thread
+from ..models.validation import InputError
+from ..training.arguments import use_one_thread
 from .menu import BAD_INPUT, answer
-from .pipes import Outlasting, discard
+
+
+def discard(stream: TextIO) -> None:
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+class Outlasting:
+    """A stream that discards what it is given once its reader has gone, so the work goes on."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        self._try(self.stream.write, text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._try(self.stream.flush)
+
+    def _try(self, method: Callable[..., Any], *arguments: str) -> None:
+        try:
+            method(*arguments)
+        except BrokenPipeError:
+            discard(self.stream)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
 
 FAILED = 1
 OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc")

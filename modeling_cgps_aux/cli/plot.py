@@ -4,12 +4,11 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..checkpoints.loading import load_checkpoint, locate
 from ..data.text import read_json
-from ..families.registry import open_model
-from ..inspection.figures import save_figure
-from ..inspection.goal_views import heatmap
-from ..models.errors import InputError
+from ..evaluation.views import heatmap, save_figure
+from ..models.validation import InputError
+from ..runs.loading import load_checkpoint, locate
+from ..runs.registry import open_model
 from .parsing import Parser, positive, request_of
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ def run(argv: list[str]) -> int:
 
 
 def _draw(args: argparse.Namespace) -> "Figure":
-    from ..inspection import plots  # once save_figure has found matplotlib
+    from ..evaluation import plots  # once save_figure has found matplotlib
 
     if args.kind == "curves":
         return plots.curves_figure(

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from ..families.registry import open_model
-from ..models.errors import InputError, unknown
+from ..models.validation import InputError, unknown
+from ..runs.registry import open_model
 from .parsing import Parser, request_of
 
 logger = logging.getLogger(__name__)

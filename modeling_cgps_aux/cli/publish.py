@@ -3,12 +3,11 @@
 import logging
 from pathlib import Path
 
-from ..export.folder import exportable
-from ..export.page import assemble_static_space, page_files
-from ..families.registry import open_model
-from ..hub.publishing import PAID_PLAN, Destination, check_publishable, publish
-from ..hub.repositories import assemble_space
 from ..plugins import require
+from ..runs.publishing import PAID_PLAN, Destination, assemble_space, check_publishable, publish
+from ..runs.registry import open_model
+from ..sharing.export import exportable
+from ..sharing.page import assemble_static_space, page_files
 from .parsing import Parser
 
 logger = logging.getLogger(__name__)

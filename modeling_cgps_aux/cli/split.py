@@ -7,16 +7,15 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from ..data.files.formats import read_table
+from ..data.formats import read_table
+from ..data.paths import refuse_overwriting, write_json
 from ..data.spelling import as_written
-from ..data.writing import refuse_overwriting, write_json
-from ..models.errors import InputError
-from ..splitting import Recipe, find_compounds, in_tokens, split_rows, summarize
-from ..splitting.tables import Sheet, write_rows
+from ..induction.compounds import find_compounds, in_tokens
+from ..models.validation import InputError
 from ..tasks.own_data import chosen_columns, find_file
 from ..tasks.registry import data_folder, find_task, load_splits
-from .parsing import Parser
-from .printing import columns_text
+from ..tasks.splitting import Recipe, Sheet, split_rows, summarize, write_rows
+from .parsing import Parser, columns_text
 
 logger = logging.getLogger(__name__)
 

@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..inspection.figures import save_figure
-from ..models.errors import InputError
-from ..sweeps.formats import to_markdown, write_table
-from ..sweeps.runner import Runner
-from ..sweeps.sweep import Sweep
-from ..sweeps.table import ResultsTable
+from ..evaluation.views import save_figure
+from ..models.validation import InputError
+from ..runs.sweep import Runner, Sweep
+from ..runs.sweep_tables import ResultsTable, to_markdown, write_table
 from .parsing import Parser, positive
 
 if TYPE_CHECKING:
@@ -91,7 +89,7 @@ def _report(table: ResultsTable, tables_dir: Path) -> None:
 
 
 def _draw(table: ResultsTable, axis: str) -> "Figure":
-    from ..sweeps.plot import axis_figure  # once save_figure has found matplotlib
+    from ..runs.sweep_plot import axis_figure  # once save_figure has found matplotlib
 
     return axis_figure(table, axis)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import yaml
 
-from ..models.errors import InputError
+from ..models.validation import InputError
 
 logger = logging.getLogger(__name__)
 

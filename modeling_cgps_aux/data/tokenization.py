@@ -3,12 +3,10 @@
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
-from ..models.errors import InputError
-from ..models.processing_cgps import word_pattern
-from ..models.processing_open import BYTES, WORD_START, piece_of
+from ..models.processing import BYTES, WORD_START, piece_of, word_pattern
+from ..models.validation import InputError
 from .examples import Rows, as_examples
-from .spelling import TextStyle
-from .spelling_words import SENTENCE_ENDS, capital_rules, final_mark
+from .spelling import SENTENCE_ENDS, TextStyle, capital_rules, final_mark
 
 PAD, UNKNOWN, END = SPECIAL_TOKENS = ("<pad>", "<unk>", "</s>")
 MAX_VOCABULARY = 10_000

@@ -2,19 +2,82 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
-from ..checkpoints.progress_bars import DELAY_SECONDS
-from ..data.examples import AUX_PREFIX, Example, tokens
-from ..models.errors import InputError
+from ..data.examples import AUX_PREFIX, Example, Scenes, tokens
+from ..data.progress import DELAY_SECONDS
+from ..models.configuration_cgps import ACTION
+from ..models.pipeline_goal import chances
 from ..models.prediction import Command, Prediction, Predictor
-from .misses import is_right
+from ..models.validation import InputError
+
+
+def is_right(prediction: Prediction, example: Example) -> bool:
+    whole = prediction.error is None and not prediction.truncated
+    return whole and prediction.tokens == list(example.target)
+
+
+def first_error(
+    prediction: Prediction, example: Example, order: Sequence[str]
+) -> dict[str, Any] | None:
+    """The earliest step (from 0) and stream that differ from the gold ones. None marks the end."""
+    found: dict[str, Sequence[Any]] = {ACTION: prediction.tokens, **prediction.aux}
+    gold: dict[str, Sequence[Any]] = {ACTION: example.target, **example.aux}
+    errors = [
+        {"step": step, "stream": name, "predicted": ours, "expected": theirs}
+        for name in order
+        if name in gold
+        for step, (ours, theirs) in enumerate(zip_longest(found[name], gold[name]))
+        if ours != theirs
+    ]
+    return min(errors, key=lambda error: error["step"], default=None)
+
+
+def judged_record(prediction: Prediction, example: Example, order: Sequence[str]) -> dict[str, Any]:
+    record = prediction.to_record() | {
+        "target": example.target,
+        "correct": is_right(prediction, example),
+    }
+    if not record["correct"] and prediction.error is None:
+        record["first_error"] = first_error(prediction, example, order)
+    return record
+
+
+def top_is_goal(logits: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """For each scene, whether some goal scores strictly above every other cell."""
+    best_goal, best_other = (np.where(g, logits, -np.inf).max((1, 2)) for g in (goals, ~goals))
+    return best_goal > best_other
+
+
+def soft_f1(logits: np.ndarray, goals: np.ndarray) -> float:
+    """As in the code of Spilsbury & Ilin: precision and recall are each a mean over scenes."""
+    maps = chances(logits)
+    hits = (maps * goals).sum((1, 2))
+    precision, recall = ((hits / x.sum((1, 2)).clip(1e-30)).mean() for x in (maps, goals))
+    return float(2 * precision * recall / (precision + recall)) if precision else 0.0
+
+
+def score_goals(
+    logits: np.ndarray,
+    scenes: Scenes,
+    act: Callable[[Scenes, np.ndarray], dict[str, float]] | None = None,
+) -> dict[str, float]:
+    goals = scenes.column("goals")
+    return {
+        "exact_match": float(top_is_goal(logits, goals).mean()),
+        "soft_f1": soft_f1(logits, goals),
+        **(act(scenes, logits) if act else {}),
+        "rows": len(scenes),
+    }
+
 
 METRIC_PATH = str(Path(__file__).with_name("stream_exact_match"))  # for evaluate.load
 LIMIT_MARGIN = 1.5  # times the longest reference: a model may spell it in more pieces

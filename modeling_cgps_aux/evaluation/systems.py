@@ -1,19 +1,30 @@
-"""The outputs of any system, from a file, from Python or from one of our models."""
+"""The outputs of any system, read, judged against a test, and written with their verdicts."""
 
+import csv
+import io
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..data.examples import Example
-from ..data.files import Columns
-from ..data.files.cells import cell_tokens
-from ..data.files.formats import PACKED, read_table
-from ..data.files.table import Table, column_key
+import numpy as np
+
+from ..data.examples import AUX_PREFIX, Example
+from ..data.files import UNWRITTEN, cell_tokens
+from ..data.formats import PACKED, TABLE_SUFFIXES, read_table
+from ..data.paths import write_text
+from ..data.spelling import TextStyle, as_written
+from ..data.tables import Columns, Table, column_key
 from ..data.text import decode_text, json_or_none, read_bytes
-from ..models.errors import InputError
+from ..induction.compounds import MARKS
+from ..markup import spreadsheet
+from ..models.validation import InputError
 from .overlap import written
+from .scores import by_case
 
 TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 # What the column of outputs may be called, the plainest first.
@@ -138,3 +149,115 @@ def _record(cells: Mapping[str, Any], name: str) -> dict[str, Any]:
     record = {key: cells.get(key) for key in (*KEPT, *["text"] * (name == NAMES[0]))}
     cell = cells.get(name)
     return record | {"prediction": FORMULA_GUARD.sub("", cell) if type(cell) is str else cell}
+
+
+Edit = tuple[bool, Sequence[str], Sequence[str]]  # whether they differ, the target's, the output's
+
+
+@dataclass
+class Judged:
+    name: str
+    outputs: list[Output]
+    tokens: list[list[str]]
+    right: np.ndarray
+
+    def scores(self, test: Sequence[Example]) -> dict[str, float]:
+        """Under the names that a model's have. With no vocabulary, no target is outside it."""
+        return {
+            "exact_match": float(self.right.mean()),
+            **by_case(self.right.tolist(), test),
+            "rows": len(test),
+            "rows_truncated": sum(output.truncated for output in self.outputs),
+            "rows_unreadable": sum(output.error is not None for output in self.outputs),
+            "rows_unspellable": 0,
+        }
+
+    def records(self, test: Sequence[Example]) -> list[dict[str, Any]]:
+        return [
+            {"source": written(row.source), "prediction": tokens, "text": " ".join(output.words)}
+            | {k: v for k in ("confidence", "truncated", "error") if (v := getattr(output, k))}
+            | {"target": row.target, "correct": bool(right)}
+            for row, output, tokens, right in zip(
+                test, self.outputs, self.tokens, self.right, strict=True
+            )
+        ]
+
+
+@dataclass
+class Trial:
+    test: list[Example]
+    train: list[Example]  # empty if they are not known
+    systems: list[Judged]
+
+    @classmethod
+    def of(
+        cls, test: list[Example], outputs: Mapping[str, list[Output]], train: list[Example]
+    ) -> "Trial":
+        splits, style = as_written({"train": train, "test": test} if train else {"train": test})
+        test, train = splits.get("test", splits["train"]), splits["train"] if train else []
+        respell = _Respelling(style, {t for row in chain(train, test) for t in row.target})
+        systems = []
+        for name, own in outputs.items():
+            tokens = [respell(output.words) for output in own]
+            right = [
+                not (output.truncated or output.error) and found == list(row.target)
+                if output.correct is None
+                else output.correct
+                for output, found, row in zip(own, tokens, test, strict=True)
+            ]
+            systems.append(Judged(name, own, tokens, np.array(right)))
+        return cls(test, train, systems)
+
+
+class _Respelling:
+    """Splits an output as the targets are, so that a space beside a bracket is no mistake."""
+
+    def __init__(self, style: TextStyle | None, vocabulary: set[str]) -> None:
+        self.style, self.vocabulary = style, vocabulary
+        marks = "".join(sorted(vocabulary & {*MARKS, "=", ";"}))
+        self.marks = re.compile(f"([{re.escape(marks)}])") if marks else None
+
+    def __call__(self, words: list[str]) -> list[str]:
+        if self.style and words:
+            return list(self.style.target(words))
+        return [token for word in words for token in self._parts(word) if token]
+
+    def _parts(self, word: str) -> list[str]:
+        return [word] if word in self.vocabulary or not self.marks else self.marks.split(word)
+
+
+def edits(target: Sequence[str], output: Sequence[str]) -> list[Edit]:
+    """Both sequences in aligned stretches, alike and unlike in turn."""
+    matcher = SequenceMatcher(None, target, output)
+    return [(tag != "equal", target[a:b], output[c:d]) for tag, a, b, c, d in matcher.get_opcodes()]
+
+
+def check_records_name(path: Path) -> None:
+    if (suffix := path.suffix.lower()) in UNWRITTEN:
+        raise InputError(f"Cannot write {suffix} files. Name a .jsonl, .csv or .tsv file.")
+
+
+def write_records(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
+    """CSV or TSV if the name says so, and otherwise JSON Lines."""
+    if (delimiter := TABLE_SUFFIXES.get(path.suffix.lower())) is None:
+        write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in records))
+        return
+    rows = list(map(_cells, records))
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text := io.StringIO(), names, delimiter=delimiter, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_text(path, text.getvalue())
+
+
+def _cells(record: Mapping[str, Any]) -> dict[str, str]:
+    cells = {k: v for k, v in record.items() if k not in ("aux", "text")}
+    if "target" in record:
+        cells |= {"prediction": record.get("text", ""), "target": written(record["target"])}
+    for name, values in record.get("aux", {}).items():
+        cells[AUX_PREFIX + name] = " ".join(map(str, values))
+    return {
+        name: spreadsheet(cell) if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+        for name, cell in cells.items()
+        if cell is not None
+    }

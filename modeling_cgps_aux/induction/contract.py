@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 from ..data.examples import Example
-from ..streams import Labeller
+from ..data.streams import Labeller
 
 
 class Induced(ABC):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations, pairwise
 from typing import Any
 
-from ..models.command_shapes import CommandShapes
+from ..models.checks import CommandShapes
 
 MAX_CLASSES = 64  # the most common ones; too little is known of the rest
 MIN_SHARED_NEIGHBOURS = 0.8  # of all that either of two classes has, for them to become one

@@ -7,8 +7,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from .configuration_fields import check_fields, setting
-from .errors import InputError, unknown
+from .validation import InputError, check_fields, setting, unknown
 
 FORMAT_VERSION = 1
 ACTION = "action"  # the stream of target tokens

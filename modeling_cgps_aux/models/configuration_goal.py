@@ -7,8 +7,7 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from .configuration_cgps import require_known_format
-from .configuration_fields import check_fields, setting
-from .errors import InputError
+from .validation import InputError, check_fields, setting
 
 FORMAT_VERSION = 1
 SCORERS = ("plain", "factored", "transformer")

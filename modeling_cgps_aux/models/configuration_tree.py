@@ -7,7 +7,7 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from .configuration_cgps import COUNTER, PIPELINES, POINTER, require_known_format
-from .configuration_fields import check_fields, setting
+from .validation import check_fields, setting
 
 FORMAT_VERSION = 1
 AUTO_MAP = {

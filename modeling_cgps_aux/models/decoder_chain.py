@@ -17,8 +17,8 @@ from torch.nn import functional as F
 from .configuration_cgps import ACTION, CGPSConfig
 from .decoder import Decoder, State
 from .encoder import Encoded
-from .errors import InputError
 from .layers import Attention, FeedForward, Trace, add_noise, make_norm, mean_square, module_list
+from .validation import InputError
 
 
 class ChainHead(nn.Module):

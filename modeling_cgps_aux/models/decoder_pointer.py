@@ -15,8 +15,8 @@ from .configuration_cgps import CGPSConfig
 from .decoder import Decoder, State
 from .decoder_transformer import DecoderLayer
 from .encoder import Encoded
-from .errors import InputError
 from .layers import NEVER, PositionBias, Trace, dropout, make_norm, module_list
+from .validation import InputError
 
 OFFERS = 2  # of each word: its lexicon token, and the token for its position
 ANCHORS = 2  # how many of the positions last named the decoder keeps track of

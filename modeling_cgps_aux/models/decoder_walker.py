@@ -13,13 +13,51 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .configuration_cgps import ACTION, CGPSConfig
-from .decoder import Decoder, State, ToIds
-from .decoder_preparation import Pair
-from .encoder import Encoded
-from .encoder_walker import WalkerEncoder
-from .errors import InputError, unknown
-from .grid_walking import places, start_poses, track, view, view_sizes
+from .decoder import Decoder, Pair, State, ToIds
+from .encoder import Encoded, Encoder
+from .goal_scorers import SignedScorer, score_cells
+from .grids import cell_indices, places, start_poses, track, view, view_sizes
 from .layers import NEVER, FeedForward, Trace, add_noise, module_list
+from .validation import InputError, unknown
+
+
+class WalkerEncoder(Encoder):
+    settings = ("hidden_size", "embedding_std", "sparsity")
+    reads_grid = True
+    term_names = ("goal_cell", "sparsity")
+
+    def __init__(self, config: CGPSConfig) -> None:
+        super().__init__(config)
+        sizes = config.factor_sizes[:-1]  # the walker is no attribute of a thing
+        self.scorer = SignedScorer(config.vocab_size, sizes, config.hidden_size)
+
+    @property
+    def words(self) -> nn.Embedding:
+        return self.scorer.words
+
+    def encode(self, encoded: Encoded, trace: Trace) -> None:
+        cells, is_word = encoded.vectors["cells"], encoded.ids != self.config.eos_token_id
+        words = encoded.ids.masked_fill(~(encoded.mask & is_word), self.config.pad_token_id)
+        logits = score_cells(self.scorer, words, self.config.pad_token_id, cells[..., :-1])
+        encoded.vectors.update(goal_logits=logits, goal=logits.flatten(1).argmax(1))
+
+    def teach(self, encoded: Encoded, labels: Tensor) -> None:
+        encoded.vectors["goal"] = self._replay(encoded, labels)
+
+    def term_sums(self, encoded: Encoded, labels: Tensor, rows: Tensor) -> dict[str, Tensor]:
+        logits = encoded.vectors["goal_logits"].flatten(1).float()
+        misses = F.cross_entropy(logits, self._replay(encoded, labels), reduction="none")
+        density = self.scorer.correlations()[self.config.first_source_id :].abs().mean()
+        return {
+            "goal_cell": (misses * rows).sum(),
+            "sparsity": self.config.sparsity * density * rows.sum(),
+        }
+
+    def _replay(self, encoded: Encoded, labels: Tensor) -> Tensor:
+        """The cell on which the demonstration's walk ends."""
+        cells = encoded.vectors["cells"]
+        return cell_indices(track(start_poses(cells), labels, self.config.moves)[:, -1], cells)
+
 
 Inputs = Mapping[str, Tensor]  # a name -> features (B, T, size), which broadcast
 

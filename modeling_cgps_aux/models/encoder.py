@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_cgps import CGPSConfig
-from .errors import InputError
-from .grid_cells import read_walker_cells
+from .grids import read_walker_cells
 from .layers import Trace
+from .validation import InputError
 
 
 @dataclass

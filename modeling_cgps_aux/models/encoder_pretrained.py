@@ -22,7 +22,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from .errors import InputError
+from .validation import InputError
 
 CACHED_VALUES = 2**26  # 256 MB of training sentences' vectors
 MAX_PIECES = 512  # a longer sentence is read in several windows

@@ -12,14 +12,13 @@ from transformers.utils import ModelOutput
 from .configuration_cgps import CGPSConfig
 from .decoder import Decoder
 from .encoder import Encoder
-from .errors import InputError, unknown
-from .generation_frames import FrameChooser
 from .generation_options import CGPSGenerationConfig, resolve_options
-from .generation_search import search
+from .generation_search import FrameChooser, search
 from .generation_table import can_tabulate, search_table
 from .layers import Trace
-from .processing_slots import Slots, SpellingStreamer
+from .slots import Slots, SpellingStreamer
 from .teacher_forcing import IGNORE
+from .validation import InputError, unknown
 
 
 @dataclass

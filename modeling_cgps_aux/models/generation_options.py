@@ -17,9 +17,9 @@ from transformers import (
     TypicalLogitsWarper,
 )
 
-from .batches import check_beams
 from .configuration_cgps import CGPSConfig
-from .errors import InputError
+from .processing import check_beams
+from .validation import InputError
 
 DEFAULT_MAX_NEW_TOKENS = 256  # for a model that no training run has given a limit
 

@@ -6,10 +6,173 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from .decoder import State
-from .errors import InputError
-from .generation_frames import FrameChooser, Proposal, carry_over
+from .decoder import Decoder, State
+from .generation_options import Options
+from .layers import SHORT_AXIS
+from .teacher_forcing import IGNORE
+from .validation import InputError
+
+NEVER = -1e4  # a log-probability that, unlike -inf, can be subtracted from itself
+
+
+@dataclass
+class Proposal:
+    """K candidate frames for each row."""
+
+    frames: Tensor  # (B, K, streams)
+    log_probs: Tensor  # (B, K), joint over the streams
+    added: Tensor  # (B, K), the part of that which logits processors gave
+    scores: Tensor | None  # (B, vocab_size), of the next token
+
+
+class FrameChooser:
+    def __init__(self, decoder: Decoder, options: Options, device: torch.device) -> None:
+        self.decoder = decoder
+        self.options = options
+        self.blank = torch.tensor(decoder.blank_frame, device=device)
+        self.end = torch.tensor(decoder.end_frame, device=device)
+        self.first = decoder.order[0]  # the column that decides the end
+        self.end_id = decoder.end_frame[self.first]
+
+    def propose(self, state: State, actions: Tensor, follow: Mapping[int, Tensor]) -> Proposal:
+        """Candidates for the step that `state` last read, after the `actions` (B, steps) so far.
+
+        `follow` maps a column to the ids (B,) that it must take, IGNORE where it is free.
+        """
+        frames = self.blank.repeat(len(actions), 1, 1)
+        total = torch.zeros(len(actions), 1, device=frames.device)
+        bias, biases = (
+            self._steer(state, actions, follow) if self.options.processors else (None, {})
+        )
+        scores, seen = None, {}
+        for column in self.decoder.order:
+            log_probs = self._log_probs(state, column, frames, follow)
+            seen[column] = log_probs = log_probs + biases[column] if column in biases else log_probs
+            if column == 0 and self.options.output_scores:
+                shares = total.masked_fill(self.ended(frames), -math.inf).clamp(min=NEVER)
+                mixed = (shares.log_softmax(1)[..., None] + log_probs).logsumexp(1)
+                scores = self._scores(mixed, seen[self.first][:, 0])
+            frames, total = self._choose(frames, total, column, log_probs)
+        frames = torch.where(self.ended(frames)[..., None], self.end, frames)
+        added = torch.zeros_like(total) if bias is None else bias.gather(1, frames[..., 0])
+        return Proposal(frames, total, added, scores)
+
+    def extend(
+        self, state: State, frames: Tensor, total: Tensor, column: int
+    ) -> tuple[Tensor, Tensor]:
+        """Add a stream to `frames` (B, K, streams), and its log-probabilities to their `total`."""
+        return self._choose(frames, total, column, self._log_probs(state, column, frames, {}))
+
+    def _scores(self, actions: Tensor, first: Tensor) -> Tensor:
+        """The next token's log-probabilities, (B, vocab_size), whichever stream decides the end."""
+        config = self.decoder.config
+        if self.first != 0:
+            actions = actions + self._without_end(first).logsumexp(-1, keepdim=True)
+            actions[:, config.eos_token_id] = first[:, self.end_id]
+        return F.pad(actions, (0, max(config.vocab_size - actions.shape[1], 0)), value=-math.inf)
+
+    def _steer(
+        self, state: State, history: Tensor, follow: Mapping[int, Tensor]
+    ) -> tuple[Tensor, dict[int, Tensor]]:
+        """What the logits processors add to each token's score, and so to each column's.
+
+        They may forbid the end, or all else. So they are asked before the step, with the scores
+        that the best frame would give if it went on.
+        """
+        frames, order, seen = self.blank.repeat(len(history), 1, 1), self.decoder.order, {}
+        for column in order[: order.index(0) + 1]:
+            seen[column] = log_probs = self._log_probs(state, column, frames, follow)[:, 0]
+            going_on = self._without_end(log_probs) if column == self.first else log_probs
+            frames[:, 0, column] = going_on.argmax(-1)
+        scores = self._scores(seen[0], seen[self.first]).clamp(min=NEVER)
+        assert self.options.processors is not None
+        bias = self.options.processors(history, scores.clone()) - scores
+        on_actions = bias[:, : seen[0].shape[1]]
+        if self.first == 0:
+            return bias, {0: on_actions[:, None]}
+        # Going on gains or loses what the actions do on the whole.
+        shares = seen[0].clamp(min=NEVER).log_softmax(-1)
+        whole = (shares + on_actions).logsumexp(-1, keepdim=True).clamp(min=NEVER)
+        on_first = whole.repeat(1, seen[self.first].shape[1])
+        on_first[:, self.end_id] = bias[:, self.decoder.config.eos_token_id]
+        return bias, {self.first: on_first[:, None], 0: (on_actions - whole)[:, None]}
+
+    def _without_end(self, log_probs: Tensor) -> Tensor:
+        return log_probs.index_fill(-1, self.end[self.first], -math.inf)
+
+    def _choose(
+        self, frames: Tensor, total: Tensor, column: int, log_probs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        choose = self._extend_beams if self.options.num_beams > 1 else self._extend_one
+        return choose(frames, total, column, log_probs)
+
+    def ended(self, frames: Tensor) -> Tensor:
+        return frames[..., self.first] == self.end_id
+
+    def _extend_one(
+        self, frames: Tensor, total: Tensor, column: int, log_probs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        if self.options.warpers is None:
+            gain, ids = log_probs.max(-1)
+        else:
+            warped = self.options.warpers(None, log_probs[:, 0])  # these warpers read no history
+            ids = warped.softmax(-1).nan_to_num(1.0).multinomial(1)  # NaN if none is allowed
+            gain = log_probs[:, 0].gather(1, ids)
+        if column != self.first:
+            gain = gain.masked_fill(self.ended(frames), 0.0)
+        frames[..., column] = ids
+        return frames, total + gain
+
+    def _extend_beams(
+        self, frames: Tensor, total: Tensor, column: int, log_probs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        values = log_probs.shape[-1]
+        if column != self.first:
+            log_probs = carry_over(log_probs, self.ended(frames))
+        joint = (total[..., None] + log_probs).flatten(1)  # (B, K * values)
+        total, best = joint.topk(min(self.options.num_beams, joint.shape[1]))
+        frames = frames.take_along_dim((best // values)[..., None], dim=1)
+        frames[..., column] = best % values
+        return frames, total
+
+    def _log_probs(
+        self, state: State, column: int, frames: Tensor, follow: Mapping[int, Tensor]
+    ) -> Tensor:
+        """The stream's log-probabilities, with -inf on the ids that it may not take here."""
+        logits = self.decoder.predict(state, column, frames).float()
+        axis = 0 if logits.shape[-1] < SHORT_AXIS else -1
+        log_probs = logits.movedim(-1, axis).log_softmax(axis).movedim(axis, -1)
+        free = log_probs.clone() if follow else log_probs
+        config = self.decoder.config
+        if column == 0:
+            free[..., config.pad_token_id] = free[..., config.unk_token_id] = -math.inf
+            if column != self.first:
+                free[..., config.eos_token_id] = -math.inf
+        if column == self.first and state.length <= self.options.min_new_tokens:
+            free[..., self.end_id] = -math.inf
+        if not follow:
+            return free
+
+        wanted = follow.get(column, torch.full_like(frames[:, 0, 0], IGNORE))
+        if (
+            column == self.first
+        ):  # a step that is given a value happens, unless that value is the end
+            given = torch.stack(list(follow.values())).ne(IGNORE).any(0)
+            free[..., self.end_id].masked_fill_(given[:, None], -math.inf)
+            if 0 in follow:
+                wanted = wanted.masked_fill(follow[0] == config.eos_token_id, self.end_id)
+        wanted, ids = wanted[:, None, None], torch.arange(logits.shape[-1], device=logits.device)
+        return torch.where(wanted == IGNORE, free, log_probs.masked_fill(ids != wanted, -math.inf))
+
+
+def carry_over(log_probs: Tensor, ended: Tensor) -> Tensor:
+    """Give each ended candidate one continuation, at no cost, in place of its `log_probs`."""
+    stay = torch.full_like(log_probs[0, 0], -math.inf)
+    stay[0] = 0.0
+    return torch.where(ended[..., None], stay, log_probs)
+
 
 DROP_SHARE = 0.125  # dropping rows copies the cache, which pays once this share of them has ended
 

@@ -7,9 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .decoder import Decoder, State
-from .generation_frames import FrameChooser
 from .generation_options import Options
-from .generation_search import Hypotheses
+from .generation_search import FrameChooser, Hypotheses
 
 # With more states than this, most of the table would go unvisited, and the loop is cheaper.
 MAX_TABLE_STATES = 128

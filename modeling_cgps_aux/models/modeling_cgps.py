@@ -21,11 +21,11 @@ from .decoder_pointer import PointerDecoder  # noqa: F401
 from .decoder_transformer import TransformerDecoder  # noqa: F401
 from .decoder_walker import WalkerDecoder  # noqa: F401
 from .encoder import Encoded
-from .errors import InputError
 from .generation_cgps import CGPSGenerationMixin
 from .layers import SHORT_AXIS, PositionBias, Trace, initialize_as_torch
-from .processing_slots import Slots
+from .slots import Slots
 from .teacher_forcing import IGNORE, Forced, force
+from .validation import InputError
 
 if TYPE_CHECKING:
     # Never run, as pipelines are slow to import; the line makes Transformers save that file too.

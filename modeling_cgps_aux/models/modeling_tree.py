@@ -12,16 +12,15 @@ from transformers.utils import ModelOutput
 
 from .configuration_tree import TreeConfig
 from .encoder_pretrained import PretrainedWords
-from .errors import InputError
 from .generation_cgps import CGPSGenerateOutput
 from .generation_options import resolve_options
 from .layers import initialize_as_torch
-from .processing_cgps import pad
-from .processing_open import OpenVocabulary
+from .processing import OpenVocabulary, pad
 from .teacher_forcing import IGNORE
 from .tree_counts import Counts
 from .tree_network import TreeNetwork
 from .tree_parsing import Parse, Parser
+from .validation import InputError
 
 if TYPE_CHECKING:
     # Never run, as pipelines are slow to import; the line makes Transformers save that file too.

@@ -5,9 +5,8 @@ from typing import Any
 
 from transformers import Pipeline
 
-from .devices import on_cpu_unless_asked
-from .errors import InputError
-from .prediction import Command, Grounded, Predictor
+from .prediction import Command, Grounded, Predictor, on_cpu_unless_asked
+from .validation import InputError
 
 Fields = dict[str, Any]
 

@@ -6,16 +6,51 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .batches import check_beams, split_by_length
-from .command_shapes import CommandShapes
+from .checks import CommandShapes
 from .configuration_cgps import Value
-from .errors import InputError, unknown
-from .grid_cells import read_walker_cells
-from .processing_cgps import pad, processor_for
-from .stock_confidence import stock_confidence
+from .grids import read_walker_cells
+from .processing import check_beams, pad, processor_for, split_by_length
 from .teacher_forcing import IGNORE
+from .validation import InputError, unknown
+
+
+def is_mac_gpu() -> bool:
+    """Transformers would choose it unasked, and our models are too small to gain by it."""
+    return torch.backends.mps.is_available() and not torch.cuda.is_available()
+
+
+def on_cpu_unless_asked(options: dict[str, Any]) -> dict[str, Any]:
+    """A pipeline's keywords."""
+    is_placed = getattr(options.get("model"), "hf_device_map", None) is not None
+    is_asked = is_placed or options.get("device") is not None
+    return options | {"device": "cpu"} if is_mac_gpu() and not is_asked else options
+
+
+MAX_LOGITS = 2**24  # at once: a pretrained vocabulary is large
+
+
+@torch.no_grad()
+def stock_confidence(
+    model: PreTrainedModel, inputs: Mapping[str, Tensor], sequences: Tensor
+) -> Tensor:
+    """The probability of each output, (B * outputs for each command,), whatever chose it."""
+    rows = torch.arange(len(sequences), device=sequences.device)
+    commands = rows // (len(sequences) // len(inputs["input_ids"]))
+    tokens, log_probs = sequences[:, 1:], []
+    ends = tokens == model.config.eos_token_id
+    is_padding = ends.cumsum(1) > ends
+    for part in rows.split(max(MAX_LOGITS // (tokens.shape[1] * model.config.vocab_size), 1)):
+        logits = model(
+            **{name: ids[commands[part]] for name, ids in inputs.items()},
+            decoder_input_ids=sequences[part, :-1],
+            use_cache=False,
+        ).logits
+        steps = logits.float().log_softmax(-1).gather(2, tokens[part, :, None])[..., 0]
+        log_probs.append(steps.masked_fill(is_padding[part], 0.0).sum(1))
+    return torch.cat(log_probs).exp()
 
 
 @dataclass(frozen=True)

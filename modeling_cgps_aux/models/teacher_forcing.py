@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .decoder import Decoder
-from .errors import InputError, unknown
+from .validation import InputError, unknown
 
 IGNORE = -100  # no label here, as everywhere in Transformers
 

@@ -10,11 +10,10 @@ from typing import Any
 from transformers import HfArgumentParser
 from transformers.hf_argparser import string_to_bool
 
-from ..families.settings import OWN_FIELDS, STOCK_FIELDS, TRAINER_FIELDS, is_mapping
-from ..models.configuration_fields import check_value, default_of, setting
-from ..models.errors import InputError, nearest, unknown
+from ..models.validation import InputError, check_value, default_of, nearest, setting, unknown
 from ..tasks.registry import find_any_task
 from ..training.arguments import CGPSTrainingArguments
+from .settings import OWN_FIELDS, STOCK_FIELDS, TRAINER_FIELDS, is_mapping
 
 GUESSES = 3
 

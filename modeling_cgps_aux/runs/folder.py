@@ -14,13 +14,13 @@ from safetensors import SafetensorError, safe_open
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..checkpoints.loading import CHECKPOINT_FILES, MODEL_FILES
-from ..checkpoints.record import RECORD_NAME, RunRecord
+from ..data.paths import staged, write_text
 from ..data.text import read_json
-from ..data.writing import staged, write_text
-from ..models.errors import InputError
-from ..training.checkpoints import STAGING, is_unfinished, undo_unfinished_save
+from ..models.validation import InputError
+from ..training.stopping import STAGING, is_unfinished, undo_unfinished_save
+from .loading import CHECKPOINT_FILES, MODEL_FILES
 from .presets import preset_names
+from .record import RECORD_NAME, RunRecord
 
 LOCK_NAME = ".lock"
 FILLED_NAME = ".filled-streams-{}.json"  # one for each restart

@@ -6,16 +6,15 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from ..checkpoints.record import PATHS, essential
-from ..families.family import Family, Unsuited
-from ..families.plan import Plan
-from ..families.registry import family_for
-from ..families.settings import IDLE, OWN_FIELDS, RUN_FIELDS, SCENE_FIELDS, Settings, pick
-from ..models.errors import InputError
+from ..models.validation import InputError
 from ..tasks.selection import DATASETS
 from ..tasks.task import OWN_DATA, TASK_OPTIONS
+from .family import Family, Plan, Unsuited
 from .flags import checked
 from .presets import load_preset, own_preset_names, resolve_settings
+from .record import PATHS, essential
+from .registry import family_for
+from .settings import IDLE, OWN_FIELDS, RUN_FIELDS, SCENE_FIELDS, Settings, pick
 
 logger = logging.getLogger(__name__)
 

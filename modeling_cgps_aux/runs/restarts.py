@@ -5,22 +5,71 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import TrainerCallback, TrainerState, set_seed
+from transformers import (
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    TrainerCallback,
+    TrainerState,
+    set_seed,
+)
+from transformers.trainer import TRAINER_STATE_NAME
 
-from ..checkpoints.record import RunRecord
-from ..families.plan import Attempt, Plan
-from ..families.settings import TRAINER_FIELDS, pick
-from ..models.devices import is_mac_gpu
-from ..models.errors import InputError
+from ..data.paths import staged, write_json
+from ..data.text import read_json
+from ..models.prediction import is_mac_gpu
+from ..models.validation import InputError
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
-from .candidates import VALIDATION, Candidate
+from ..training.remote_code import add_code
+from ..training.stopping import STAGING, saving_in
+from .family import Attempt, Plan
 from .folder import RunFolder
+from .loading import load_checkpoint
+from .record import RunRecord
+from .settings import TRAINER_FIELDS, pick
+
+SCORES_NAME = "all_results.json"
+VALIDATION, FIRST_VALIDATION = "eval_exact_match", "eval_first_attempt_exact_match"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: PreTrainedModel
+    state: TrainerState
+    scores: dict[str, float]
+
+    @classmethod
+    def load(cls, path: Path, device: str) -> "Candidate":
+        model, _ = load_checkpoint(path, device)
+        state = TrainerState.load_from_json(str(path / TRAINER_STATE_NAME))
+        return cls(model, state, read_json(path / SCORES_NAME))
+
+    def save(self, path: Path, tokenizer: PreTrainedTokenizerBase, scores: bool = False) -> None:
+        with saving_in(path):
+            path.mkdir(exist_ok=True)
+            with staged(path / STAGING, last=SCORES_NAME) as staging:
+                self.model.save_pretrained(staging)
+                tokenizer.save_pretrained(staging)
+                self.state.save_to_json(str(staging / TRAINER_STATE_NAME))
+                add_code(staging)
+                if scores:
+                    write_json(staging / SCORES_NAME, self.scores)
+
+    def or_better(self, earlier: "Candidate | None") -> "Candidate":
+        """The better of the two on the validation set, and then on the training pairs."""
+        first = earlier.scores[FIRST_VALIDATION] if earlier else self.scores[VALIDATION]
+        best = max(earlier or self, self, key=_rank)
+        return replace(best, scores=best.scores | {FIRST_VALIDATION: first})
+
+
+def _rank(candidate: Candidate) -> tuple[float, float]:
+    return candidate.scores[VALIDATION], candidate.scores["train_exact_match"]
+
 
 logger = logging.getLogger(__name__)
 

@@ -9,22 +9,20 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback
 
-from ..checkpoints.loading import load_checkpoint
-from ..checkpoints.progress_bars import slow_work_bars_only
-from ..checkpoints.record import RECORD_NAME, RunRecord, shareable
-from ..data.writing import write_json, write_text
-from ..families.plan import Plan
-from ..families.settings import Settings
-from ..hub.card import widget_commands
-from ..hub.uploads import Uploads
+from ..data.paths import write_json, write_text
+from ..data.progress import slow_work_bars_only
 from ..tasks.task import OWN_DATA
 from ..training.base_trainer import BaseTrainer
-from ..training.checkpoints import require_whole, saving_in
-from .candidates import SCORES_NAME
-from .environment import describe_environment
+from ..training.stopping import require_whole, saving_in
+from .card import widget_commands
+from .family import Plan
 from .folder import RunFolder
+from .loading import load_checkpoint
 from .planning import make_plan, plan_as_recorded
-from .restarts import fit, try_arguments
+from .publishing import Uploads
+from .record import RECORD_NAME, RunRecord, describe_environment, shareable
+from .restarts import SCORES_NAME, fit, try_arguments
+from .settings import Settings
 
 logger = logging.getLogger(__name__)
 

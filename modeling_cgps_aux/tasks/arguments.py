@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..models.configuration_fields import check_fields, setting
-from ..models.errors import InputError
-from ..splitting import METHODS
+from ..models.validation import InputError, check_fields, setting
 from .registry import DEFAULT_TASK
+from .splitting import METHODS
 
 AUX_SOURCES = ("task", "columns", "induce", "trees", "none")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.scenes import Scenes
-from ..models.configuration_fields import check_fields, setting
+from ..data.examples import Scenes
+from ..models.validation import check_fields, setting
 from .world import Glyph
 
 ENVIRONMENTS = ("generated", "minigrid")

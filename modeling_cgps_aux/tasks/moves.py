@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..models.grid_cells import DIRECTIONS
+from ..models.grids import DIRECTIONS
 
 EAST, SOUTH, WEST, NORTH = range(len(DIRECTIONS))
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from huggingface_hub import constants as hub
 
-from ..data.writing import replacing, write_text
-from ..models.errors import InputError
+from ..data.paths import replacing, write_text
+from ..models.validation import InputError
 
 TIMEOUT_SECONDS = 30
 ATTEMPTS, PAUSE_SECONDS = 3, 0.5

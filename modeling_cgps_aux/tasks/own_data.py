@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data.examples import Example, Rows, Splits, rows_of
-from ..data.files import Columns, read_pairs, table_examples
-from ..data.files.records import numbered_table
+from ..data.files import read_pairs, table_examples
+from ..data.formats import numbered_table
 from ..data.paths import files_of
-from ..models.errors import InputError
+from ..data.tables import Columns
+from ..models.validation import InputError
 from .task import Task
 
 logger = logging.getLogger(__name__)

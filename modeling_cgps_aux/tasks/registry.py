@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.examples import Splits, as_examples
-from ..models.errors import InputError, unknown
+from ..data.streams import Labeller, label, positions
+from ..models.validation import InputError, unknown
 from ..plugins import import_object
-from ..streams import Labeller, label, positions
 from . import babyai, cogs, gscan, languages, nested_languages, own_data, requests, scan
 from .goal_task import GoalTask
 from .task import OWN_DATA, Task

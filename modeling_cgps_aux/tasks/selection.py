@@ -10,15 +10,16 @@ from typing import Any
 from ..data.examples import Example, Splits, distinct
 from ..data.files import read_pairs
 from ..data.spelling import TextStyle, as_written
+from ..data.streams import Labeller, describe_streams, keep_streams, label, labeller_of
 from ..data.tokenization import vocabulary
 from ..induction import Induced, Induction, induce_rules, induce_templates
-from ..models.errors import InputError, unknown
+from ..induction.compounds import in_tokens
+from ..models.validation import InputError, unknown
 from ..plugins import import_object
-from ..splitting import Recipe, in_tokens, split_rows
-from ..streams import Labeller, describe_streams, keep_streams, label, labeller_of
 from .arguments import DataArguments
 from .own_data import TRAINING_DATA, chosen_columns, find_file, row_examples
 from .registry import data_folder, find_labeller, find_task, labellers, load_splits
+from .splitting import Recipe, split_rows
 from .task import OWN_DATA, TASK_OPTIONS, Task
 
 # Each split's settings: a file, and rows from Python.

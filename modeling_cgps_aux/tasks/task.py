@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data.examples import Splits
-from ..models.configuration_fields import fields_of
-from ..streams import Labeller
+from ..data.streams import Labeller
+from ..models.validation import fields_of
 from .world import World
 
 OWN_DATA = "own-data"  # the task that reads a user's files, dataset or rows

@@ -1,27 +1,78 @@
 """What all our Trainers share: progress, safe stops, exact resumes, a log of each loss term."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PrinterCallback, ProgressCallback, TrainerControl
+from tqdm.auto import tqdm
+from transformers import (
+    PrinterCallback,
+    ProgressCallback,
+    TrainerCallback,
+    TrainerControl,
+    TrainerState,
+    TrainingArguments,
+)
 from transformers.trainer_utils import TrainOutput
 
-from ..checkpoints.progress_bars import slow_work_bars_only
+from ..data.progress import slow_work_bars_only
 from ..models.configuration_cgps import ACTION
-from ..models.errors import InputError, unknown
 from ..models.teacher_forcing import IGNORE
-from .arguments import CGPSTrainingArguments
-from .checkpoints import WholeCheckpointTrainer
-from .hardware import keep_freed_memory
-from .interruption import SaveOnSignal
-from .long_rows import parts_of
+from ..models.validation import InputError, unknown
+from .arguments import CGPSTrainingArguments, keep_freed_memory
+from .batching import parts_of
 from .muon import with_muon
-from .progress import ProgressBar
 from .sampling import EpochSampler
+from .stopping import SaveOnSignal, WholeCheckpointTrainer
+
+LOG_FILE_INTERVAL_SECONDS = 10  # between redraws where there is no terminal
+
+
+class ProgressBar(TrainerCallback):
+    """One bar with the latest loss beside it, and a line for each evaluation."""
+
+    bar: tqdm | None = None
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        if state.is_world_process_zero and not args.disable_tqdm:
+            self.bar = tqdm(
+                desc="Training",
+                total=state.max_steps,
+                initial=state.global_step,
+                unit="step",
+                dynamic_ncols=True,
+                mininterval=0.2 if sys.stderr.isatty() else LOG_FILE_INTERVAL_SECONDS,
+            )
+
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        if self.bar is not None:
+            self.bar.update()
+
+    def on_log(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        logs = kwargs["logs"]
+        if self.bar is None:
+            return
+        if "loss" in logs:
+            self.bar.set_postfix(loss=f"{logs['loss']:.4f}", refresh=False)
+        if scores := [
+            f"{name} {value:.2%}" for name, value in logs.items() if "exact_match" in name
+        ]:
+            self.bar.write(f"Step {state.global_step}: {', '.join(scores)}", file=sys.stderr)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None
 
 
 class LossNotFinite(FloatingPointError):

@@ -1,20 +1,151 @@
 """From examples to batches."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from ..data.examples import Rows, as_examples, with_progress
+from ..data.examples import Example, Rows, as_examples, with_progress
 from ..data.spelling import split_like
 from ..induction import induce_templates
+from ..induction.grafts import Sentence
+from ..induction.templates import Templates
+from ..models.configuration_cgps import ACTION
 from ..models.configuration_tree import TreeConfig
-from ..models.processing_cgps import pad, processor_for
+from ..models.modeling_cgps import CGPSModel
+from ..models.prediction import Predictor
+from ..models.processing import pad, processor_for, split_by_length
 from ..models.teacher_forcing import IGNORE
-from .tree_labels import encode_trees, trees_of
+from ..models.tree_counts import Counts
+from ..models.tree_templates import Node
+from ..models.validation import InputError
+
+
+def trees_of(examples: Sequence[Example], templates: Templates | None) -> list[Sentence]:
+    rows = with_progress(examples, "Encoding") if templates else ()
+    return [(row.source, tree) for row in rows if templates and (tree := templates.tree(row))]
+
+
+def encode_trees(
+    sentences: Iterable[Sentence], tokenizer: PreTrainedTokenizerBase, config: TreeConfig
+) -> list[dict[str, Any]]:
+    """`input_ids` and `labels` of the trees that the model's own templates can make."""
+    processor, counts = processor_for(tokenizer, config), Counts(config)
+    return [
+        {"input_ids": processor.encode(words), "labels": _labels(tree, len(words), counts)}
+        for words, tree in sentences
+        if all(n.core in counts.core_ids and n.wrapper in counts.wrapper_ids for n in tree.walk())
+    ]
+
+
+def _labels(tree: Node, words: int, counts: Counts) -> list[int]:
+    """Four for each word: its core, its wrapper, its parent, and the hole that it fills."""
+    labels = [[len(counts.cores), IGNORE, IGNORE, IGNORE] for _ in range(words)]
+    labels[tree.word][2:] = tree.word, counts.hole_count
+    for node in tree.walk():
+        reading = counts.core_ids[node.core], counts.wrapper_ids[node.wrapper]
+        labels[node.word][:2] = reading
+        for hole, child in enumerate(node.children):
+            labels[child.word][2:] = node.word, counts.hole_id(*reading, hole)
+    return [label for four in labels for label in four]
+
+
+BATCH_TOKENS = 8192  # with padding, so that one long row costs only itself
+
+
+def readable(examples: Sequence[Example], predictor: Predictor) -> list[Example]:
+    """The pairs that the model can read and write, with the streams that it has the values of."""
+    processor, kept = predictor.processor, []
+    values = {name: set(known) for name, known in processor.values.items()}
+    for example in examples:
+        try:
+            predictor.read(example.input)
+        except InputError:
+            continue
+        if example.target and processor.can_write(example.target):
+            aux = {
+                name: row
+                for name, row in example.aux.items()
+                if name in processor.pointers or values.get(name, set()).issuperset(row)
+            }
+            kept.append(replace(example, source=processor.read(example.source), aux=aux))
+    return kept
+
+
+def loss_batches(features: list[dict[str, Any]], most_rows: int) -> list[list[dict[str, Any]]]:
+    def length(row: dict[str, Any]) -> int:
+        return len(row["input_ids"]) + len(row.get("labels", ()))
+
+    batches: list[list[dict[str, Any]]] = [[]]
+    for row in sorted(features, key=length):
+        if len(batches[-1]) >= min(most_rows, max(BATCH_TOKENS // length(row), 1)):
+            batches.append([])
+        batches[-1].append(row)
+    return batches
+
+
+def with_own_streams(model: CGPSModel, batch: dict[str, Any]) -> dict[str, Any]:
+    """A decoder that has no loss without streams fills in those that a row lacks."""
+    labels, given = batch["labels"], batch.get("aux_labels", {})
+    aux = {name: given.get(name, torch.full_like(labels, IGNORE)) for name in model.stream_order}
+    del aux[ACTION]
+    if not model.decoder.needs_streams or all((ids[:, 0] != IGNORE).all() for ids in aux.values()):
+        return batch
+    output: Any = model.generate(
+        **{name: batch.get(name) for name in ("input_ids", "attention_mask", "grid")},
+        follow={ACTION: labels, **aux},
+        max_new_tokens=labels.shape[1],
+        do_sample=False,
+        num_return_sequences=1,
+        return_dict_in_generate=True,
+    )
+    return batch | {"aux_labels": {name: ids[:, 1:] for name, ids in output.aux_sequences.items()}}
+
+
+LONG = 256  # a batch of rows up to this length stays whole
+OUTLIER = 10  # times the median length
+# What a batch may hold to be divided. Any other is padded in a way that we do not know.
+SHARED = {"loss_weights", "term_counts"}
+DIVIDED = {"input_ids", "attention_mask", "labels", "aux_labels", "steps_to_keep", "grid"}
+
+
+def unboosted(weights: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """The weights, with those of outliers cut to one draw an epoch, however rare their commands."""
+    is_outlier = np.asarray(lengths) > max(LONG, OUTLIER * float(np.median(lengths)))
+    return np.where(is_outlier, weights.clip(max=weights[~is_outlier].mean()), weights)
+
+
+def parts_of(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The batch as smaller ones with less padding, or nothing if it needs no dividing."""
+    if not {"attention_mask", "labels"} <= batch.keys() <= SHARED | DIVIDED:
+        return []
+    if max(batch["attention_mask"].shape[1], batch["labels"].shape[1]) <= LONG:
+        return []
+    sources, targets = _ends(batch["attention_mask"] != 0), _ends(batch["labels"] != IGNORE)
+    parts = split_by_length(sources.maximum(targets).tolist(), short=LONG)
+
+    def part(rows: list[int]) -> dict[str, Any]:
+        source, target = int(sources[rows].max()), int(targets[rows].max())
+        if "steps_to_keep" in batch:  # a short row's spare steps lie anywhere in its padding
+            target = batch["labels"].shape[1]
+        widths = {"input_ids": source, "attention_mask": source, "labels": target}
+        cut: dict[str, Callable[[Any], Any]] = dict.fromkeys(SHARED, lambda value: value)
+        cut["aux_labels"] = lambda aux: {name: ids[rows, :target] for name, ids in aux.items()}
+        return {
+            name: cut[name](value) if name in cut else value[rows, : widths.get(name)]
+            for name, value in batch.items()
+        }
+
+    return list(map(part, parts)) if len(parts) > 1 else []
+
+
+def _ends(is_token: Tensor) -> Tensor:
+    """(B, L) -> each row's length up to its last token, and at least 1."""
+    return is_token.shape[1] - is_token.flip(1).int().argmax(1)
 
 
 def encode_examples(

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 from transformers.trainer_utils import PredictionOutput
 
-from ..data.scenes import Scenes
-from ..evaluation.goal_scores import score_goals
-from ..models.errors import InputError
-from ..models.goal_finding import GoalFinder
+from ..data.examples import Scenes
+from ..evaluation.scores import score_goals
 from ..models.modeling_goal import GoalModel
+from ..models.pipeline_goal import GoalFinder
+from ..models.validation import InputError
 from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
 

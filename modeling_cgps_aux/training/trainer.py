@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from accelerate.utils import gather_object
 from torch import Tensor, nn
-from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback
 from transformers.trainer_utils import (
     EvalPrediction,
     PredictionOutput,
@@ -20,19 +20,50 @@ from transformers.trainer_utils import (
 from ..data.examples import Example, Rows, as_examples, rows_of
 from ..data.spelling import split_like
 from ..evaluation.scores import progress_bar, score
+from ..induction.shapes import summarise, widened
+from ..induction.word_classes import find_word_classes
 from ..models.configuration_cgps import ACTION
-from ..models.errors import InputError, unknown
 from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Prediction, Predictor
-from ..models.processing_cgps import pad
+from ..models.processing import pad, processor_for
 from ..models.teacher_forcing import IGNORE
+from ..models.validation import InputError, unknown
 from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
-from .batching import StreamCollator, encode_examples
-from .held_out import loss_batches, readable, with_own_streams
-from .long_rows import unboosted
+from .batching import (
+    StreamCollator,
+    encode_examples,
+    loss_batches,
+    readable,
+    unboosted,
+    with_own_streams,
+)
 from .sampling import rare_word_weights, rarity_weights, sample_steps, with_share
-from .shapes import KeepShapes
+
+
+def shapes_of(examples: Sequence[Example], alike: Sequence[Sequence[str]] = ()) -> dict[str, Any]:
+    """`alike` saves finding the word classes again. With grids, the targets do not show any."""
+    if not alike and examples[0].grid is None:
+        alike = list(map(list, find_word_classes(examples)))
+    return summarise((example.source for example in examples), alike)
+
+
+class KeepShapes(TrainerCallback):
+    def __init__(self, examples: Sequence[Example], tokenizer: PreTrainedTokenizerBase) -> None:
+        self.examples, self.tokenizer = examples, tokenizer
+
+    def on_train_begin(self, *args: Any, model: Any, **kwargs: Any) -> None:
+        config: PreTrainedConfig = model.config
+        words = processor_for(self.tokenizer, config).words
+        if not (hasattr(config, "command_shapes") and words and self.examples):
+            return
+        if config.command_shapes:
+            commands = (example.source for example in self.examples)
+            config.command_shapes = widened(config.command_shapes, commands)
+        elif not config.name_or_path:  # what a checkpoint without a summary has seen is unknown
+            by_id = {index: word for word, index in words.items()}
+            classes = [[by_id[i] for i in ids] for ids in getattr(config, "word_classes", ())]
+            config.command_shapes = shapes_of(self.examples, classes)
 
 
 class CGPSTrainer(BaseTrainer):

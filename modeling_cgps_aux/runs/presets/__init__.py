@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ...data.text import read_yaml
-from ...families.settings import OWN_FIELDS, Settings, is_mapping
-from ...models.errors import InputError, unknown
+from ...models.validation import InputError, unknown
 from ...tasks.registry import DEFAULT_TASK, find_any_task
 from ...tasks.task import OWN_DATA
 from ..flags import checked
+from ..settings import OWN_FIELDS, Settings, is_mapping
 
 FOLDER = Path(__file__).parent
 DEFAULT_PRESET = "fast"

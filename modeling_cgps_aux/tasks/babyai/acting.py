@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...data.scenes import Scenes
+from ...data.examples import Scenes
 from . import minigrid_episodes
 from .planner import chance_at_random, follow, plan
 from .world import MAX_STEPS, ahead, walkable

@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from ...data.scenes import Scenes
-from ...models.grid_cells import DIRECTIONS
+from ...data.examples import Scenes
+from ...models.grids import DIRECTIONS
 from .planner import follow, plan
 from .world import COLOURS, EMPTY, OBJECTS, PLAYER, TYPES, WALL, walkable
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...data.scenes import Scenes
+from ...data.examples import Scenes
 from ...plugins import require
 
 LEVEL = "BabyAI-GoToLocal-v0"

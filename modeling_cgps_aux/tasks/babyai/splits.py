@@ -8,11 +8,11 @@ from functools import lru_cache
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...data.scenes import Scenes
+from ...data.examples import Scenes
+from ...data.paths import replacing
 from ...data.text import DAMAGED_ARRAYS
-from ...data.writing import replacing
 from ...markup import listed
-from ...models.errors import InputError
+from ...models.validation import InputError
 from ..goal_task import SceneArguments
 from ..official_files import cache_dir
 from . import generator, minigrid_episodes

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ...models.configuration_fields import setting
+from ...models.validation import setting
 from ..task import Task
 from . import held_out, labels, marked, splits
 

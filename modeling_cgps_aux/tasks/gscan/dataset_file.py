@@ -17,9 +17,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...data.examples import Example, Splits
+from ...data.paths import replacing
 from ...data.text import DAMAGED_ARRAYS, unpacked
-from ...data.writing import replacing
-from ...models.errors import InputError, unknown
+from ...models.validation import InputError, unknown
 from ..official_files import cache_dir
 from .language import COLOURS, SHAPES
 from .situation import FACTORS, HEADINGS, SIZES, Cell, Situation, Thing

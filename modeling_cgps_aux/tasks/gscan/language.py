@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from ...models.errors import InputError
+from ...models.validation import InputError
 
 WALK, PUSH, PULL, STAY, LEFT, RIGHT = "walk", "push", "pull", "stay", "turn left", "turn right"
 VERBS = (WALK, PUSH, PULL)

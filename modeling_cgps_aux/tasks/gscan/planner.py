@@ -2,7 +2,7 @@
 
 from itertools import chain, zip_longest
 
-from ...models.grid_cells import DIRECTIONS
+from ...models.grids import DIRECTIONS
 from ..moves import EAST, NORTH, SOUTH, WEST
 from .language import (
     BIG,

@@ -12,7 +12,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...data.examples import Example, Splits
-from ...models.errors import InputError
+from ...models.validation import InputError
 from ..world import World
 from . import dataset_file, generator, view
 from .held_out import FEW_SHOT_SPLIT, HELD_OUT, PULL_SPLIT

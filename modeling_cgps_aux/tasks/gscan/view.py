@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...models.grid_cells import DIRECTIONS
+from ...models.grids import DIRECTIONS
 from ..moves import walk
 from .language import LEFT, PULL, PUSH, RIGHT, SHAPES, WALK
 from .planner import LIGHTEST_HEAVY

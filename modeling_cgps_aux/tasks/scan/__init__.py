@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...streams.counters import COUNTER_MEANINGS
+from ...data.streams import COUNTER_MEANINGS
 from ..task import Task
 from .labels import counters, paper_sequences
 from .splits import SPLITS, UNSEEN, load_split

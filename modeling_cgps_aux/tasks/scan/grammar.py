@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from ...models.errors import InputError
+from ...models.validation import InputError
 
 VERBS = {
     "walk": ("I_WALK",),

@@ -1,7 +1,7 @@
 """Auxiliary streams for SCAN, read off a command's structure."""
 
 from ...data.examples import Example
-from ...streams import Segment, counter_streams, offset_streams
+from ...data.streams import Segment, counter_streams, offset_streams
 from .grammar import parse
 
 # The second clause's counters follow the first's: "thrice" has 3 repeats, "around" 8 steps.

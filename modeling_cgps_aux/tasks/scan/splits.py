@@ -7,7 +7,7 @@ from pathlib import Path
 from ...data.examples import Example, Splits
 from ...data.files import read_scan_lines
 from ...data.text import read_json
-from ...models.errors import InputError
+from ...models.validation import InputError
 from . import grammar
 from .sources import ALL_PAIRS, INDEX_FILES, PAIR_FILES
 

@@ -1,1 +1,0 @@
-"""A saved model: its record, its code, and opening it."""

@@ -1,1 +1,0 @@
-"""Running a model without PyTorch: as ONNX, and on a web page."""

@@ -1,1 +1,0 @@
-"""One family for each kind of model."""

@@ -1,1 +1,0 @@
-"""Models that find the cells that a mission names."""

@@ -1,1 +1,0 @@
-"""Fine-tuning a pretrained sequence-to-sequence model, with auxiliary streams or as it is."""

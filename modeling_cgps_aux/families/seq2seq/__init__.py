@@ -1,1 +1,0 @@
-"""What all families that turn a command into a sequence share."""

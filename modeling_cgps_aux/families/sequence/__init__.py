@@ -1,1 +1,0 @@
-"""Word-level models that turn a command into a sequence."""

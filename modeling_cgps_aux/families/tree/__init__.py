@@ -1,1 +1,0 @@
-"""Tree models: each word writes a template, whose holes other words fill."""

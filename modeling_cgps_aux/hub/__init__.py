@@ -1,1 +1,0 @@
-"""Passing a model on: its card, publishing, and the endpoint handler."""

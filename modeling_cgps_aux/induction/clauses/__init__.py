@@ -1,1 +1,0 @@
-"""Induction for outputs that are a row of clauses, each a unit repeated."""

@@ -1,0 +1,229 @@
+"""Templates as a whole: finding them, with brackets or without, and what follows from them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ..data.examples import MAX_TARGET_TOKENS, Example, Pair, distinct, with_progress
+from ..data.streams import Labeller
+from ..models.tree_counts import shape_of
+from ..models.tree_templates import (
+    BARE,
+    HOLE_NAMES,
+    DanglingReference,
+    Node,
+    Template,
+    Written,
+    crossings,
+    order_of,
+    write,
+)
+from .alignment import is_wordlike
+from .bracketed import BracketFinder, find_brackets
+from .contract import Induced
+from .finder import Finder
+from .unbracketed import RuleFinder
+
+MIN_EXPLAINED = 0.7  # below this share of the pairs, the data is taken to have another shape
+MAX_SPELLED = 3  # tokens with letters that a word writes, on average; more is learning by heart
+MIN_IN_ORDER = 0.97  # with this share of trees in the order of their words, all are taken to be
+ROWS_PER_USE = 2500  # a template needs one more use for so many pairs, or it is taken for noise
+TRIAL_ROWS = 1000  # a large set is first tried on so many, to give up early
+SHOWN, WORDS_SHOWN = 25, 4
+
+
+def induce_templates(examples: Sequence[Example]) -> "Templates | None":
+    """Templates that explain most of the pairs, or None if there are none."""
+    pairs = distinct(examples)
+    brackets = find_brackets(pairs)
+    finder = BracketFinder.fit(pairs, brackets) if brackets else RuleFinder.fit(pairs)
+    trial = pairs[:: len(pairs) // TRIAL_ROWS + 1]
+    if sum(finder.tree(pair) is not None for pair in trial) < MIN_EXPLAINED * len(trial):
+        return None
+    templates = Templates.of(finder, pairs)
+    return templates if templates.generalize(len(pairs)) else None
+
+
+@dataclass
+class Templates(Induced):
+    predicts = False
+
+    finder: Finder
+    in_order: bool  # whether each hole has its place among the words, and no links cross
+    trees: dict[Pair, Node]  # of the training pairs that are explained
+
+    @classmethod
+    def of(cls, finder: Finder, pairs: Sequence[Example]) -> "Templates":
+        found = {
+            pair.pair: tree
+            for pair in with_progress(pairs, "Parsing")
+            if (tree := finder.tree(pair))
+        }
+        in_order = sum(map(_is_in_order, found.values())) >= MIN_IN_ORDER * len(found)
+        self = cls(finder, in_order, {})
+        trees = {pair: kept for pair, tree in found.items() if (kept := self._accepted(pair, tree))}
+        uses = Counter(template for tree in trees.values() for template in _templates(tree))
+        least = min(1 + len(pairs) // ROWS_PER_USE, 3)
+        self.trees = {
+            p: t for p, t in trees.items() if min(map(uses.__getitem__, _templates(t))) >= least
+        }
+        return self
+
+    def generalize(self, pairs: int) -> bool:
+        """Whether most pairs are written by small templates that other targets use too."""
+        targets: dict[Template, set[tuple[str, ...]]] = defaultdict(set)
+        for (_, target), tree in self.trees.items():
+            for template in _templates(tree):
+                if len(targets[template]) < 2:
+                    targets[template].add(target)
+        shared = sum(
+            all(len(targets[t]) > 1 for t in _templates(tree)) for tree in self.trees.values()
+        )
+        spelled = {t: sum(isinstance(i, str) and is_wordlike(i) for i in t.items) for t in targets}
+        sizes = [
+            spelled[n.core] + spelled[n.wrapper] for t in self.trees.values() for n in t.walk()
+        ]
+        return shared >= MIN_EXPLAINED * pairs and sum(sizes) <= MAX_SPELLED * len(sizes)
+
+    def tree(self, example: Example) -> Node | None:
+        """The tree of known templates that writes this target, if there is one."""
+        if tree := self.trees.get(example.pair):
+            return tree
+        if (tree := self.finder.tree(example)) and (tree := self._accepted(example.pair, tree)):
+            known = all(n.core in self.cores and n.wrapper in self.wrappers for n in tree.walk())
+            return tree if known else None
+        return None
+
+    def explains(self, example: Example) -> bool:
+        return self.tree(example) is not None
+
+    @property
+    def stream_sets(self) -> dict[str, Labeller]:
+        def streams(example: Example) -> dict[str, list[int]] | None:
+            if (tree := self.tree(example)) is None:
+                return None
+            _, *columns = zip(*self._written(example.source, tree), strict=True)
+            return dict(zip(Written._fields[1:], map(list, columns), strict=True))
+
+        return {"tree": streams}
+
+    @cached_property
+    def cores(self) -> dict[Template, int]:
+        """The id of each, the commonest first."""
+        return self._numbered("core")
+
+    @cached_property
+    def wrappers(self) -> dict[Template, int]:
+        return self._numbered("wrapper")
+
+    def config_fields(self) -> dict[str, Any]:
+        """The templates, with how often each word wrote each, and each filled each hole."""
+        readings: dict[str, Counter[tuple[int, int]]] = defaultdict(Counter)
+        links, spellings = Counter[tuple[int, ...]](), Counter[str]()
+        copies = set[tuple[int, ...]]()
+        for (source, _), tree in self.trees.items():
+            ids = {n.word: (self.cores[n.core], self.wrappers[n.wrapper]) for n in tree.walk()}
+            spellings.update(source[1:])  # a first word may have a capital for its place alone
+            for position, word in enumerate(source):
+                readings[word.casefold()][ids.get(position, (-1, -1))] += 1
+            holes = [((*ids[n.word], h), c) for n in tree.walk() for h, c in enumerate(n.children)]
+            for hole, child in [((-1, -1, 0), tree), *holes]:
+                links[(*hole, *ids[child.word])] += 1
+                if child.core.is_copy:
+                    copies.add((*hole, shape_of(source[child.word])))
+        firsts = dict.fromkeys(source[0] for source, _ in self.trees)
+        return {
+            "cores": [template.to_json() for template in self.cores],
+            "wrappers": [template.to_json() for template in self.wrappers],
+            "frame": list(map(list, self.finder.frame)),
+            "lexicon": self.finder.lexicon,
+            "in_order": self.in_order,
+            "shapes": {
+                w.casefold(): shape_of(w)
+                for w in (*firsts, *sorted(spellings, key=spellings.__getitem__))
+            },
+            "readings": {w: [[*ids, n] for ids, n in own.items()] for w, own in readings.items()},
+            "links": [[*link, count] for link, count in links.items()],
+            "copies": list(map(list, sorted(copies))),
+        }
+
+    def __str__(self) -> str:
+        words: dict[Template, Counter[str]] = defaultdict(Counter)
+        wrapped, skipped = defaultdict[Template, Counter[str]](Counter), Counter[str]()
+        for (source, _), tree in self.trees.items():
+            for node in tree.walk():
+                words[node.core][source[node.word]] += 1
+                wrapped[node.wrapper][source[node.word]] += 1
+            used = {node.word for node in tree.walk()}
+            skipped.update(word for position, word in enumerate(source) if position not in used)
+        before, after = self.finder.frame
+        sections = {
+            "Around every output": [" ".join([*before, "X", *after])] * bool(before or after),
+            "Templates": [_rule(t, words[t], "@") for t in self.cores],
+            "Wrappers, around a template _": [
+                _rule(t, wrapped[t], "_") for t in self.wrappers if t != BARE
+            ],
+            "Words that write nothing": [_listed(skipped, 12)] * bool(skipped),
+        }
+        lines = ["X, Y and Z are what other words write, and @ is the word's own token."]
+        for title, rules in sections.items():
+            more = [f"and {len(rules) - SHOWN} more"] * (len(rules) > SHOWN)
+            lines += ["\n  ".join([f"{title}:", *rules[:SHOWN], *more])] * bool(rules)
+        return "\n".join(lines)
+
+    def _numbered(self, part: str) -> dict[Template, int]:
+        uses = Counter(getattr(node, part) for tree in self.trees.values() for node in tree.walk())
+        return {template: index for index, (template, _) in enumerate(uses.most_common())}
+
+    def _own(self, word: str) -> str:
+        return self.finder.lexicon.get(word.casefold(), word)
+
+    def _written(self, source: Sequence[str], tree: Node) -> list[Written]:
+        return write(
+            tree, lambda word: self._own(source[word]), MAX_TARGET_TOKENS, self.finder.frame
+        )
+
+    def _accepted(self, pair: Pair, tree: Node) -> Node | None:
+        try:
+            if tuple(written.token for written in self._written(pair[0], tree)) != pair[1]:
+                return None
+        except DanglingReference:
+            return None
+        if self.in_order:
+            return tree if _is_in_order(tree) else None
+        return _in_any_order(tree)
+
+
+def _templates(tree: Node) -> list[Template]:
+    return [template for node in tree.walk() for template in (node.core, node.wrapper)]
+
+
+def _is_in_order(tree: Node) -> bool:
+    for node in tree.walk():
+        if len(node.children) > 1:
+            left, right = order_of(node.core, node.wrapper)
+            places = [node.children[hole].word for hole in (*reversed(left), *right)]
+            if places != sorted(places):
+                return False
+    return not crossings(tree)
+
+
+def _in_any_order(node: Node) -> Node:
+    core, wrapper = (replace(t, sides=(0,) * len(t.sides)) for t in (node.core, node.wrapper))
+    return Node(node.word, core, wrapper, tuple(map(_in_any_order, node.children)))
+
+
+def _listed(words: Counter[str], count: int) -> str:
+    return ", ".join(word for word, _ in words.most_common(count)) + ", ..." * (len(words) > count)
+
+
+def _rule(template: Template, words: Counter[str], own: str) -> str:
+    """As in `X [twice] -> X X`."""
+    holes = sorted(range(len(template.sides)), key=template.sides.__getitem__)
+    left = [HOLE_NAMES[hole] for hole in holes if template.sides[hole] < 0]
+    right = [HOLE_NAMES[hole] for hole in holes if template.sides[hole] > 0]
+    return " ".join(
+        [*left, f"[{_listed(words, WORDS_SHOWN)}]", *right, "->", template.spelled(own)]
+    )

@@ -1,0 +1,142 @@
+"""A model card, written from a finished run."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from yaml import YAMLError
+
+from ..data.examples import score_prefix
+from ..markup import code_block, markdown, markdown_table
+from .record import RunRecord
+
+# Publishing puts the repository's name in the first of these lines, and drops the second.
+MODEL_ID_LINE = 'model_id = "."  # this folder'
+PACKAGE_LINE = "import modeling_cgps_aux  # this folder keeps no copy of the code\n"
+COMMON_LIMIT = "The scores are those of one seed on one split, and say nothing about other data."
+MODEL_REQUIREMENTS = ["torch>=2.11", "transformers>=5.17,<6"]
+ENDPOINT = (
+    "An Inference Endpoint needs a custom container, as the default one cannot start with "
+    f"transformers 5. Install `{'` and `'.join(MODEL_REQUIREMENTS)}` in it, and serve "
+    '`EndpointHandler("/repository")` from the `handler.py` that `cgps publish` adds.'
+)
+
+
+@dataclass
+class About:
+    """What a family of models says for itself in a card. The texts are Markdown."""
+
+    description: str
+    usage: str  # Python, with MODEL_ID_LINE
+    measure: str  # what exact match means
+    data: str
+    limits: list[str]
+    pipeline_tag: str
+    widget: list[dict[str, Any]] | None = None
+
+
+def write_card(record: RunRecord, about: About) -> str:
+    task, preset = record.data_name, record.settings["preset"]
+    name = f"CGPS {preset} on {task}"
+    unfitted = [] if record.scores["train_fitted"] else ["**It did not fit its training set.**"]
+    limits = [*unfitted, *about.limits, COMMON_LIMIT]
+    by_score = record.settings.get("load_best_model_at_end")
+    chosen = (
+        "the checkpoint that was best on the validation set" if by_score else "the last checkpoint"
+    )
+    sections = [
+        f"# {markdown(name)}",
+        about.description,
+        "## Use",
+        code_block(about.usage, "python"),
+        ENDPOINT,
+        "## Results",
+        f"{about.measure}, at {chosen} of one run (seed {record.settings['seed']}). "
+        + record.choice,
+        _results(record),
+        "## Training",
+        code_block(record.command, "bash"),
+        _training(record),
+        "## Data",
+        f"{markdown(task)}, {about.data}",
+        "## Limits",
+        "\n".join(f"- {limit}" for limit in limits),
+    ]
+    header = ModelCard(f"---\n{_metadata(name, record, about).to_yaml()}\n---\n")
+    return f"{str(header).strip()}\n\n" + "\n\n".join(part.strip() for part in sections) + "\n"
+
+
+def grid_code(grid: list) -> str:
+    columns = "".join(f"    {json.dumps(column, separators=(',', ':'))},\n" for column in grid)
+    return f"grid = [  # indexed by x, y and channel\n{columns}]\n"
+
+
+def without_code(card: str) -> str:
+    """The card for a folder that keeps no copy of the model's code."""
+    return card.replace("```python\n", f"```python\n{PACKAGE_LINE}", 1)
+
+
+def widget_commands(folder: Path) -> list[str]:
+    """The example commands in a folder's card, if it has one."""
+    try:
+        widget = ModelCard((folder / "README.md").read_text(encoding="utf-8")).data.get("widget")
+        return [example["text"] for example in widget or []]
+    except (OSError, ValueError, YAMLError, KeyError, TypeError):  # its owner may have edited it
+        return []
+
+
+def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
+    results = [
+        EvalResult(
+            task_type=about.pipeline_tag,
+            dataset_type=_dataset_id(record),
+            dataset_name=record.data_name,
+            dataset_split=split,
+            metric_type="exact_match",
+            metric_value=record.scores[f"{score_prefix(split)}_exact_match"],
+        )
+        for split in reversed(record.splits)
+        if split != "train"
+    ]
+    return ModelCardData(
+        model_name=name,
+        library_name="transformers",
+        pipeline_tag=about.pipeline_tag,
+        tags=["compositional-generalization", "custom_code"],
+        metrics=["exact_match"],
+        eval_results=results or None,
+        widget=about.widget,
+    )
+
+
+def _dataset_id(record: RunRecord) -> str:
+    """The Hub refuses a card with any other characters in it, or with a second slash."""
+    name = record.data_name
+    if not (record.settings.get("dataset_name") and re.fullmatch(r"[\w-]+/[\w.-]+", name, re.A)):
+        name = name.partition("/")[0] if name == record.settings["task"] else Path(name).name
+        name = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-")
+    return name or "own-data"
+
+
+def _results(record: RunRecord) -> str:
+    rows = []
+    for split in reversed(record.splits):
+        count, share = (
+            record.scores[f"{score_prefix(split)}_{n}"] for n in ("rows", "exact_match")
+        )
+        rows.append([split, f"{count:,}", f"{share:.2%}"])
+    return markdown_table([["Split", "Rows scored", "Exact match"], *rows])
+
+
+def _training(record: RunRecord) -> str:
+    scores, environment = record.scores, record.environment
+    versions = ", ".join(f"{name} {v}" for name, v in environment["versions"].items() if v)
+    restarts = f", after {record.restarts} restart(s)" if record.restarts else ""
+    return markdown(
+        f"{scores['train_steps']:,} steps in {scores['train_runtime']:.0f} s{restarts}, on "
+        f"{environment['hardware']} ({environment['processes']} process(es) of "
+        f"{environment['threads']} thread(s)), with {versions}. Every setting is in run.json."
+    )

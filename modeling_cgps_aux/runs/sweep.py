@@ -1,0 +1,243 @@
+"""A sweep file, a table of settings whose cells are runs by seed, and running what it lacks."""
+
+import hashlib
+import json
+import logging
+import multiprocessing
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import reduce
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from tqdm.auto import tqdm
+
+from ..data.text import read_yaml
+from ..models.validation import InputError, unknown
+from .flags import checked
+from .folder import RunFolder, RunInUse
+from .planning import data_key, make_plan
+from .presets import merge, resolve_settings, without_defaults
+from .record import RECORD_NAME, RunRecord, essential
+from .run import train
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Run:
+    """The name ends in a hash of all settings: tables share a run, and an edit makes a new one."""
+
+    name: str
+    overrides: dict[str, Any]
+
+    @classmethod
+    def of(cls, overrides: dict[str, Any]) -> "Run":
+        settings = essential(resolve_settings(checked(overrides)))
+        digest = hashlib.sha256(json.dumps(without_defaults(settings)).encode()).hexdigest()[:8]
+        title = f"{settings['task']}-{Path(settings['preset']).stem}-seed{settings['seed']}"
+        return cls(re.sub(r"[^\w-]", "-", f"{title}-{digest}"), overrides)
+
+
+@dataclass
+class Line:
+    """A row or a column. A row with `published` figures, by column name, has no runs."""
+
+    name: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    seeds: list[int] | None = None
+    score: str | list[str] | None = None
+    published: dict[str, Any] | None = None
+    only: list[str] | None = None  # the columns in which a row has runs, if not all
+
+
+@dataclass
+class Sweep:
+    path: Path
+    rows: list[Line]
+    columns: list[Line]
+    settings: dict[str, Any] = field(default_factory=dict)
+    seeds: list[int] = field(default_factory=lambda: [0])
+    score: str | list[str] = "test_exact_match"
+    axis: str | None = None  # a setting that the rows vary, to plot the scores against
+    pages: list[str] = field(default_factory=list)  # Markdown files that show the table
+
+    @classmethod
+    def load(cls, path: Path) -> "Sweep":
+        content = read_yaml(path)
+        try:
+            for key in ("rows", "columns"):
+                if not isinstance(content.get(key), list) or not content[key]:
+                    raise InputError(f"It needs a list of {key}.")
+                content[key] = [_build(Line, line) for line in content[key]]
+            sweep = _build(cls, content | {"path": path})
+            sweep._check()
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        return sweep
+
+    def _check(self) -> None:
+        owners: list[Sweep | Line] = [self, *self.rows, *self.columns]
+        for owner in owners:
+            if not isinstance(owner.settings, dict):
+                raise InputError(f"settings must hold 'name: value' lines, not {owner.settings!r}.")
+            if owner.seeds is not None and not (isinstance(owner.seeds, list) and owner.seeds):
+                raise InputError(f"seeds must be a list such as [0, 1, 2], not {owner.seeds!r}.")
+        for line in (*self.rows, *self.columns):
+            if line.only is not None and (line in self.columns or not isinstance(line.only, list)):
+                raise InputError(f"only is a row's list of columns, and {line.name!r} misuses it.")
+            line.name = str(line.name)
+        names = [column.name for column in self.columns]
+        for row in self.rows:
+            for name in [*(row.published or ()), *(row.only or ())]:
+                if str(name) not in names:
+                    raise unknown(f"column in the row {row.name!r}", name, names)
+        self.runs()
+
+    @property
+    def measured_rows(self) -> list[Line]:
+        return [row for row in self.rows if row.published is None]
+
+    def cell(self, row: Line, column: Line) -> list[Run]:
+        if row.only and column.name not in map(str, row.only):
+            return []
+        layers = (checked(owner.settings) for owner in (self, column, row))
+        overrides = reduce(merge, layers)
+        return [
+            Run.of(overrides | {"seed": seed}) for seed in row.seeds or column.seeds or self.seeds
+        ]
+
+    def scores(self, row: Line, column: Line) -> list[str]:
+        score = row.score or column.score or self.score
+        return [score] if isinstance(score, str) else score
+
+    def runs(self) -> list[Run]:
+        """Each run once, seed by seed, so that a sweep cut short has something in every cell."""
+        cells = [self.cell(row, column) for row in self.measured_rows for column in self.columns]
+        ranked = sorted(
+            ((i, run) for cell in cells for i, run in enumerate(cell)), key=lambda pair: pair[0]
+        )
+        return list({run.name: run for _, run in ranked}.values())
+
+
+def _build(kind: type[T], content: Any) -> T:
+    if not isinstance(content, dict) or (kind is Line and "name" not in content):
+        raise InputError(f"Each row and column needs a name, and {content!r} has none.")
+    valid = [item.name for item in fields(kind)]  # type: ignore[arg-type]
+    for key in content:
+        if key not in valid:
+            raise unknown("key", key, (name for name in valid if name != "path"))
+    return kind(**content)
+
+
+logger = logging.getLogger(__name__)
+
+TAKEN = 75  # a worker's exit status when another runner has its run
+
+
+@dataclass
+class Outcome:
+    failed: dict[str, str] = field(default_factory=dict)  # run -> the last line of its log
+    taken: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Runner:
+    records_dir: Path
+    runs_dir: Path
+    data_dir: str | None = None
+    workers: int = 1
+
+    def unfinished(self, runs: Sequence[Run]) -> list[Run]:
+        """The runs with no record, or with one made from other data. Bad settings raise here."""
+        data: dict[str, Any] = {}
+        left = []
+        for run in tqdm(runs, "Checking", leave=False, delay=2):
+            if (key := data_key(resolve_settings(run.overrides))) not in data:
+                data[key] = make_plan(self._settings(run)).describe_data()
+            path = self.records_dir / f"{run.name}.json"
+            if not path.is_file() or not RunRecord.load(path).has_data(data[key]):
+                left.append(run)
+                self._set_aside_if_stale(run, data[key])
+        return left
+
+    def _set_aside_if_stale(self, run: Run, data: dict[str, Any]) -> None:
+        folder = self.runs_dir / run.name
+        if (path := folder / RECORD_NAME).is_file() and not RunRecord.load(path).has_data(data):
+            with RunFolder(folder).locked():
+                aside = tempfile.mkdtemp(prefix=f"{run.name}-old-data-", dir=self.runs_dir)
+                shutil.move(folder, aside)
+            logger.warning(
+                "The data of %s has changed. Its old folder is now in %s.", run.name, aside
+            )
+
+    def run(self, runs: Sequence[Run]) -> Outcome:
+        self.runs_dir.mkdir(parents=True, exist_ok=True)
+        # A fork server imports torch and Trainer once for all runs. A Mac's GPU fails after a fork.
+        method = "forkserver" if sys.platform == "linux" else "spawn"
+        context: Any = multiprocessing.get_context(method)
+        context.set_forkserver_preload([__name__])
+
+        waiting, outcome = deque(runs), Outcome()
+        active: dict[Any, tuple[Any, Run]] = {}
+        try:
+            with tqdm(
+                desc="Runs", total=len(runs), unit="run", smoothing=0, disable=not runs
+            ) as bar:
+                while waiting or active:
+                    while waiting and len(active) < self.workers:
+                        run = waiting.popleft()
+                        process = context.Process(target=self._work, args=(run,))
+                        process.start()
+                        active[process.sentinel] = (process, run)
+                    for sentinel in wait(list(active)):
+                        process, run = active.pop(sentinel)
+                        process.join()
+                        self._note(outcome, run, process.exitcode)
+                        bar.update()
+        finally:
+            for process, _ in active.values():
+                process.terminate()  # on which it saves a checkpoint
+            for process, _ in active.values():
+                process.join()
+        return outcome
+
+    def _note(self, outcome: Outcome, run: Run, status: int) -> None:
+        if status == TAKEN:
+            outcome.taken.append(run.name)
+        elif status < 0:
+            outcome.failed[run.name] = f"killed by signal {-status}"
+        elif status:
+            lines = (
+                self.log_path(run.name).read_text("utf-8", errors="replace").strip().splitlines()
+            )
+            outcome.failed[run.name] = lines[-1] if lines else f"exit status {status}"
+
+    def log_path(self, name: str) -> Path:
+        return self.runs_dir / f"{name}.log"
+
+    def _settings(self, run: Run) -> dict[str, Any]:
+        data = {"data_dir": self.data_dir} if self.data_dir else {}
+        return run.overrides | data | {"output_dir": str(self.runs_dir / run.name)}
+
+    def _work(self, run: Run) -> None:
+        log = self.log_path(run.name).open("a", buffering=1, encoding="utf-8")
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+        sys.stdout = sys.stderr = log  # a Windows console's streams can write to nothing else
+        os.environ["OMP_NUM_THREADS"] = "1"  # or a pretrained model would take every core
+        torch.set_num_threads(1)
+        try:
+            train(**self._settings(run)).record.save(self.records_dir / f"{run.name}.json")
+        except RunInUse:
+            sys.exit(TAKEN)
+        except (InputError, FloatingPointError, KeyboardInterrupt) as error:
+            sys.exit(str(error))

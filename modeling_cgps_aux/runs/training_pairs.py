@@ -1,0 +1,72 @@
+"""Finding again the pairs that a saved run was trained on."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from ..data.examples import Splits
+from ..data.files import read_pairs
+from ..evaluation.overlap import pairs_hash
+from ..models.validation import InputError
+from ..tasks.arguments import DataArguments
+from ..tasks.own_data import COLUMN_SETTINGS, chosen_columns, find_file
+from ..tasks.registry import TASKS, data_folder, find_any_task
+from ..tasks.selection import prepare, read_source
+from ..tasks.task import OWN_DATA, Task
+from .record import RunRecord
+
+logger = logging.getLogger(__name__)
+
+SPLITTING = ("split_by", "split_size", "split_seed")
+SUBSET = ("drop_duplicates", "train_fraction", "subset_seed")
+
+
+def splits_of_run(record: RunRecord, given: Mapping[str, Any]) -> Splits:
+    """The run's training pairs, with any part that it held out of them. Empty if not at hand.
+
+    `given` are the flags of `cgps evaluate`. A `train_file` among them must be the run's own.
+    """
+    if name := given.get("train_file"):
+        file = {"task": OWN_DATA, "train_file": name}
+        columns = {k: given.get(k) or record.settings.get(k) for k in COLUMN_SETTINGS}
+        splits = _rebuilt(record, file | columns, given)
+        if not _is_of(record, splits):  # it may hold just what the run kept of its own file
+            path = find_file(name, data_folder(given.get("data_dir")))
+            splits = {"train": read_pairs(path, chosen_columns(columns))}
+        if not _is_of(record, splits):
+            raise InputError(f"{name} does not hold the pairs that this model was trained on.")
+        if record.pairs_sha256 is None:
+            logger.warning("This run is too old to check more of %s than its length.", name)
+        return splits
+    try:
+        splits = _rebuilt(record, origin, given) if (origin := _origin(record, given)) else {}
+    except InputError:  # its file has moved, which the caller's advice covers
+        return {}
+    return splits if splits and _is_of(record, splits) else {}
+
+
+def _origin(record: RunRecord, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The recorded settings that name its data, if reading that runs no code unasked."""
+    settings, name = record.settings, record.settings["task"]
+    if name == OWN_DATA:
+        names = ("task", "train_file", *COLUMN_SETTINGS)
+        return {k: settings.get(k) for k in names} if settings.get("train_file") else {}
+    task = find_any_task(name) if name in TASKS or name == given.get("task") else None
+    if not isinstance(task, Task) or task.world:
+        return {}
+    return {k: settings.get(k) for k in ("task", *task.option_names)}
+
+
+def _rebuilt(record: RunRecord, origin: Mapping[str, Any], given: Mapping[str, Any]) -> Splits:
+    settings = record.settings
+    splitting, subset = (
+        {k: settings[k] for k in ks if k in settings} for ks in (SPLITTING, SUBSET)
+    )
+    source = read_source({**origin, **splitting, "data_dir": given.get("data_dir")})
+    return prepare(source, DataArguments(aux="none", **subset), settings["seed"]).splits
+
+
+def _is_of(record: RunRecord, splits: Splits) -> bool:
+    if record.pairs_sha256 is None:
+        return len(splits["train"]) == record.data["train"]["rows"]
+    return pairs_hash(splits["train"]) == record.pairs_sha256

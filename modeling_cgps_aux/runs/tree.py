@@ -1,0 +1,206 @@
+"""Tree models: each word writes a template, whose holes other words fill."""
+
+import random
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from ..data.examples import MAX_TARGET_TOKENS, Example, Pair
+from ..data.tokenization import build_open_tokenizer
+from ..evaluation.html import tree_html
+from ..evaluation.views import TreeView
+from ..induction import induce_templates
+from ..induction.grafts import Sentence, grafts
+from ..induction.templates import Templates
+from ..markup import markdown
+from ..models.configuration_tree import TreeConfig
+from ..models.encoder_pretrained import PretrainedWords
+from ..models.modeling_tree import TreeModel
+from ..models.prediction import Prediction
+from ..models.tree_counts import Counts
+from ..models.tree_tally import Tally
+from ..tasks.goal_task import GoalTask
+from ..tasks.selection import Data, Source, prepare
+from ..tasks.task import Task
+from ..training.arguments import CGPSTrainingArguments
+from ..training.batching import encode_trees, trees_of
+from ..training.trainer import CGPSTrainer
+from .card import About
+from .cgps import FOUND
+from .family import Attempt, Page, Request, Unsuited
+from .record import RunRecord
+from .seq2seq import PAPER, Seq2SeqFamily, Seq2SeqPlan
+from .settings import MODEL_FIELDS, TREE_FIELDS, Settings, pick
+from .t5 import OF_OUR_LOSS, OF_STREAMS
+
+TRIAL_ROWS = 200  # training pairs on which the counts are tried with no network
+TIE_BREAKER, FEW_STEPS = 0.1, 100  # the network's weight and training where they get all right
+TALLIED_ROWS = 2000
+
+
+class TreeTrainer(CGPSTrainer):
+    """Trains on the trees that its plan has found, and on grafts of them."""
+
+    def __init__(self, templates: Templates, grafted: list[Sentence], *args: Any) -> None:
+        self.templates = templates
+        super().__init__(*args)
+        self.train_dataset += encode_trees(grafted, self.processing_class, self.model.config)
+
+    def encode(
+        self, examples: list[Example], tokenizer: PreTrainedTokenizerBase, config: Any
+    ) -> list[dict[str, Any]]:
+        return encode_trees(trees_of(examples, self.templates), tokenizer, config)
+
+
+@dataclass
+class TreePlan(Seq2SeqPlan):
+    templates: Templates
+    config: TreeConfig
+    needs_network: bool
+
+    @classmethod
+    def of(cls, task: Task, data: Data, templates: Templates, settings: Settings) -> "TreePlan":
+        tokenizer = build_open_tokenizer(data.splits["train"], data.style)
+        config = TreeConfig(
+            vocab_size=len(tokenizer),
+            vocabulary=tokenizer.convert_ids_to_tokens(range(len(tokenizer))),
+            **templates.config_fields(),
+            **pick(settings, TREE_FIELDS),
+        )
+        if config.network_weight is None:
+            config.network_weight = TIE_BREAKER if _counts_suffice(config, templates) else 1.0
+        needs_network = config.network_weight > TIE_BREAKER
+        if not (needs_network or settings.given.keys() & {"max_steps", "num_train_epochs"}):
+            settings = replace(settings, stated={**settings, "max_steps": FEW_STEPS})
+        if not config.in_order and config.tally_weight:
+            config.update(Tally.config_fields(Counts(config), _sample(templates, TALLIED_ROWS)))
+        if name := settings.pretrained_encoder:
+            config.pretrained = PretrainedWords.describe(name)
+        data, settings = replace(data, aux="trees", induced=templates), settings.with_terms(set())
+        return cls(settings, tokenizer, task, data, templates, config, needs_network)
+
+    @property
+    def description(self) -> tuple[str, str]:
+        supervision = "the trees of templates that were induced from those pairs alone"
+        if self.config.pretrained:
+            name = markdown(self.config.pretrained["name"])
+            supervision += f". It holds a frozen copy of the pretrained encoder {name}"
+        return f"A tree model, which extends the streams of {PAPER} to nested outputs", supervision
+
+    @property
+    def length_limit(self) -> int:
+        return max(super().length_limit, MAX_TARGET_TOKENS)  # a tree ends by itself
+
+    def new_model(self, deepenings: int) -> TreeModel:
+        config = deepcopy(self.config)
+        config.encoder_layers += deepenings
+        model = TreeModel(config)
+        if (pretrained := model.network.pretrained) is not None:
+            pretrained.load_pretrained(self.settings.pretrained_encoder)
+        if (tally := model.network.tally) is not None:
+            pairs = _sample(self.templates, TALLIED_ROWS)
+            tally.fit(pairs, pretrained([source for source, _ in pairs]) if pretrained else None)
+        return model
+
+    def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> CGPSTrainer:
+        model, rows = self.build_model(attempt.deepenings), self.splits["train"]
+        held_out = self.splits.get("validation")
+        sentences: list[Sentence] = [
+            (source, tree) for (source, _), tree in self.templates.trees.items()
+        ]
+        grafted = grafts(sentences, len(sentences)) if self.needs_network else []
+        return TreeTrainer(self.templates, grafted, model, args, self.tokenizer, rows, held_out)
+
+    def about(self, record: RunRecord, samples: list[Prediction]) -> About:
+        limits = [
+            "It writes only what its templates can, and copies names and numbers that it never "
+            "saw. Any other new word gives an answer with a warning.",
+            "Heed `warning` and `confidence`, which the pipeline and `generate` both give.",
+        ]
+        measure = "Exact match of the whole output, searched for from the command alone"
+        return replace(super().about(record, samples), limits=limits, measure=measure)
+
+
+def _sample(templates: Templates, most: int) -> list[Pair]:
+    return random.Random(0).sample(list(templates.trees), min(most, len(templates.trees)))
+
+
+def _counts_suffice(config: TreeConfig, templates: Templates) -> bool:
+    """A network would then learn only which neighbours the training commands happen to have."""
+    counting = deepcopy(config)
+    counting.network_weight = 0.0
+    pairs = _sample(templates, TRIAL_ROWS)
+    found = TreeModel(counting).eval().parse([source for source, _ in pairs], MAX_TARGET_TOKENS)
+    return all(
+        tuple(written.token for written in best.written) == target
+        for (best, *_), (_, target) in zip(found, pairs, strict=True)
+    )
+
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class TreeFamily(Seq2SeqFamily):
+    formats = (*Seq2SeqFamily.formats, "tree")
+
+    @classmethod
+    def trains(cls, task: Task | GoalTask, settings: Settings) -> bool:
+        return settings.architecture == "tree"
+
+    @classmethod
+    def holds(cls, config: PreTrainedConfig) -> bool:
+        return isinstance(config, TreeConfig)
+
+    @classmethod
+    def unread(cls, settings: Settings) -> dict[str, str]:
+        names = {*MODEL_FIELDS, *FOUND, *OF_STREAMS, *OF_OUR_LOSS, "steps_per_example"}
+        names |= {"aux"} if settings.aux != "trees" else set()
+        return dict.fromkeys(names - {*TREE_FIELDS, "pretrained_encoder"}, "in a tree model")
+
+    @classmethod
+    def plan(cls, source: Source, settings: Settings) -> TreePlan | Unsuited:
+        args = replace(settings.data, aux="none", labeller=None)
+        data = prepare(source, args, settings["seed"], set_is_optional=True)
+        if (templates := induce_templates(data.splits["train"])) is None:
+            return Unsuited("No small set of templates explains the training pairs.", "pointer")
+        return TreePlan.of(source.task, data, templates, settings)
+
+    def render(self, found: Prediction, format: str) -> str:
+        if format != "tree":
+            return super().render(found, format)
+        return f"{found.source}\n{found.error or self.view(found)}\n"
+
+    def view(self, found: Prediction) -> TreeView:
+        words = self.predictor.processor.read(found.source)
+        ((best,),) = self.model.parse([words], limit=1)
+        tree = best.tree if found.tokens else None  # a doubtful answer may have been withheld
+        return TreeView(found, words, tree, list(map(self.model.counts.own_token, words)))
+
+    @property
+    def figures(self) -> dict[str, Callable[[Request], "Figure"]]:
+        from ..evaluation.plots import tree_figure
+
+        def tree(request: Request) -> "Figure":
+            return tree_figure(self.view(self.predictor.one(request.commands[0])))
+
+        return super().figures | {"tree": tree}
+
+    def page(self) -> Page:
+        def show(command: str, scene: int) -> str:
+            view = self.view(self.predictor.one(self.predictor.processor.tidied(command)))
+            return tree_html(view, [w for w in view.words if not self.model.counts.is_known(w)])
+
+        return (
+            super()
+            .page()
+            ._replace(
+                title="From a command to its tree",
+                does="finds a tree over a command's words and writes an output from it",
+                words=sorted(self.model.config.readings),
+                show=show,
+            )
+        )

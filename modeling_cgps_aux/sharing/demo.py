@@ -1,0 +1,105 @@
+"""The demo: a Gradio app around one model."""
+
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from ..data.examples import score_prefix
+from ..evaluation.html import error_html, words_html
+from ..markup import counted, listed
+from ..models.validation import InputError
+from ..plugins import require
+from ..runs.family import Family
+from ..runs.loading import locate
+from ..runs.record import RunRecord
+from ..runs.registry import open_model
+from ..tasks.goal_task import GoalTask, SceneArguments
+from ..tasks.registry import TASKS
+from ..tasks.task import OWN_DATA
+
+
+def introduction(family: Family, does: str) -> str:
+    if (record := family.record) is None:
+        return f"This model {does}. It has no run record, so what it never saw is not known."
+    origin = "" if record.data_name == OWN_DATA else f" ({record.data_name})"
+    examples = counted(record.data["train"]["rows"], "example") + origin
+    # What an earlier model had seen is in no record of ours.
+    earlier = record.settings.get("model_name_or_path") or record.settings.get("pretrained_encoder")
+    start = f" on top of {earlier}" if earlier else ""
+    is_final = not locate(family.name).resolve().name.startswith("checkpoint-")
+    return f"This model, trained on {examples}{start}, {does}. {_gap(record, is_final)}"
+
+
+def _gap(record: RunRecord, is_final: bool) -> str:
+    """The scores are those of the final model, so a checkpoint on the way claims none."""
+    splits = [split for split in record.data if split not in ("train", "validation")]
+    splits = splits or [split for split in record.data if split != "train"]
+    if not splits:
+        return "Nothing was held out, so it is untested on commands that it never saw."
+    tested = "test example" if splits != ["validation"] else "validation example"
+    rows = sum(record.data[split]["rows"] for split in splits)
+    seen = [record.scores.get(f"data_{split}_rows_in_training") for split in splits]
+    if unseen := _unseen(record):
+        gap = f"In that training it never saw {unseen}"
+    elif None in seen:
+        gap = "Its record does not say what it never saw"
+    elif repeated := int(sum(filter(None, seen))):
+        gap = f"In that training it saw {repeated:,} of the {counted(rows, tested)}"
+    else:
+        gap = f"In that training it never saw any {tested}"
+    if not (is_final and set(splits) <= set(record.splits)):
+        return f"{gap}."
+    right = scored = 0
+    for prefix in map(score_prefix, splits):
+        scored += (count := int(record.scores[f"{prefix}_rows"]))
+        right += round(count * record.scores[f"{prefix}_exact_match"])
+    is_tuned = splits == ["test"] and "test_tuning_exact_match" in record.scores
+    caveat = " (a tenth of them serve for tuning)" if is_tuned else ""
+    return f"{gap}; it gets {right:,} of {counted(scored, tested)} right{caveat}."
+
+
+def _unseen(record: RunRecord) -> str | None:
+    """What a built-in task keeps out of training."""
+    task = TASKS.get(record.settings["task"])
+    if isinstance(task, GoalTask):
+        return task.unseen(SceneArguments.of(record.settings)) if task.unseen else None
+    gaps = [gap for split, gap in task.unseen.items() if split in record.data] if task else []
+    return listed(gaps, "or") if gaps else None
+
+
+def build_demo(model: str | Path, device: str | None = None) -> Any:
+    gradio = require("gradio", extra="demo")
+    family = open_model(model, device)
+    page, task = family.page(), TASKS.get(family.recorded.get("task", ""))
+
+    def respond(command: str, scene: int = 1) -> str:
+        try:
+            return page.show(command, scene)
+        except InputError as error:
+            return error_html(str(error))
+
+    def another(command: str, scene: int) -> tuple[str, int]:
+        return respond(command, scene + 1), scene + 1
+
+    with gradio.Blocks(title="CGPS demo", analytics_enabled=False) as demo:
+        gradio.HTML(
+            f"<h1>{escape(page.title)}</h1><p>{escape(introduction(family, page.does))}</p>"
+        )
+        gradio.Markdown(f"For background, see {page.paper}.")
+        first = next(iter(page.examples), "")
+        command = gradio.Textbox(first, label="Command", submit_btn="Run", max_lines=4)
+        scene = gradio.State(1)  # each visitor's own
+        result = gradio.HTML(respond(first) if first else "", render=False)
+        command.submit(respond, [command, scene], result)
+        with gradio.Row():
+            for example in page.examples:
+                button = gradio.Button(example, size="sm")
+                chosen = button.click(str, button, command, api_visibility="private")
+                chosen.then(respond, [command, scene], result, api_visibility="private")
+        if page.has_scenes:
+            button = gradio.Button("Another scene", size="md")
+            button.click(another, [command, scene], [result, scene], api_visibility="private")
+        result.render()
+        gradio.HTML(words_html(page.words))
+        gradio.Markdown(task.credit if task else "")
+    return demo
