@@ -90,6 +90,16 @@ class Example:
         return tuple(self.source), tuple(self.target)
 
     @property
+    def source_text(self) -> str:
+        """The command as it was written."""
+        return getattr(self.source, "written", "") or " ".join(self.source)
+
+    @property
+    def target_text(self) -> str:
+        """The target as it was written, which is what a program is read from."""
+        return getattr(self.target, "written", "") or " ".join(self.target)
+
+    @property
     def key(self) -> tuple:
         """Equal for two copies of an example, whatever their streams."""
         return self.pair, None if self.grid is None else self.grid.astype("<i2").tobytes()

@@ -36,7 +36,7 @@ _DOUBLE_QUOTED = r'"(?:\\.|[^"\\])*"'
 # Tokenized data sets its quotes apart, and then leaves an apostrophe as it is: ' King's Close '.
 _PADDED = r"' (?:\\.|(?<=\w)'(?=\w)|[^'\\])*(?<= )'(?!')"
 _STRING = re.compile(rf"{_DOUBLE_QUOTED}|{_PADDED}|'(?:\\.|''|[^'\\])*'", re.DOTALL)
-_NAME = re.compile(r"\w[\w.\- ]*?(?=\s*(?:=(?![=>])|:[\s\"'(\[{]))")
+_NAME = re.compile(r"\w[\w.\-\s]*?(?=\s*(?:=(?![=>])|:[\s\"'(\[{]))")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[\\\"/bfnrt]|\\'|''")
 _SPACE = re.compile(r"\s*")
 
@@ -299,9 +299,8 @@ class Style:
             return
         between = self._way(node.kind)
         if node.kind in NAMED:
-            is_plain = _NAME.match(f"{node.label}=") and node.label == " ".join(node.label.split())
-            is_quoted = notation == JSON or self._way(f"name{node.kind}") == "quoted"
-            is_quoted = is_quoted or not is_plain or not re.fullmatch(r"[\w.\- ]+", node.label)
+            is_plain = notation != JSON and re.fullmatch(r"\w( ?[\w.\-])*", node.label)
+            is_quoted = not is_plain or self._way(f"name{node.kind}") == "quoted"
             yield Piece(self._quoted(node.label, notation) if is_quoted else node.label, node, True)
             # With no space, `at:5` would be one word.
             is_joined = node.kind == ":" and not is_quoted and not between.endswith(" ")
