@@ -41,7 +41,7 @@ setup(
         "modeling_cgps_aux": [
             "py.typed",
             "runs/presets/*.yaml",
-            "tasks/scan/*.txt",
+            "tasks/*.txt",
             "evaluation/*.html",
             "sharing/web/*",
         ]

@@ -19,8 +19,7 @@ from transformers import (
 from modeling_cgps_aux.data.streams import label
 from modeling_cgps_aux.runs.family import Request
 from modeling_cgps_aux.tasks import requests
-from modeling_cgps_aux.tasks.scan import STREAM_SETS
-from modeling_cgps_aux.tasks.scan.splits import all_pairs
+from modeling_cgps_aux.tasks.scan import STREAM_SETS, all_pairs
 
 HELD_OUT_SHARE = 0.1  # of the training rows' number
 CHARACTERS = ascii_letters + digits + punctuation

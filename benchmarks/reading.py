@@ -14,7 +14,7 @@ import numpy as np
 
 from modeling_cgps_aux import Example
 from modeling_cgps_aux.tasks.gscan import generator
-from modeling_cgps_aux.tasks.gscan.language import COLOURS, SHAPES
+from modeling_cgps_aux.tasks.gscan.world import COLOURS, SHAPES
 
 EXAMPLES = 715_457  # in all the splits of the official file
 DISTINCT = 20_000  # writing JSON with indents is slow, so these repeat

@@ -36,8 +36,8 @@ from .models.modeling_goal import GoalModel
 from .models.modeling_pretrained import CGPSPretrainedModel
 from .models.modeling_tree import TreeModel
 from .models.validation import InputError, setting
-from .tasks import Task, load_dataset
-from .tasks.goal_task import GoalTask
+from .tasks import load_dataset
+from .tasks.task import GoalTask, Task
 
 if TYPE_CHECKING:
     from .evaluation import METRIC_PATH

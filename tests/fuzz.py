@@ -31,9 +31,9 @@ from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.presets import FOLDER, load_preset
 from modeling_cgps_aux.runs.record import RunRecord
 from modeling_cgps_aux.runs.sweep import Sweep
-from modeling_cgps_aux.tasks.babyai.splits import read_held_out
-from modeling_cgps_aux.tasks.gscan import splits
-from modeling_cgps_aux.tasks.scan.grammar import parse
+from modeling_cgps_aux.tasks import gscan
+from modeling_cgps_aux.tasks.babyai import read_held_out
+from modeling_cgps_aux.tasks.scan import parse
 
 PIECES = [
     *(mark.encode() for mark in "\"',;:|\t\r\n[]{}\\ -*&!#0\0é"),
@@ -71,7 +71,7 @@ def damaged_within(data, rng):
 
 def targets():
     """Each is a file's name, its good content, and the parser that takes its path."""
-    (row,) = splits.load(None, 1, 1, 0)["test"]
+    (row,) = gscan.load(None, 1, 1, 0)["test"]
     walker = Predictor(*load_checkpoint(SHIPPED / "gscan"))
     line = json.dumps({"command": " ".join(row.source), "grid": [[[0, 0, 0, 1], [1, 1, 2, 0]]]})
 
@@ -93,7 +93,7 @@ def targets():
             for name, text in FORMS.items()
             for read in (read_pairs, read_commands)
         ),
-        ("dataset.txt", json.dumps(json.loads(as_file({"test": [row]}))), splits.read),
+        ("dataset.txt", json.dumps(json.loads(as_file({"test": [row]}))), gscan.read),
         ("rows.jsonl", line, grounded_rows),
         ("cogs.tsv", "A cat ran .\trun ( x _ 1 )\tcase\n", read_cases),
         (

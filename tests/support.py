@@ -25,9 +25,7 @@ from modeling_cgps_aux import (
 from modeling_cgps_aux.data.files import read_commands
 from modeling_cgps_aux.data.streams import describe_streams, label
 from modeling_cgps_aux.data.tokenization import id_ranges
-from modeling_cgps_aux.tasks.scan import TASKS
-from modeling_cgps_aux.tasks.scan.labels import counters, paper_sequences
-from modeling_cgps_aux.tasks.scan.splits import all_pairs
+from modeling_cgps_aux.tasks.scan import TASKS, all_pairs, counters, paper_sequences
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = ROOT / "model_cards"

@@ -8,32 +8,35 @@ import numpy as np
 import pytest
 
 from modeling_cgps_aux import InputError, Scenes
-from modeling_cgps_aux.tasks.babyai import TASK, generator, minigrid_episodes, splits
-from modeling_cgps_aux.tasks.babyai.planner import chance_at_random, follow, plan
-from modeling_cgps_aux.tasks.babyai.world import (
+from modeling_cgps_aux.tasks import babyai
+from modeling_cgps_aux.tasks.babyai import (
     COLOURS,
     FORWARD,
     MAX_STEPS,
     RIGHT,
+    TASK,
     TYPES,
     ahead,
+    chance_at_random,
+    follow,
+    plan,
     walkable,
 )
 
 
 def draw(source, count):
-    return Scenes.join(list(islice(source.scenes_from(0), count)))
+    return Scenes.join(list(islice(source(0), count)))
 
 
 @pytest.fixture(scope="module")
 def real():
     pytest.importorskip("minigrid", reason="the babyai extra is not installed")
-    return draw(minigrid_episodes, 300)
+    return draw(babyai.minigrid_scenes, 300)
 
 
 @pytest.fixture(scope="module")
 def generated():
-    return draw(generator, 300)
+    return draw(babyai.scenes_from, 300)
 
 
 @pytest.mark.parametrize("source", ["generated", "real"])
@@ -56,7 +59,7 @@ def test_scenes_follow_the_levels_rules(source, request):
 @pytest.mark.parametrize("source", ["generated", "real"])
 def test_demonstrations_end_facing_a_goal(source, request):
     scenes = request.getfixturevalue(source).select(range(40))
-    shown = (minigrid_episodes if source == "real" else generator).demonstrate(scenes)
+    shown = (babyai.with_bot_endings if source == "real" else babyai.demonstrate)(scenes)
     assert (shown.endings().goals == scenes.goals).all()
 
 
@@ -76,7 +79,7 @@ def test_minigrid_rewards_the_episodes_that_our_moves_say_it_does(real):
         facing[tuple(poses[1:].T)].any()
         for facing, poses in zip(ahead(real.goals), routes, strict=True)
     ]
-    assert minigrid_episodes.play(real.seeds, plans) == faced
+    assert babyai.play(real.seeds, plans) == faced
     exact = chance_at_random(walkable(real.grids), real.goals, real.poses).mean()
     assert np.mean(faced) == pytest.approx(exact, abs=0.07)
 
@@ -91,7 +94,7 @@ def test_the_planner_takes_the_shortest_way_and_stays_where_there_is_none():
 def test_held_out_missions_are_in_the_test_split_alone(held_out):
     loaded = TASK.splits({"scenes_per_mission": 3, "held_out": held_out})
     named = {k: {m.split(maxsplit=3)[3] for m in scenes.missions} for k, scenes in loaded.items()}
-    assert named["test"] == ({"red ball", "blue key"} if held_out else set(splits.HELD_OUT))
+    assert named["test"] == ({"red ball", "blue key"} if held_out else set(babyai.HELD_OUT))
     assert named["train"] == named["validation"] and not named["train"] & named["test"]
     assert len(named["train"] | named["test"]) == 18
     assert set(Counter(loaded["train"].missions).values()) == {3}
@@ -114,12 +117,12 @@ def test_a_split_that_cannot_be_learned_is_refused(names, message):
 
 
 def test_real_scenes_are_cached_and_a_damaged_cache_is_drawn_again(real, tmp_path):
-    first = splits._real_scenes("train", 1).fingerprint()
+    first = babyai._real_scenes("train", 1).fingerprint()
     (path,) = tmp_path.rglob("*.npz")
     written = path.stat().st_ino
-    assert splits._real_scenes("train", 1).fingerprint() == first and path.stat().st_ino == written
+    assert babyai._real_scenes("train", 1).fingerprint() == first and path.stat().st_ino == written
     path.write_bytes(path.read_bytes()[:200])
-    assert splits._real_scenes("train", 1).fingerprint() == first
+    assert babyai._real_scenes("train", 1).fingerprint() == first
 
 
 def test_without_minigrid_the_error_names_the_extra(monkeypatch):

@@ -16,10 +16,10 @@ from modeling_cgps_aux.evaluation.views import GoalView, Heatmap, view_walk
 from modeling_cgps_aux.models.validation import InputError
 from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.sharing.demo import introduction
-from modeling_cgps_aux.tasks.gscan import generator, held_out, planner, splits, view
-from modeling_cgps_aux.tasks.gscan.language import COMMANDS
-from modeling_cgps_aux.tasks.gscan.situation import Situation, Thing
-from modeling_cgps_aux.tasks.scan.splits import UNSEEN, load_split
+from modeling_cgps_aux.tasks import gscan
+from modeling_cgps_aux.tasks.gscan import generator, world
+from modeling_cgps_aux.tasks.gscan.world import COMMANDS, Situation, Thing
+from modeling_cgps_aux.tasks.scan import UNSEEN, load_split
 
 RELEASED = ROOT / "tests/released"
 
@@ -67,7 +67,7 @@ def test_what_a_split_is_said_to_leave_out_is_left_out():
         phrase = re.search("“(.*)”", UNSEEN[name])[1]
         commands = {" ".join(row.source) for row in load_split(name, None)["train"]}
         assert {command for command in commands if phrase in command} <= {phrase}
-    assert held_out.UNSEEN.keys() <= set(held_out.HELD_OUT)
+    assert generator.UNSEEN.keys() <= set(generator.HELD_OUT)
 
 
 TEST = {"test": {"rows": 8}}
@@ -191,7 +191,7 @@ def test_a_scene_stays_until_another_is_asked_for(name, command):
 )
 def test_a_thing_moves_by_gscans_rules(size, actions, end):
     things = {(2, 0): Thing("square", "red", size), (4, 0): Thing("circle", "red", 1)}
-    poses, carries = view.replay(Situation(6, (1, 0), 0, things).grid(), actions.split())
+    poses, carries = world.replay(Situation(6, (1, 0), 0, things).grid(), actions.split())
     assert poses[-1].tolist() == [end, 0, 0]
     assert sum(carries) == (abs(end - 2) if "walk" in actions else 0)
 
@@ -199,15 +199,15 @@ def test_a_thing_moves_by_gscans_rules(size, actions, end):
 def test_every_push_and_pull_of_a_demonstration_is_drawn():
     for seed, words in islice(enumerate(COMMANDS), 0, None, 5):
         example = generator.stage(words, seed)
-        size = example.grid[splits.target_cell(example)][2]
+        size = example.grid[gscan.target_cell(example)][2]
         handled = sum(action in ("push", "pull") for action in example.target)
-        carries = view.replay(example.grid, example.target)[1]
-        assert sum(carries) * (1 + (size >= planner.LIGHTEST_HEAVY)) == handled, words
+        carries = world.replay(example.grid, example.target)[1]
+        assert sum(carries) * (1 + (size >= world.LIGHTEST_HEAVY)) == handled, words
 
 
 def test_a_pull_shows_its_start_its_end_and_the_objects_move():
     command = "pull a red small square while spinning"
-    scene = view_walk(family("gscan").predictor, splits.WORLD, command).view
+    scene = view_walk(family("gscan").predictor, gscan.WORLD, command).view
     assert scene.ends == {"start": (0, 0), "end": (0, 3)} and scene.hauls == [((0, 5), (0, 3))]
     html = page("gscan").show(command, 1)
     assert html.count('class="haul"') == 1 and ">start<" in html and ">end<" in html

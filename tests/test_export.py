@@ -16,7 +16,7 @@ from modeling_cgps_aux import InputError
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer
 from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.sharing import export as graph
-from modeling_cgps_aux.tasks.scan.splits import all_pairs, load_split
+from modeling_cgps_aux.tasks.scan import all_pairs, load_split
 
 FAST = SHIPPED / "fast-length"
 FILES = {"export.json", "model.onnx", "tokenizer.json"}

@@ -19,8 +19,8 @@ from modeling_cgps_aux import Example, InputError
 from modeling_cgps_aux.data.files import read_pairs
 from modeling_cgps_aux.data.paths import refuse_overwriting, replacing, write_text
 from modeling_cgps_aux.data.text import read_json, read_json_rows, read_text, read_yaml
-from modeling_cgps_aux.tasks.official_files import OfficialFile, cache_dir
-from modeling_cgps_aux.tasks.scan.splits import load_split
+from modeling_cgps_aux.tasks.downloads import OfficialFile, cache_dir
+from modeling_cgps_aux.tasks.scan import load_split
 
 TEXT = "IN: jump twice OUT: I_JUMP I_JUMP\nIN: läuft OUT: 走\n"
 CONTENT = TEXT.encode()
@@ -143,7 +143,7 @@ ARCHIVE = archive()
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr("modeling_cgps_aux.tasks.official_files.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("modeling_cgps_aux.tasks.downloads.PAUSE_SECONDS", 0)
     bodies = {"/a.txt": CONTENT, "/cut.txt": CONTENT[:10], "/all.tar.gz": ARCHIVE}
 
     class Handler(BaseHTTPRequestHandler):

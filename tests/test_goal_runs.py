@@ -17,7 +17,7 @@ from modeling_cgps_aux.evaluation.html import goal_html
 from modeling_cgps_aux.evaluation.views import GoalView, Heatmap, heatmap
 from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
 from modeling_cgps_aux.runs.registry import open_model
-from modeling_cgps_aux.tasks.babyai.world import COLOURS, OBJECTS
+from modeling_cgps_aux.tasks.babyai import COLOURS, OBJECTS
 
 TASK = "babyai/goto_local"
 MODEL = SHIPPED / "sparse-goto_local"

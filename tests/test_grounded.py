@@ -18,10 +18,9 @@ from modeling_cgps_aux.models.grids import start_poses, track
 from modeling_cgps_aux.models.prediction import Grounded, Predictor
 from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.tasks.gscan import TASK, generator, planner
-from modeling_cgps_aux.tasks.gscan.held_out import HELD_OUT
-from modeling_cgps_aux.tasks.gscan.language import parse
-from modeling_cgps_aux.tasks.gscan.situation import Situation, Thing
+from modeling_cgps_aux.tasks.gscan import TASK, generator, world
+from modeling_cgps_aux.tasks.gscan.generator import HELD_OUT
+from modeling_cgps_aux.tasks.gscan.world import Situation, Thing, parse
 
 MODEL = SHIPPED / "gscan"
 SMALL = {"task": "gscan", "train_size": 300, "test_size": 4}
@@ -119,7 +118,7 @@ def test_the_shipped_model_through_the_auto_classes_on_a_larger_grid():
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL)
     output = model.generate(**tokenizer([command], return_tensors="pt"), grid=[situation.grid()])
     words = [*command.split()[:-2], "while spinning"]
-    expected = planner.demonstrate(parse(words), situation)
+    expected = world.demonstrate(parse(words), situation)
     assert tokenizer.convert_ids_to_tokens(output[0, 1:-1]) == expected and "pull" in expected
 
 

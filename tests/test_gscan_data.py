@@ -10,11 +10,18 @@ import numpy as np
 import pytest
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.tasks.gscan import TASKS, dataset_file, generator, labels, splits
-from modeling_cgps_aux.tasks.gscan.held_out import HELD_OUT, rules_met
-from modeling_cgps_aux.tasks.gscan.language import COLOURS, COMMANDS, SHAPES, parse
-from modeling_cgps_aux.tasks.gscan.planner import demonstrate, find_target
-from modeling_cgps_aux.tasks.gscan.situation import Thing
+from modeling_cgps_aux.tasks import gscan
+from modeling_cgps_aux.tasks.gscan import TASKS, dataset_file, generator
+from modeling_cgps_aux.tasks.gscan.generator import HELD_OUT, rules_met
+from modeling_cgps_aux.tasks.gscan.world import (
+    COLOURS,
+    COMMANDS,
+    SHAPES,
+    Thing,
+    demonstrate,
+    find_target,
+    parse,
+)
 
 L, R = "turn left", "turn right"
 
@@ -52,7 +59,7 @@ def keys(drawn):
 
 
 def rules_of(example):
-    x, y = splits.target_cell(example)
+    x, y = gscan.target_cell(example)
     shape, colour, size, _ = example.grid[x, y]
     offset = (x, y) - np.argwhere(example.grid[..., 3])[0]
     target = Thing(SHAPES[shape - 1], COLOURS[colour - 1], size)
@@ -61,7 +68,7 @@ def rules_of(example):
 
 @pytest.fixture(scope="module")
 def small():
-    return splits.load(None, train_size=12, test_size=5, few_shot=1)
+    return gscan.load(None, train_size=12, test_size=5, few_shot=1)
 
 
 def test_the_planner_gives_every_official_target_and_action(gscan_sample):
@@ -77,7 +84,7 @@ def test_the_planner_gives_every_official_target_and_action(gscan_sample):
 
 
 def test_the_rules_sort_the_official_examples_as_the_file_does(gscan_sample):
-    for key, rows in splits.read(gscan_sample).items():
+    for key, rows in gscan.read(gscan_sample).items():
         expected = {(key,): 200} if key in HELD_OUT else {(): 200}
         if key == "train":
             expected = {(): 1199, ("adverb_1",): 1}
@@ -104,18 +111,18 @@ def test_generated_examples_look_like_official_ones(gscan_sample):
             np.mean([row.target.count("walk") for row in rows]),
         ]
 
-    official, ours = splits.read(gscan_sample)["train"], list(islice(generator.examples("0"), 3000))
+    official, ours = gscan.read(gscan_sample)["train"], list(islice(generator.examples("0"), 3000))
     assert profile(ours) == pytest.approx(profile(official), rel=0.06)
 
 
 @pytest.mark.parametrize("k", [0, 7])
 def test_nothing_held_out_reaches_training_but_k_examples(k):
-    drawn = splits.load(None, train_size=3000, test_size=100, few_shot=k)
+    drawn = gscan.load(None, train_size=3000, test_size=100, few_shot=k)
     assert Counter(map(rules_of, drawn["train"])) == +Counter({(): 3000, ("adverb_1",): k})
-    seen = {(row.pair, splits.target_cell(row)) for row in drawn["train"]}
+    seen = {(row.pair, gscan.target_cell(row)) for row in drawn["train"]}
     for name in ("test", *HELD_OUT):
         assert Counter(map(rules_of, drawn[name])) == {(name,) * (name != "test"): 100}
-        assert not seen & {(row.pair, splits.target_cell(row)) for row in drawn[name]}
+        assert not seen & {(row.pair, gscan.target_cell(row)) for row in drawn[name]}
     assert {row.case for row in drawn["adverb_2"] if "pull" in row.target} == {"pull"}
     assert len(COMMANDS) == 675
 
@@ -130,14 +137,14 @@ def test_nothing_held_out_reaches_training_but_k_examples(k):
 )
 def test_table_10_of_the_paper(adverb, actions, seq1, seq2):
     example = Example(["walk", "to", "a", "red", "small", "circle", adverb], actions)
-    assert labels.paper_sequences(example) == {"seq1": list(map(int, seq1)), "seq2": seq2}
+    assert gscan.paper_sequences(example) == {"seq1": list(map(int, seq1)), "seq2": seq2}
 
 
 def test_both_sets_of_streams_count_pushes_apart():
     actions = [L, L, "walk", R, "walk", "push", "push"]
     example = Example(["push", "a", "circle"], actions)
-    assert labels.paper_sequences(example)["seq1"] == [1, 1, 1, 0, 0, 11, 10]
-    assert labels.segments(example) == {
+    assert gscan.paper_sequences(example)["seq1"] == [1, 1, 1, 0, 0, 11, 10]
+    assert gscan.segments(example) == {
         "move": ["walk"] * 5 + ["push"] * 2,
         "turn": ["back"] * 3 + ["right"] * 2 + ["none"] * 2,
         "repeats": [0, 0, 0, 0, 0, 1, 0],
@@ -147,7 +154,7 @@ def test_both_sets_of_streams_count_pushes_apart():
 
 def test_the_marked_control_marks_the_target_alone():
     (row,) = TASKS["gscan/marked"].load(None, train_size=1, test_size=1, few_shot=0)["train"]
-    assert np.argwhere(row.grid[..., 3]).tolist() == [list(splits.target_cell(row))]
+    assert np.argwhere(row.grid[..., 3]).tolist() == [list(gscan.target_cell(row))]
     assert row.grid.shape == (6, 6, 5)
 
 
@@ -171,7 +178,7 @@ def zipped(path, text):
 def test_a_file_reads_the_same_however_it_was_saved(save, small, tmp_path, monkeypatch):
     monkeypatch.setattr(dataset_file, "CHUNK", 999)
     save(path := tmp_path / "dataset.txt", as_file(small))
-    assert keys(splits.read(path)) == keys(small)
+    assert keys(gscan.read(path)) == keys(small)
 
 
 @pytest.mark.parametrize(
@@ -194,18 +201,18 @@ def test_a_file_reads_the_same_however_it_was_saved(save, small, tmp_path, monke
 def test_a_broken_file_is_refused_with_the_cause(damage, message, small, tmp_path):
     (path := tmp_path / "dataset.txt").write_text(damage(as_file(small)))
     with pytest.raises(InputError, match=f"dataset.txt.*{message}"):
-        splits.read(path)
+        gscan.read(path)
 
 
 def test_a_large_file_is_read_once_until_it_changes(small, tmp_path, monkeypatch):
     monkeypatch.setattr(dataset_file, "CACHED_FROM", 0)
     (path := tmp_path / "dataset.txt").write_text(as_file(small))
-    splits.read(path)
+    gscan.read(path)
     with monkeypatch.context() as patch:
         patch.setattr(dataset_file, "_gist", None)
-        assert keys(splits.read(path)) == keys(small)
+        assert keys(gscan.read(path)) == keys(small)
     path.write_text(as_file({"test": small["test"]}))
-    assert list(splits.read(path)) == ["test"]
+    assert list(gscan.read(path)) == ["test"]
 
 
 @pytest.mark.parametrize("k", [0, 1, 4])
@@ -213,23 +220,23 @@ def test_an_official_file_gives_the_splits_and_its_examples_move_to_make_k(k, sm
     (tmp_path / "gscan").mkdir()
     renamed = {"dev" if name == "validation" else name: rows for name, rows in small.items()}
     zipped(tmp_path / "gscan/compositional_splits.zip", as_file(renamed))
-    loaded = keys(drawn := splits.load(tmp_path, few_shot=k))
+    loaded = keys(drawn := gscan.load(tmp_path, few_shot=k))
     assert sum("cautiously" in row.source for row in drawn["train"]) == k
     assert len(loaded["adverb_1"]) == 5 - max(k - 1, 0)
     assert not set(loaded["train"]) & set(loaded["adverb_1"])
     assert loaded["validation"] == keys(small)["validation"]
     with pytest.raises(InputError, match="the file has 6"):
-        splits.load(tmp_path, few_shot=7)
+        gscan.load(tmp_path, few_shot=7)
 
 
 def test_for_any_command_the_streams_spell_the_walk_to_the_thing_that_it_names():
     quarter_turns = {"none": [], "right": [R], "back": [L, L], "left": [L]}
     for seed, (words, command) in enumerate(COMMANDS.items()):
         example = generator.stage(words, seed)
-        streams = labels.segments(example)
+        streams = gscan.segments(example)
         ends = [frame for frame in zip(*streams.values(), strict=True) if frame[-1] == 0]
         plain = [action for move, turn, *_ in ends for action in (*quarter_turns[turn], move)]
-        x, y, _ = splits.WORLD.route(example.grid, plain)[-1]
-        assert (x, y) == splits.target_cell(example)
+        x, y, _ = gscan.WORLD.route(example.grid, plain)[-1]
+        assert (x, y) == gscan.target_cell(example)
         assert SHAPES[example.grid[x, y, 0] - 1] == command.shape
         assert command.colour in ("", COLOURS[example.grid[x, y, 1] - 1])

@@ -8,8 +8,7 @@ from modeling_cgps_aux.data.streams import label
 from modeling_cgps_aux.data.tables import Columns
 from modeling_cgps_aux.induction import induce_rules
 from modeling_cgps_aux.tasks.languages import Language, corrupted, nested, unlabelled
-from modeling_cgps_aux.tasks.scan import STREAM_SETS
-from modeling_cgps_aux.tasks.scan.splits import all_pairs, load_split
+from modeling_cgps_aux.tasks.scan import STREAM_SETS, all_pairs, load_split
 
 
 @pytest.fixture(scope="module")

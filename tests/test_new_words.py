@@ -8,7 +8,7 @@ from modeling_cgps_aux import Example, InputError, train
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.tasks.scan.splits import all_pairs
+from modeling_cgps_aux.tasks.scan import all_pairs
 
 DAX = [{"source": "dax", "target": "I_DAX"}]
 

@@ -12,7 +12,7 @@ from modeling_cgps_aux.evaluation.views import explain
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.tasks.scan.labels import counters
+from modeling_cgps_aux.tasks.scan import counters
 
 TAGS = {"once": ["last"], "twice": ["more", "last"], "thrice": ["many", "more", "last"]}
 DRUMS = [

@@ -22,8 +22,7 @@ from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.presets import load_preset
 from modeling_cgps_aux.runs.record import RunRecord
-from modeling_cgps_aux.tasks.scan.labels import counters
-from modeling_cgps_aux.tasks.scan.splits import load_split
+from modeling_cgps_aux.tasks.scan import counters, load_split
 
 
 def plan(**settings):

@@ -5,11 +5,18 @@ import pytest
 
 from modeling_cgps_aux import Example, InputError, load_dataset
 from modeling_cgps_aux.data.files import read_scan_lines
-from modeling_cgps_aux.tasks.scan import grammar
-from modeling_cgps_aux.tasks.scan.labels import counters, paper_sequences
-from modeling_cgps_aux.tasks.scan.sources import ALL_PAIRS, PAIR_FILES
-from modeling_cgps_aux.tasks.scan.splits import RULES, all_pairs, load_split
-from modeling_cgps_aux.tasks.scan.view import route, segments
+from modeling_cgps_aux.tasks import scan
+from modeling_cgps_aux.tasks.scan import (
+    ALL_PAIRS,
+    PAIR_FILES,
+    RULES,
+    all_pairs,
+    counters,
+    load_split,
+    paper_sequences,
+    route,
+    segments,
+)
 
 SHORT = {"TL": "I_TURN_LEFT", "TR": "I_TURN_RIGHT", "JP": "I_JUMP", "WK": "I_WALK"}
 EIGHT = [7, 6, 5, 4, 3, 2, 1, 0]
@@ -47,7 +54,7 @@ def multiset(examples):
 @pytest.mark.parametrize(("command", "actions", "seq1", "seq2"), PAPER_ROWS)
 def test_labeller_gives_the_papers_tables(command, actions, seq1, seq2):
     target = [SHORT[action] for action in actions.split()]
-    assert grammar.interpret(command.split()) == target
+    assert scan.interpret(command.split()) == target
     assert paper_sequences(Example(command.split(), target)) == {"seq1": seq1, "seq2": seq2}
 
 
@@ -64,7 +71,7 @@ def test_counters_tell_every_step_of_every_command_apart():
 )
 def test_grammar_refuses_what_is_not_scan(command):
     with pytest.raises(InputError, match="not a clause of SCAN"):
-        grammar.parse(command.split())
+        scan.parse(command.split())
 
 
 @pytest.mark.parametrize(
@@ -117,7 +124,7 @@ def test_splits_are_datasets_with_stream_columns():
 
 def test_both_stream_sets_give_the_same_segments_and_the_route_closes():
     command = ["walk", "around", "right", "after", "jump", "twice"]
-    example = Example(command, grammar.interpret(command))
+    example = Example(command, scan.interpret(command))
     expected = [(1, 1), (1, 0)] + [(0, 0)] * 8
     assert segments(counters(example)) == segments(paper_sequences(example)) == expected
     poses = route(example.target)

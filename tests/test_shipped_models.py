@@ -17,7 +17,7 @@ from modeling_cgps_aux.runs.publishing import assemble_model
 from modeling_cgps_aux.runs.record import RunRecord
 from modeling_cgps_aux.runs.seq2seq import about_sequence_model
 from modeling_cgps_aux.runs.sweep import Run
-from modeling_cgps_aux.tasks.scan.splits import all_pairs
+from modeling_cgps_aux.tasks.scan import all_pairs
 
 MODELS = runpy.run_path(str(SHIPPED / "rebuild.py"))["MODELS"]
 PINNED = {

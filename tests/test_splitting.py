@@ -22,7 +22,7 @@ from modeling_cgps_aux.induction.compounds import (
     templates,
 )
 from modeling_cgps_aux.tasks import divergence
-from modeling_cgps_aux.tasks.scan.splits import all_pairs
+from modeling_cgps_aux.tasks.scan import all_pairs
 from modeling_cgps_aux.tasks.splitting import METHODS, Recipe, split_rows, summarize
 
 VERBS = {"call": "phone", "text": "message", "find": "locate", "pay": "transfer"}

@@ -22,7 +22,7 @@ from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.sharing import page as libraries
 from modeling_cgps_aux.sharing.page import describe_spelling
-from modeling_cgps_aux.tasks.scan.splits import all_pairs
+from modeling_cgps_aux.tasks.scan import all_pairs
 
 FAST = SHIPPED / "fast-length"
 LONGEST = "jump around left thrice after walk around right thrice"

@@ -11,7 +11,7 @@ from modeling_cgps_aux.data.spelling import as_written
 from modeling_cgps_aux.induction import induce_templates
 from modeling_cgps_aux.induction.grafts import grafts
 from modeling_cgps_aux.models.tree_templates import write
-from modeling_cgps_aux.tasks import nested_languages, requests
+from modeling_cgps_aux.tasks import languages, requests
 
 # A call's name and its arguments -> how a format writes it, and what joins two calls.
 FORMATS = {
@@ -62,7 +62,7 @@ def test_the_streams_name_each_tokens_word_place_and_depth(scan_templates):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_nested_language_is_explained_at_twice_the_depth(seed):
-    language = nested_languages.NestedLanguage.draw(seed)
+    language = languages.NestedLanguage.draw(seed)
     templates = induce_templates(language.sample(300, range(4), seed=0))
     assert all(map(templates.explains, language.sample(5, range(5, 6), seed=1)))
 
@@ -76,7 +76,7 @@ def test_calls_have_few_templates_in_any_notation(format):
 
 
 def test_wrong_outputs_are_left_unexplained():
-    rng, language = random.Random(0), nested_languages.NestedLanguage.draw(0)
+    rng, language = random.Random(0), languages.NestedLanguage.draw(0)
     rows = language.sample(300, range(4), seed=0)
     wrong = [Example(row.source, [*row.target, rng.choice(row.target)]) for row in rows[-6:]]
     templates = induce_templates(rows[:-6] + wrong)
@@ -96,7 +96,7 @@ def test_pairs_with_no_structure_have_no_templates(form):
 
 
 def test_a_graft_is_a_new_pair_of_the_same_language():
-    language = nested_languages.NestedLanguage.draw(1)
+    language = languages.NestedLanguage.draw(1)
     templates = induce_templates(language.sample(300, range(4), seed=0))
     sentences = [(source, tree) for (source, _), tree in templates.trees.items()]
     made = grafts(sentences, 50)

@@ -11,7 +11,8 @@ from support import SHIPPED, TINY, TINY_TASK
 from test_gscan_data import as_file, keys
 
 from modeling_cgps_aux import InputError, train
-from modeling_cgps_aux.tasks.gscan import dataset_file, splits
+from modeling_cgps_aux.tasks import gscan
+from modeling_cgps_aux.tasks.gscan import dataset_file
 
 
 class Tripwire:
@@ -65,8 +66,8 @@ def test_resuming_refuses_training_state_that_is_not_tensors(name, tripwire, tmp
 
 def test_a_cache_with_objects_in_it_is_made_again(tripwire, tmp_path, monkeypatch):
     monkeypatch.setattr(dataset_file, "CACHED_FROM", 0)
-    drawn = splits.load(None, train_size=2, test_size=1)
+    drawn = gscan.load(None, train_size=2, test_size=1)
     (path := tmp_path / "dataset.txt").write_text(as_file(drawn))
-    splits.read(path)
+    gscan.read(path)
     np.savez(next(tmp_path.rglob("*.npz")), keys=np.array([tripwire]))
-    assert keys(splits.read(path)) == keys(drawn)
+    assert keys(gscan.read(path)) == keys(drawn)

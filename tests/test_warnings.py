@@ -17,7 +17,7 @@ from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.tasks.languages import Language
-from modeling_cgps_aux.tasks.scan.splits import load_split
+from modeling_cgps_aux.tasks.scan import load_split
 from modeling_cgps_aux.training.trainer import shapes_of
 
 FAST = SHIPPED / "fast-length"

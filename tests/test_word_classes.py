@@ -2,7 +2,7 @@ import pytest
 
 from modeling_cgps_aux import Example
 from modeling_cgps_aux.induction.word_classes import find_word_classes
-from modeling_cgps_aux.tasks.scan.splits import RULES, load_split
+from modeling_cgps_aux.tasks.scan import RULES, load_split
 
 
 def pairs(*lines):

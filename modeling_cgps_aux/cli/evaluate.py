@@ -22,8 +22,8 @@ from ..runs.family import Evaluation, Request
 from ..runs.loading import MODEL_FILES, find_record
 from ..runs.registry import open_model
 from ..runs.training_pairs import splits_of_run
+from ..tasks import data_folder, find_task, load_splits
 from ..tasks.own_data import find_file
-from ..tasks.registry import data_folder, find_task, load_splits
 from ..tasks.splitting import Sheet
 from .parsing import DECODING, Parser, columns_text, request_of, score_line
 

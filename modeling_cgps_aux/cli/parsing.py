@@ -9,8 +9,8 @@ from ..data.examples import AUX_PREFIX, score_prefix
 from ..models.validation import InputError
 from ..runs.family import Request
 from ..runs.flags import refuse_extra
+from ..tasks import find_any_task
 from ..tasks.own_data import chosen_columns
-from ..tasks.registry import find_any_task
 
 SHARES = {"soft_f1": "soft F1", "success": "success", "random_success": "by a random policy"}
 LOST_ROWS = {

@@ -12,8 +12,8 @@ from ..data.paths import refuse_overwriting, write_json
 from ..data.spelling import as_written
 from ..induction.compounds import find_compounds, in_tokens
 from ..models.validation import InputError
+from ..tasks import data_folder, find_task, load_splits
 from ..tasks.own_data import chosen_columns, find_file
-from ..tasks.registry import data_folder, find_task, load_splits
 from ..tasks.splitting import Recipe, Sheet, split_rows, summarize, write_rows
 from .parsing import Parser, columns_text
 

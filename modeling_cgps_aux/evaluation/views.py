@@ -25,8 +25,7 @@ from ..models.teacher_forcing import IGNORE
 from ..models.tree_templates import HOLE_NAMES, Node
 from ..models.validation import InputError, unknown
 from ..plugins import require
-from ..tasks.goal_task import GoalTask
-from ..tasks.world import Glyph, World
+from ..tasks.task import Glyph, GoalTask, World
 
 
 @dataclass

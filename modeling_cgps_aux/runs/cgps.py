@@ -27,9 +27,8 @@ from ..models.prediction import Predictor
 from ..models.processing import processor_for
 from ..models.slots import SLOT_WORDS, SLOTS, START, kind_of, shape_of
 from ..models.validation import InputError, fields_of
-from ..tasks.goal_task import GoalTask
 from ..tasks.selection import Data, Source, prepare
-from ..tasks.task import Task
+from ..tasks.task import GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments
 from ..training.batching import StreamCollator, encode_examples
 from ..training.trainer import CGPSTrainer

@@ -12,9 +12,8 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 from ..data.examples import Example
 from ..data.tables import Columns
 from ..models.validation import InputError, unknown
-from ..tasks.goal_task import GoalTask
-from ..tasks.registry import TASKS, find_any_task
-from ..tasks.task import OWN_DATA, Task
+from ..tasks import TASKS, find_any_task
+from ..tasks.task import OWN_DATA, GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
 from .loading import find_record

@@ -11,7 +11,7 @@ from transformers import HfArgumentParser
 from transformers.hf_argparser import string_to_bool
 
 from ..models.validation import InputError, check_value, default_of, nearest, setting, unknown
-from ..tasks.registry import find_any_task
+from ..tasks import find_any_task
 from ..training.arguments import CGPSTrainingArguments
 from .settings import OWN_FIELDS, STOCK_FIELDS, TRAINER_FIELDS, is_mapping
 

@@ -22,9 +22,8 @@ from ..models.grids import describe_factors, read_cells
 from ..models.modeling_goal import GoalModel
 from ..models.pipeline_goal import GoalFinder, best_cells
 from ..models.validation import InputError
-from ..tasks.goal_task import GoalTask
-from ..tasks.registry import find_any_task
-from ..tasks.task import Task
+from ..tasks import find_any_task
+from ..tasks.task import GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
 from ..training.goal_trainer import GoalTrainer

@@ -16,11 +16,10 @@ from ..models.configuration_cgps import CGPSConfig
 from ..models.grids import describe_factors
 from ..models.prediction import Command, Grounded, Prediction
 from ..models.validation import InputError
-from ..tasks.goal_task import GoalTask
+from ..tasks import data_folder
 from ..tasks.own_data import find_file
-from ..tasks.registry import data_folder
 from ..tasks.selection import Source
-from ..tasks.task import Task
+from ..tasks.task import GoalTask, Task
 from .card import About, grid_code
 from .cgps import SequenceFamily, SequencePlan
 from .family import Attempt, Page, Request

@@ -31,9 +31,8 @@ from ..models.modeling_pretrained import CGPSPretrainedModel, StreamsFirstDecode
 from ..models.prediction import Prediction
 from ..models.processing import Processor, processor_for, whole_piece
 from ..models.validation import InputError
-from ..tasks.goal_task import GoalTask
 from ..tasks.selection import Source, prepare
-from ..tasks.task import Task
+from ..tasks.task import GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments, fast_precision, use_all_cores
 from ..training.pretrained_trainer import PretrainedTrainer
 from .card import About

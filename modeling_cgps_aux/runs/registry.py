@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..models.validation import InputError
-from ..tasks.registry import find_any_task
+from ..tasks import find_any_task
 from .cgps import SequenceFamily
 from .family import Family
 from .goal import GoalFamily

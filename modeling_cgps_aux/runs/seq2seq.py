@@ -28,8 +28,8 @@ from ..models.configuration_cgps import ACTION
 from ..models.prediction import Command, Prediction, Predictor
 from ..models.processing import processor_for
 from ..models.validation import InputError
+from ..tasks import data_folder, labellers, load_splits
 from ..tasks.own_data import find_file
-from ..tasks.registry import data_folder, labellers, load_splits
 from ..tasks.selection import DATASETS, HELD_OUT, Data, Source, read_source
 from ..tasks.task import OWN_DATA, Task
 from ..training.arguments import CGPSTrainingArguments

@@ -13,10 +13,9 @@ from ..models.configuration_tree import TreeConfig
 from ..models.decoder import DECODER_OPTIONS
 from ..models.validation import default_of, fields_of, setting
 from ..tasks.arguments import DataArguments
-from ..tasks.goal_task import SceneArguments
 from ..tasks.own_data import COLUMN_SETTINGS
 from ..tasks.selection import DATASETS
-from ..tasks.task import TASK_OPTIONS
+from ..tasks.task import TASK_OPTIONS, SceneArguments
 from ..training.arguments import CGPSTrainingArguments
 
 

@@ -6,9 +6,8 @@ from transformers import PreTrainedConfig, T5Config, T5ForConditionalGeneration
 
 from ..data.tokenization import build_tokenizer, id_ranges
 from ..models.configuration_cgps import PIPELINES, CGPSConfig
-from ..tasks.goal_task import GoalTask
 from ..tasks.selection import Source, prepare
-from ..tasks.task import Task
+from ..tasks.task import GoalTask, Task
 from .cgps import FOUND
 from .seq2seq import Seq2SeqFamily, Seq2SeqPlan
 from .settings import MODEL_FIELDS, Settings, pick

@@ -22,9 +22,8 @@ from ..models.modeling_tree import TreeModel
 from ..models.prediction import Prediction
 from ..models.tree_counts import Counts
 from ..models.tree_tally import Tally
-from ..tasks.goal_task import GoalTask
 from ..tasks.selection import Data, Source, prepare
-from ..tasks.task import Task
+from ..tasks.task import GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments
 from ..training.batching import encode_trees, trees_of
 from ..training.trainer import CGPSTrainer

@@ -13,9 +13,8 @@ from ..runs.family import Family
 from ..runs.loading import locate
 from ..runs.record import RunRecord
 from ..runs.registry import open_model
-from ..tasks.goal_task import GoalTask, SceneArguments
-from ..tasks.registry import TASKS
-from ..tasks.task import OWN_DATA
+from ..tasks import TASKS
+from ..tasks.task import OWN_DATA, GoalTask, SceneArguments
 
 
 def introduction(family: Family, does: str) -> str:

@@ -20,7 +20,7 @@ from ..markup import markdown
 from ..models.processing import MAX_COMMAND_WORDS, QUOTES, STOPS, Processor, word_pattern
 from ..models.validation import InputError
 from ..runs.cgps import SequenceFamily
-from ..tasks.official_files import TIMEOUT_SECONDS, cache_dir
+from ..tasks.downloads import TIMEOUT_SECONDS, cache_dir
 from .demo import introduction
 from .export import write_export
 

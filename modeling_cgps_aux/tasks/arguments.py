@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..models.validation import InputError, check_fields, setting
-from .registry import DEFAULT_TASK
+from . import DEFAULT_TASK
 from .splitting import METHODS
 
 AUX_SOURCES = ("task", "columns", "induce", "trees", "none")

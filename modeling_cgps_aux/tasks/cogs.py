@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..data.examples import Splits
 from ..data.files import read_cases
-from .official_files import OfficialFile
+from .downloads import OfficialFile
 from .task import Task
 
 CREDIT = (

@@ -16,9 +16,9 @@ from ..induction import Induced, Induction, induce_rules, induce_templates
 from ..induction.compounds import in_tokens
 from ..models.validation import InputError, unknown
 from ..plugins import import_object
+from . import data_folder, find_labeller, find_task, labellers, load_splits
 from .arguments import DataArguments
 from .own_data import TRAINING_DATA, chosen_columns, find_file, row_examples
-from .registry import data_folder, find_labeller, find_task, labellers, load_splits
 from .splitting import Recipe, split_rows
 from .task import OWN_DATA, TASK_OPTIONS, Task
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...data.text import read_yaml
 from ...models.validation import InputError, unknown
-from ...tasks.registry import DEFAULT_TASK, find_any_task
+from ...tasks import DEFAULT_TASK, find_any_task
 from ...tasks.task import OWN_DATA
 from ..flags import checked
 from ..settings import OWN_FIELDS, Settings, is_mapping

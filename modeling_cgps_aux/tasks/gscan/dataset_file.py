@@ -20,9 +20,8 @@ from ...data.examples import Example, Splits
 from ...data.paths import replacing
 from ...data.text import DAMAGED_ARRAYS, unpacked
 from ...models.validation import InputError, unknown
-from ..official_files import cache_dir
-from .language import COLOURS, SHAPES
-from .situation import FACTORS, HEADINGS, SIZES, Cell, Situation, Thing
+from ..downloads import cache_dir
+from .world import COLOURS, FACTORS, HEADINGS, SHAPES, SIZES, Cell, Situation, Thing
 
 MEMBER = "dataset.txt"  # within the official zip
 CACHE_VERSION = 1

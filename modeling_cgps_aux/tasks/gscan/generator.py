@@ -5,11 +5,57 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
 
 from ...data.examples import Example
-from ..moves import EAST
-from .held_out import rules_met
-from .language import BIG, COLOURS, COMMANDS, SHAPES, SMALL, Command, parse
-from .planner import demonstrate
-from .situation import SIZES, Cell, Situation, Thing
+from ..task import EAST
+from .world import (
+    BIG,
+    CAUTIOUSLY,
+    COLOURS,
+    COMMANDS,
+    PULL,
+    PUSH,
+    SHAPES,
+    SIZES,
+    SMALL,
+    SPINNING,
+    Cell,
+    Command,
+    Situation,
+    Thing,
+    demonstrate,
+    parse,
+)
+
+FEW_SHOT_SPLIT, PULL_SPLIT = "adverb_1", "adverb_2"
+# The splits B to H.
+HELD_OUT = (
+    "visual_easier",
+    "visual",
+    "situational_1",
+    "situational_2",
+    "contextual",
+    FEW_SHOT_SPLIT,
+    PULL_SPLIT,
+)
+UNSEEN = {
+    "visual": "a red square as the target",
+    "situational_1": "a target to the south-west",
+    PULL_SPLIT: "“pull” with “while spinning”",
+}
+
+
+def rules_met(command: Command, target: Thing, offset: Cell) -> tuple[str, ...]:
+    """`offset` is how far east and south of the walker the target lies."""
+    met = (
+        (command.colour, target.shape) == ("yellow", "square"),
+        (target.colour, target.shape) == ("red", "square"),
+        offset[0] < 0 < offset[1],
+        (command.size, target.shape, target.size) == (SMALL, "circle", 2),
+        (command.verb, target.shape, target.size) == (PUSH, "square", 3),
+        command.adverb == CAUTIOUSLY,
+        (command.verb, command.adverb) == (PULL, SPINNING),
+    )
+    return tuple(name for name, is_met in zip(HELD_OUT, met, strict=True) if is_met)
+
 
 SIDE = 6
 CELLS = list(product(range(SIDE), range(SIDE)))
