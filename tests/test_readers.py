@@ -24,7 +24,7 @@ from file_forms import (
 from support import commands_in
 
 from modeling_cgps_aux import Example, InputError
-from modeling_cgps_aux.data.examples import fingerprint
+from modeling_cgps_aux.data.examples import fingerprint, request_key
 from modeling_cgps_aux.data.files import read_cases, read_commands, read_pairs, write_pairs
 from modeling_cgps_aux.data.tables import Columns
 from modeling_cgps_aux.tasks.own_data import find_file, row_examples
@@ -83,7 +83,7 @@ def test_flags_name_columns_or_give_their_positions(saved):
     assert read_pairs(saved("b.csv", lines("x,{1},{0}")), Columns("3", "2")) == EXAMPLES
 
 
-def test_a_case_is_kept_and_left_out_of_the_data_hash(saved, tmp_path):
+def test_a_case_is_kept(saved, tmp_path):
     path = saved("a.csv", "source,target,Case,kind\na,A,one word,x\nb,B,,y\n")
     examples = read_pairs(path)
     assert [row.case for row in examples] == ["one word", None]
@@ -91,7 +91,6 @@ def test_a_case_is_kept_and_left_out_of_the_data_hash(saved, tmp_path):
     assert [row.case for row in read_pairs(path, Columns("target", "4"))] == ["one word", None]
     with pytest.raises(InputError, match=r"no column 'sort'.*--case_column"):
         read_pairs(path, Columns(case="sort"))
-    assert fingerprint(examples) == fingerprint([Example(["a"], ["A"]), Example(["b"], ["B"])])
     write_pairs(tmp_path / "b.tsv", examples)
     assert read_pairs(tmp_path / "b.tsv") == examples
 
@@ -318,3 +317,17 @@ def test_sums_are_not_taken_for_ids_nor_a_rare_word_in_json_for_a_header(saved):
     assert read_pairs(saved("a.csv", sums))[0] == Example(["1", "+", "1"], ["2"])
     rows = [["dax", "RED"], ["wif", "G"], ["wif fep", "G G"], ["lug", "B"], ["lug fep", "B B"]]
     assert len(read_pairs(saved("a.json", json.dumps(rows)))) == 5
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["don't call  RENÉ!", "Don’t call René", "Don't call Rene\u0301 .", " Don\u02bct call René？"],
+)
+def test_requests_that_models_read_alike_have_one_key(other):
+    assert request_key(other) == request_key("Don't call René.")
+
+
+def test_requests_that_differ_keep_their_keys_apart():
+    assert request_key("查 天气。") == request_key("查天气")
+    texts = ["add 1 2", "add 12", "add 1.2", "add -12", "call Rene", "call René", "?", "!"]
+    assert len(set(map(request_key, texts))) == len(texts)

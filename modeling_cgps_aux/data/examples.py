@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import length_hint
@@ -20,21 +22,28 @@ from ..models.validation import InputError
 AUX_PREFIX = "aux_"
 MAX_TARGET_TOKENS = 2048
 LARGE_SPLIT = 30_000
+SIDES = ("source", "target")
+TOKENS_PREFIX = "tokens_of_"  # a column that gives a side's tokens, where spaces do not show them
+
+APOSTROPHES = re.compile("[\u2018\u2019\u201b\u02bc\u00b4\u2032`]")
+FINAL_MARKS = " .!?。\u061f\u06d4\u0964"  # also those of Chinese, Arabic, Urdu and Hindi
+# A word, a mark, or one character of the scripts that put no space between words.
+REQUEST_PART = re.compile(r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]+|\S")
 
 T = TypeVar("T")
 Pair = tuple[tuple[str, ...], tuple[str, ...]]
 
 
-class OwnCase(str):
-    """A case from a user's table. Data hashes leave it out, so that saved runs keep theirs."""
-
-
-class Words(list[str]):
-    """The tokens of a text that has been split. It is not split again."""
+class Text(list[str]):
+    """Tokens, with the text that they were written as."""
 
     def __init__(self, split: Iterable[str] = (), written: str = "") -> None:
         super().__init__(tokens(split))
         self.written = written
+
+
+class Words(Text):
+    """A text that has been split as a model reads it. It is not split again."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,8 @@ class Example:
     """`aux` maps a stream's name to one value per target token, outermost stream first.
 
     `case` names the kind of example, where a split is also scored by kind. `grid` holds the ids
-    (W, H, factors) of the cells in which a grounded command is carried out.
+    (W, H, factors) of the cells in which a grounded command is carried out. `place` says where a
+    user's row was read, as in "pairs.csv, line 7".
     """
 
     source: Sequence[str]
@@ -50,6 +60,7 @@ class Example:
     aux: Mapping[str, Sequence[Value]] = field(default_factory=dict)
     case: str | None = None
     grid: np.ndarray | None = field(default=None, compare=False, repr=False)
+    place: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name, values in self.aux.items():
@@ -60,9 +71,9 @@ class Example:
                 )
 
     @classmethod
-    def from_row(cls, row: Mapping[str, Any]) -> "Example":
+    def from_row(cls, row: Mapping[str, Any], place: str = "") -> "Example":
         """Read `source`, `target` (strings or lists of tokens), `aux_NAME`, `case` and `grid`."""
-        if missing := [name for name in ("source", "target") if row.get(name) is None]:
+        if missing := [name for name in SIDES if row.get(name) is None]:
             raise InputError(f"A row has no {missing[0]!r}; its columns are {', '.join(row)}.")
         aux = {
             column.removeprefix(AUX_PREFIX): values
@@ -70,7 +81,8 @@ class Example:
             if column.startswith(AUX_PREFIX) and values is not None
         }
         grid = None if row.get("grid") is None else np.asarray(row["grid"])
-        return cls(tokens(row["source"]), tokens(row["target"]), aux, row.get("case"), grid)
+        source, target = (as_tokens(row[side], row.get(TOKENS_PREFIX + side)) for side in SIDES)
+        return cls(source, target, aux, row.get("case"), grid, place)
 
     def checked(self) -> "Example":
         """This example, if neither side is empty or past its limit."""
@@ -109,13 +121,22 @@ class Example:
         """All that a model may see."""
         if self.grid is not None:
             return Grounded(self.source, self.grid)
-        return getattr(self.source, "written", "") or self.source
+        return self.source_text if isinstance(self.source, Words) else self.source
 
     def to_row(self) -> dict[str, Any]:
         aux = {AUX_PREFIX + name: list(values) for name, values in self.aux.items()}
         case = {} if self.case is None else {"case": self.case}
         grid = {} if self.grid is None else {"grid": self.grid.tolist()}
         return {"source": list(self.source), "target": list(self.target), **aux, **case, **grid}
+
+    def to_written_row(self) -> dict[str, Any]:
+        """With both sides as they were written, and their tokens where spaces do not show them."""
+        row = self.to_row()
+        for side, text in zip(SIDES, (self.source_text, self.target_text), strict=True):
+            if text.split() != row[side]:
+                row[TOKENS_PREFIX + side] = row[side]
+            row[side] = text
+        return row
 
 
 Rows = Iterable[Example | Mapping[str, Any]]
@@ -131,6 +152,23 @@ def tokens(text: str | Iterable[str]) -> list[str]:
     """Equal tokens are one object, as copies of a few words would be most of a table's memory."""
     items = text.split() if isinstance(text, str) else text
     return [sys.intern(item) if type(item) is str else item for item in items]
+
+
+def as_tokens(side: str | Sequence[str], split: Sequence[str] | None = None) -> list[str]:
+    """A side's tokens, by default its words. They keep its text if joining them would not."""
+    written = side.strip() if isinstance(side, str) else getattr(side, "written", "")
+    found = tokens(split or side)
+    return Text(found, written) if written and written != " ".join(found) else found
+
+
+def request_key(text: str) -> str:
+    """Equal for requests that models read alike.
+
+    They may differ in letter case, a final mark, spacing, kinds of apostrophe and Unicode form.
+    """
+    plain = unicodedata.normalize("NFKC", APOSTROPHES.sub("'", text)).casefold()
+    spaced = " ".join(REQUEST_PART.findall(plain))
+    return spaced.rstrip(FINAL_MARKS) or spaced
 
 
 def as_examples(rows: Rows) -> list[Example]:
@@ -170,10 +208,7 @@ def fingerprint(examples: Iterable[Example]) -> str:
     """A SHA-256 of the examples, their streams and their order."""
     digest = hashlib.sha256()
     for example in with_progress(examples, "Hashing"):
-        row = example.to_row()
-        if isinstance(example.case, OwnCase):
-            del row["case"]
-        digest.update(json.dumps(row).encode())
+        digest.update(json.dumps(example.to_row()).encode())
     return digest.hexdigest()
 
 

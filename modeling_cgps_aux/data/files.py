@@ -9,14 +9,13 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..markup import spreadsheet
 from ..models.configuration_cgps import Value
 from ..models.validation import InputError
-from .examples import Example, OwnCase
+from .examples import Example, as_tokens
 from .formats import TABLE_SUFFIXES, read_delimited, read_table, scan_table
 from .paths import write_text
 from .tables import INVISIBLE, Columns, Table, Unreadable, note_unused
@@ -34,7 +33,7 @@ def cell_tokens(cell: Any) -> list[str]:
     if cell is None:
         return []
     if not isinstance(cell, (list, tuple)):
-        return _text(cell).split()
+        return as_tokens(_text(cell))
     tokens = [" ".join(_text(item).split()) for item in cell]
     if not all(tokens):
         raise InputError("has an empty token")
@@ -43,12 +42,13 @@ def cell_tokens(cell: Any) -> list[str]:
 
 def cell_words(cell: Any) -> list[str]:
     """A command is typed as text at prediction time, so its words cannot hold spaces."""
-    return " ".join(cell_tokens(cell)).split()
+    words = cell_tokens(cell)
+    return words if isinstance(cell, str) else " ".join(words).split()
 
 
-def cell_case(cell: Any) -> OwnCase | None:
+def cell_case(cell: Any) -> str | None:
     words = [] if cell is None else cell_words(cell if isinstance(cell, (str, list)) else str(cell))
-    return OwnCase(" ".join(words)) if words else None
+    return " ".join(words) or None
 
 
 def cell_values(cell: Any) -> list[Value] | None:
@@ -111,6 +111,8 @@ READERS = {
     "source": (cell_words, "the command"),
     "target": (cell_tokens, "the target"),
     "case": (cell_case, "the case"),
+    "tokens_of_source": (cell_tokens, "tokens_of_source"),
+    "tokens_of_target": (cell_tokens, "tokens_of_target"),
 }
 
 
@@ -130,8 +132,7 @@ def read_cases(path: Path) -> list[Example]:
     table = read_delimited(str(path), read_text(path), columns, "\t")
     if short := [row.place for row in table.rows if len(row.cells) < 3]:
         raise InputError(f"{path}, {short[0]}: expected a sentence, its logical form and its case.")
-    # A plain `str`, as a benchmark's cases are part of its hash.
-    return [replace(row, case=str(row.case)) for row in table_examples(table, columns)]
+    return table_examples(table, columns)
 
 
 def read_commands(path: Path, column: str | None = None) -> dict[str, list[str] | None]:

@@ -378,7 +378,7 @@ class TextStyle:
     def source(self, words: Sequence[str]) -> Words:
         if isinstance(words, Words):
             return words
-        written = _written(words)
+        written = _written([getattr(words, "written", "") or " ".join(words)])
         return Words(self.split(self.normalizer.normalize_str(written)), written)
 
     def target(self, tokens: Sequence[str]) -> Words:
@@ -387,7 +387,7 @@ class TextStyle:
             return tokens
         split = self.split(written := _written(tokens))
         ruled = self.spacers[0].decode([" ".join(split)])
-        return Words(with_exceptions(split, written, ruled), written)
+        return Words(with_exceptions(split, written, ruled), getattr(tokens, "written", written))
 
     def apply(self, examples: Iterable[Example]) -> list[Example]:
         """A row that has streams keeps the tokens with which they are aligned."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..models.validation import InputError
-from .examples import AUX_PREFIX
+from .examples import AUX_PREFIX, SIDES, TOKENS_PREFIX
 
 Lines = list[tuple[int, list[str]]]  # each row's number and cells; a blank one has none
 # A terminal's colours, control codes and marks that take no room. Other scripts spell with joiners.
@@ -121,6 +121,7 @@ class Columns:
         assigned = {"source": source, "target": target}
         if self.case or "case" in others:
             assigned["case"] = self.find("case", table) if self.case else "case"
+        assigned |= {name: name for side in SIDES if (name := TOKENS_PREFIX + side) in others}
         for stream in filter(None, map(STREAM.fullmatch, others)):
             assigned[AUX_PREFIX + stream[1].replace(" ", "_")] = stream[0]
         note_unused(table, [*assigned.values()])

@@ -51,7 +51,7 @@ def row_examples(origin: str, rows: Rows, columns: Columns) -> list[Example]:
         raise InputError(
             f"{origin} takes a Dataset, a DataFrame or a list of rows, not a {type(rows).__name__}."
         )
-    records = (row.to_row() if isinstance(row, Example) else row for row in rows_of(rows))
+    records = (row.to_written_row() if isinstance(row, Example) else row for row in rows_of(rows))
     return table_examples(numbered_table(origin, records), columns)
 
 
