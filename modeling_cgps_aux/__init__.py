@@ -25,12 +25,11 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
 from .data.examples import Example, Scenes
 from .data.tokenization import build_tokenizer
+from .models.cgps_network import Decoder, Encoded, Encoder, State
 from .models.configuration_cgps import CGPSConfig
 from .models.configuration_goal import GoalConfig
 from .models.configuration_pretrained import CGPSPretrainedConfig
 from .models.configuration_tree import TreeConfig
-from .models.decoder import Decoder, State
-from .models.encoder import Encoded, Encoder
 from .models.modeling_cgps import CGPSModel
 from .models.modeling_goal import GoalModel
 from .models.modeling_pretrained import CGPSPretrainedModel

@@ -9,7 +9,7 @@ from support import TINY, TINY_FLAGS, TINY_TASK, batch_of, labelled, tiny_model,
 from transformers import AutoModel
 
 from modeling_cgps_aux import Decoder, Example, InputError, Task, setting, train
-from modeling_cgps_aux.models.decoder_transformer import TransformerDecoder
+from modeling_cgps_aux.models.cgps_network import TransformerDecoder
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.registry import open_model
 

@@ -7,8 +7,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from support import batch_of, labelled, tiny_model
 
-from modeling_cgps_aux.models.attention_folded import MAX_KEYS, FoldedAttention
-from modeling_cgps_aux.models.layers import Attention
+from modeling_cgps_aux.models.cgps_layers import MAX_KEYS, Attention, FoldedAttention
 
 SETTINGS = {
     "paper": {},

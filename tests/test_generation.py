@@ -6,7 +6,7 @@ from support import DECODERS, batch_of, labelled, tiny_model, tiny_splits, tiny_
 from transformers import AutoModel, GenerationConfig, TextIteratorStreamer
 
 from modeling_cgps_aux import CGPSConfig, CGPSModel, InputError
-from modeling_cgps_aux.models import generation_cgps, generation_search
+from modeling_cgps_aux.models import generation_cgps
 
 COMMANDS = [" ".join(example.source) for example in tiny_splits()["test"][:10]] + ["jump"]
 END = 2
@@ -132,14 +132,14 @@ def test_the_transition_table_equals_the_loop(seed, tiny_runs, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(generation_cgps, "search")
         tabulated = generate(model, **options)
-    monkeypatch.setattr(generation_cgps, "can_tabulate", lambda *_: False)
+    monkeypatch.setattr(model.decoder, "shortcut", lambda *_: None)
     looped = generate(model, **options)  # it adds up to 130 steps' scores in another order
     torch.testing.assert_close(dict(tabulated), dict(looped), rtol=1e-5, atol=1e-5)
 
 
 def test_checking_for_the_end_seldom_changes_nothing(model, monkeypatch):
     expected = generate(model, num_beams=2)
-    monkeypatch.setattr(generation_search, "check_interval", lambda device: 8)
+    monkeypatch.setattr(generation_cgps, "check_interval", lambda device: 8)
     torch.testing.assert_close(dict(generate(model, num_beams=2)), dict(expected))
 
 

@@ -14,7 +14,7 @@ from test_gscan_data import as_file
 from transformers import AutoModel, AutoTokenizer
 
 from modeling_cgps_aux import CGPSPipeline, InputError, StreamCollator, encode_examples, train
-from modeling_cgps_aux.models.grids import start_poses, track
+from modeling_cgps_aux.models.cgps_walker import start_poses, track
 from modeling_cgps_aux.models.prediction import Grounded, Predictor
 from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan

@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, T5Config
 from transformers.models.t5.modeling_t5 import T5Attention
 
 from modeling_cgps_aux import CGPSConfig, CGPSModel, InputError
-from modeling_cgps_aux.models.layers import PositionBias
+from modeling_cgps_aux.models.cgps_layers import PositionBias
 
 RELEASED = {
     "block_style": "t5",

@@ -10,8 +10,7 @@ from support import TINY
 
 from modeling_cgps_aux import Example, InputError, StreamCollator, Task, encode_examples, train
 from modeling_cgps_aux.evaluation.views import explain
-from modeling_cgps_aux.models.decoder import find_lexicon, find_position_tokens
-from modeling_cgps_aux.models.decoder_pointer import track_anchors
+from modeling_cgps_aux.models.cgps_pointer import find_lexicon, find_position_tokens, track_anchors
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan

@@ -25,7 +25,7 @@ from modeling_cgps_aux import (
     encode_examples,
 )
 from modeling_cgps_aux.runs.folder import RunFolder
-from modeling_cgps_aux.training.sampling import EpochSampler, rarity_weights, sample_steps
+from modeling_cgps_aux.training.batching import EpochSampler, rarity_weights, sample_steps
 from modeling_cgps_aux.training.stopping import TrainingInterrupted
 
 QUIET = {"embedding_noise": 0.0, "state_noise": 0.0}

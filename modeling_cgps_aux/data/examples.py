@@ -13,10 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..models.configuration_cgps import Value
-from ..models.grids import DIRECTIONS
 from ..models.prediction import Command, Grounded
 from ..models.processing import MAX_COMMAND_WORDS
+from ..models.shared import DIRECTIONS, Value
 from ..models.validation import InputError
 
 AUX_PREFIX = "aux_"

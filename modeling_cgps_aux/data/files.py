@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..markup import spreadsheet
-from ..models.configuration_cgps import Value
+from ..models.shared import Value
 from ..models.validation import InputError
 from .examples import Example, as_tokens
 from .formats import TABLE_SUFFIXES, read_delimited, read_table, scan_table

@@ -5,8 +5,8 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from ..models.configuration_cgps import COUNTER, POINTER, STREAM_KINDS, TAG, Value
 from ..models.processing import MAX_COMMAND_WORDS
+from ..models.shared import COUNTER, POINTER, STREAM_KINDS, TAG, Value
 from ..models.validation import InputError, unknown
 from .examples import Example, with_progress
 

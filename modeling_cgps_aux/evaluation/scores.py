@@ -14,9 +14,9 @@ from tqdm.auto import tqdm
 
 from ..data.examples import AUX_PREFIX, Example, Scenes, tokens
 from ..data.progress import DELAY_SECONDS
-from ..models.configuration_cgps import ACTION
 from ..models.pipeline_goal import chances
 from ..models.prediction import Command, Prediction, Predictor
+from ..models.shared import ACTION
 from ..models.validation import InputError
 
 

@@ -16,12 +16,12 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..data.examples import Scenes
 from ..data.paths import replacing
 from ..markup import listed
-from ..models.encoder_cgps import CGPSEncoder
+from ..models.cgps_network import CGPSEncoder
 from ..models.goal_scorers import CosineScorer, FactoredScorer, PlainScorer
 from ..models.pipeline_goal import GoalFinder, best_cells, chances, confidence
 from ..models.prediction import Grounded, Prediction, Predictor
 from ..models.processing import WordProcessor
-from ..models.teacher_forcing import IGNORE
+from ..models.shared import IGNORE
 from ..models.tree_templates import HOLE_NAMES, Node
 from ..models.validation import InputError, unknown
 from ..plugins import require

@@ -1,54 +1,23 @@
 """Settings of a CGPS model."""
 
 import re
-from copy import deepcopy
 from dataclasses import field
 from typing import Any
 
-from transformers import PreTrainedConfig
+from .shared import ACTION, POINTER, BaseConfig, Value, stream_values
+from .validation import InputError, setting, unknown
 
-from .validation import InputError, check_fields, setting, unknown
-
-FORMAT_VERSION = 1
-ACTION = "action"  # the stream of target tokens
 PENALTIES = ("embedding_penalty", "state_penalty")
 ENCODER_VECTORS = ("f", "p", "c")  # functional, primitive, contextual
 
-Value = int | str  # of an auxiliary stream
-# The kinds of stream. Their values are whole numbers, names, and positions of the command's words.
-COUNTER, TAG, POINTER = STREAM_KINDS = ("counter", "tag", "pointer")
 
-# Where Transformers finds the classes among the files that are saved beside the weights.
-AUTO_MAP = {
-    "AutoConfig": "configuration_cgps.CGPSConfig",
-    "AutoModel": "modeling_cgps.CGPSModel",
-    "AutoModelForSeq2SeqLM": "modeling_cgps.CGPSModel",
-}
-PIPELINES = {"cgps": {"impl": "pipeline_cgps.CGPSPipeline", "pt": ["AutoModelForSeq2SeqLM"]}}
-
-
-def stream_values(stream: dict[str, Any]) -> list[Value]:
-    """What each id of one of `aux_streams` stands for."""
-    return stream.get("values") or list(range(stream["size"]))
-
-
-def require_known_format(version: int, newest: int) -> None:
-    if version > newest:
-        raise InputError(
-            f"This checkpoint has format version {version}, and this code reads up to {newest}. "
-            "Upgrade modeling-cgps-aux to open it."
-        )
-
-
-class CGPSConfig(PreTrainedConfig):
+class CGPSConfig(BaseConfig):
     """Configuration of a `CGPSModel`.
 
     Commands and targets share one id space: special tokens, words of targets only, words of both,
     words of commands only. So targets use the ids below `target_vocab_size`, and commands those
     from `first_source_id` on.
 
-    `aux_streams` lists the auxiliary streams, outermost first, as `{"name": ..., "size": ...}`.
-    A stream of tags also has `"values"`, the value of each id, and a pointer `"kind": "pointer"`.
     The ids in each list of `word_classes` share one functional embedding. `token_classes`, if
     given, has their output tokens: in the chain decoder, no other word can choose among those.
     For the pointer decoder, `lexicon` has pairs of a word's id and its token's, and
@@ -64,17 +33,11 @@ class CGPSConfig(PreTrainedConfig):
     """
 
     model_type = "cgps"
-    keys_to_ignore_at_inference = ["loss_terms"]
-
-    format_version: int = FORMAT_VERSION
-    is_encoder_decoder: bool = True
+    model_code = "modeling_cgps.CGPSModel"
 
     vocab_size: int = 32
     target_vocab_size: int | None = None
     first_source_id: int = 3
-    pad_token_id: int = 0
-    unk_token_id: int = 1
-    eos_token_id: int = 2
     aux_streams: list[dict[str, Any]] = field(default_factory=list)
     word_classes: list[list[int]] = field(default_factory=list)
     token_classes: list[list[int]] = field(default_factory=list)
@@ -88,7 +51,7 @@ class CGPSConfig(PreTrainedConfig):
     factors: list[dict[str, Any]] = field(default_factory=list)
     moves: list[int] = field(default_factory=list)
     quoted_tokens: list[int] = field(default_factory=list)
-    command_shapes: dict[str, Any] = field(default_factory=dict)  # see command_shapes.py
+    command_shapes: dict[str, Any] = field(default_factory=dict)  # see checks.py
 
     decoder_type: str = setting(
         "transformer", "transformer (the paper's), chain or pointer; with a grid, walker or lstm."
@@ -147,13 +110,15 @@ class CGPSConfig(PreTrainedConfig):
     hold_segments: bool = setting(True, "The walker's outer streams change only between segments.")
 
     def __post_init__(self, **kwargs: Any) -> None:
-        require_known_format(self.format_version, FORMAT_VERSION)
         if self.target_vocab_size is None:
             self.target_vocab_size = self.vocab_size
-        self._check_sizes()
-        self._check_streams()
-        kwargs |= {"auto_map": deepcopy(AUTO_MAP), "custom_pipelines": deepcopy(PIPELINES)}
         super().__post_init__(**kwargs)
+        if self.hidden_size % self.num_attention_heads:
+            raise InputError(
+                f"hidden_size ({self.hidden_size}) must be a multiple of "
+                f"num_attention_heads ({self.num_attention_heads})."
+            )
+        self._check_streams()
 
     @property
     def stream_sizes(self) -> dict[str, int]:
@@ -181,14 +146,6 @@ class CGPSConfig(PreTrainedConfig):
         else:
             default = {"query": "L1-Int", "key": "f", "value": "c"}
         return default | self.heads.get(stream, {})
-
-    def _check_sizes(self) -> None:
-        check_fields(self)
-        if self.hidden_size % self.num_attention_heads:
-            raise InputError(
-                f"hidden_size ({self.hidden_size}) must be a multiple of "
-                f"num_attention_heads ({self.num_attention_heads})."
-            )
 
     def _check_streams(self) -> None:
         taken = {ACTION, *PENALTIES}

@@ -1,22 +1,16 @@
 """Settings of a goal model."""
 
-from copy import deepcopy
 from dataclasses import field
 from typing import Any
 
-from transformers import PreTrainedConfig
+from .shared import BaseConfig
+from .validation import InputError, setting
 
-from .configuration_cgps import require_known_format
-from .validation import InputError, check_fields, setting
-
-FORMAT_VERSION = 1
 SCORERS = ("plain", "factored", "transformer")
 SUPERVISIONS = ("goal_cells", "learned_mask", "fixed_mask")
-AUTO_MAP = {"AutoConfig": "configuration_goal.GoalConfig", "AutoModel": "modeling_goal.GoalModel"}
-PIPELINES = {"cgps-goal": {"impl": "pipeline_goal.GoalPipeline", "pt": ["AutoModel"]}}
 
 
-class GoalConfig(PreTrainedConfig):
+class GoalConfig(BaseConfig):
     """Configuration of a `GoalModel`.
 
     A cell of a grid has one id for each of `factors`, given as `{"name": ..., "values": [...]}`
@@ -24,17 +18,14 @@ class GoalConfig(PreTrainedConfig):
     """
 
     model_type = "cgps_goal"
-    keys_to_ignore_at_inference = ["loss_terms"]
+    model_code = "modeling_goal.GoalModel"
+    pipelines = {"cgps-goal": {"impl": "pipeline_goal.GoalPipeline", "pt": ["AutoModel"]}}
 
-    format_version: int = FORMAT_VERSION
     is_encoder_decoder: bool = False
     vocab_size: int = 16
-    pad_token_id: int = 0
-    unk_token_id: int = 1
-    eos_token_id: int = 2
     factors: list[dict[str, Any]] = field(default_factory=lambda: [{"name": "id", "values": ["0"]}])
     unread_channels: int = 0
-    command_shapes: dict[str, Any] = field(default_factory=dict)  # see command_shapes.py
+    command_shapes: dict[str, Any] = field(default_factory=dict)  # see checks.py
 
     scorer: str = setting(
         "factored", "How words meet a cell: plain, factored or transformer.", choices=SCORERS
@@ -51,13 +42,10 @@ class GoalConfig(PreTrainedConfig):
     mask_width: int = setting(8, "Width of each embedding of the learned mask.", least=1)
 
     def __post_init__(self, **kwargs: Any) -> None:
-        require_known_format(self.format_version, FORMAT_VERSION)
-        check_fields(self)
         if not self.factors or not all(self.factor_sizes):
             raise InputError("A goal model needs at least one factor, and each at least one value.")
         if self.scorer == "transformer" and self.sparsity:
             raise InputError("The transformer scorer has no correlations for sparsity to act on.")
-        kwargs |= {"auto_map": deepcopy(AUTO_MAP), "custom_pipelines": deepcopy(PIPELINES)}
         super().__post_init__(**kwargs)
 
     @property

@@ -7,12 +7,6 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from .configuration_cgps import CGPSConfig
 
-AUTO_MAP = {
-    "AutoConfig": "configuration_pretrained.CGPSPretrainedConfig",
-    "AutoModel": "modeling_pretrained.CGPSPretrainedModel",
-    "AutoModelForSeq2SeqLM": "modeling_pretrained.CGPSPretrainedModel",
-}
-
 
 class CGPSPretrainedConfig(CGPSConfig):
     """Configuration of a `CGPSPretrainedModel`.
@@ -25,6 +19,7 @@ class CGPSPretrainedConfig(CGPSConfig):
     """
 
     model_type = "cgps_pretrained"
+    model_code = "modeling_pretrained.CGPSPretrainedModel"
     sub_configs = {"backbone_config": AutoConfig}
 
     backbone_config: dict | PreTrainedConfig | None = None
@@ -44,4 +39,3 @@ class CGPSPretrainedConfig(CGPSConfig):
         super().__post_init__(**kwargs)
         # The base class clears it, and a loaded backbone would then attend with no masks.
         backbone._attn_implementation = backbone._attn_implementation or chosen
-        self.auto_map = dict(AUTO_MAP)

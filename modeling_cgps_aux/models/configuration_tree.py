@@ -4,24 +4,16 @@ from copy import deepcopy
 from dataclasses import field
 from typing import Any
 
-from transformers import PreTrainedConfig
+from .shared import COUNTER, POINTER, BaseConfig
+from .validation import setting
 
-from .configuration_cgps import COUNTER, PIPELINES, POINTER, require_known_format
-from .validation import check_fields, setting
-
-FORMAT_VERSION = 1
-AUTO_MAP = {
-    "AutoConfig": "configuration_tree.TreeConfig",
-    "AutoModel": "modeling_tree.TreeModel",
-    "AutoModelForSeq2SeqLM": "modeling_tree.TreeModel",
-}
 STREAMS = [
     {"name": name, "kind": kind, "size": 1025}
     for name, kind in (("word", POINTER), ("place", COUNTER), ("depth", COUNTER))
 ]
 
 
-class TreeConfig(PreTrainedConfig):
+class TreeConfig(BaseConfig):
     """Configuration of a `TreeModel`. All but its settings is induced from the training pairs.
 
     Attributes:
@@ -39,14 +31,9 @@ class TreeConfig(PreTrainedConfig):
     """
 
     model_type = "cgps_tree"
-    keys_to_ignore_at_inference = ["loss_terms"]
+    model_code = "modeling_tree.TreeModel"
 
-    format_version: int = FORMAT_VERSION
-    is_encoder_decoder: bool = True
     vocab_size: int = 3
-    pad_token_id: int = 0
-    unk_token_id: int = 1
-    eos_token_id: int = 2
     aux_streams: list[dict[str, Any]] = field(default_factory=lambda: deepcopy(STREAMS))
 
     vocabulary: list[str] = field(default_factory=list)
@@ -87,9 +74,3 @@ class TreeConfig(PreTrainedConfig):
     crossing_cost: float = setting(
         0.5, "What a pair of crossing links pays, where any may.", least=0
     )
-
-    def __post_init__(self, **kwargs: Any) -> None:
-        require_known_format(self.format_version, FORMAT_VERSION)
-        check_fields(self)
-        kwargs |= {"auto_map": deepcopy(AUTO_MAP), "custom_pipelines": deepcopy(PIPELINES)}
-        super().__post_init__(**kwargs)

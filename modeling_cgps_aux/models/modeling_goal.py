@@ -11,8 +11,7 @@ from transformers.utils import ModelOutput
 
 from .configuration_goal import GoalConfig
 from .goal_scorers import SCORER_CLASSES, Attributes, CosineScorer, score_cells
-from .grids import DIRECTIONS, read_cells
-from .layers import initialize_as_torch
+from .shared import DIRECTIONS, initialize_as_torch, read_cells
 from .validation import InputError
 
 

@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from transformers import AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
+from .cgps_chain import counter_heads, read_counters
+from .cgps_layers import Attention, FeedForward, Trace, add_noise
+from .cgps_network import Decoder, Encoded, Encoder, State
 from .configuration_pretrained import CGPSPretrainedConfig
-from .decoder import Decoder, State
-from .decoder_chain import counter_heads, read_counters
-from .encoder import Encoded, Encoder
-from .layers import NEVER, Attention, FeedForward, Trace, add_noise, module_list
 from .modeling_cgps import CGPSModel
+from .shared import NEVER, module_list
 
 # Each step reads the previous token, plus an embedding of each stream's previous value. The
 # backbone's own head then writes a token, and a small head for each stream follows it in a chain.
@@ -203,7 +203,6 @@ class TokensFirstDecoder(BackboneDecoder):
 
 class StreamsFirstDecoder(BackboneDecoder):
     needs_streams = memoryless = True
-    tabulates = False  # unlike words of one class, no two commands share their counters
 
     def __init__(self, config: CGPSPretrainedConfig, backbone: PreTrainedModel | None) -> None:
         super().__init__(config, backbone)

@@ -12,11 +12,8 @@ from transformers.utils import ModelOutput
 
 from .configuration_tree import TreeConfig
 from .encoder_pretrained import PretrainedWords
-from .generation_cgps import CGPSGenerateOutput
-from .generation_options import resolve_options
-from .layers import initialize_as_torch
 from .processing import OpenVocabulary, pad
-from .teacher_forcing import IGNORE
+from .shared import IGNORE, CGPSGenerateOutput, initialize_as_torch, resolve_options
 from .tree_counts import Counts
 from .tree_network import TreeNetwork
 from .tree_parsing import Parse, Parser
@@ -137,8 +134,7 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         """
         if (input_ids := kwargs.pop("inputs", input_ids)) is None:
             raise InputError("generate needs input_ids.")
-        given = {k: v for k, v in kwargs.items() if k not in ("labels", "aux_labels")}
-        given.setdefault("num_beams", given.get("num_return_sequences"))
+        given = {"num_beams": kwargs.get("num_return_sequences")} | kwargs
         options = resolve_options(self.config, self.generation_config, generation_config, given)
         by_token = options.is_watched or options.min_new_tokens or options.length_penalty
         if by_token or options.warpers is not None:

@@ -9,9 +9,9 @@ import torch
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from .checks import CommandShapes
-from .grids import read_cells
 from .prediction import on_cpu_unless_asked
 from .processing import WordProcessor, pad
+from .shared import read_cells
 from .validation import InputError
 
 BATCH_SIZE = 1024

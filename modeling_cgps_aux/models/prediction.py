@@ -10,10 +10,8 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .checks import CommandShapes
-from .configuration_cgps import Value
-from .grids import read_walker_cells
-from .processing import check_beams, pad, processor_for, split_by_length
-from .teacher_forcing import IGNORE
+from .processing import pad, processor_for, split_by_length
+from .shared import IGNORE, Value, check_beams, read_walker_cells
 from .validation import InputError, unknown
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from .configuration_cgps import ACTION, POINTER, Value, stream_values
+from .shared import ACTION, POINTER, Value, stream_values
 from .validation import InputError, nearest, unknown
 
 END_ID = 2  # after those of padding and of the unknown token
@@ -70,7 +70,6 @@ class OpenVocabulary:
         return {place: word.decode(errors="replace") for place, word in words.items() if word}
 
 
-MAX_BEAMS = 1000
 SHORT = 64  # rows up to this length are padded together
 MAX_CELLS = 2**24  # of one attention over a batch: its rows times the square of their length
 
@@ -88,11 +87,6 @@ def split_by_length(lengths: Sequence[int], copies: int = 1, short: int = SHORT)
             parts.append([])
         parts[-1].append(row)
     return list(map(sorted, parts))
-
-
-def check_beams(count: object) -> None:
-    if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_BEAMS):
-        raise InputError(f"num_beams must be a whole number from 1 to {MAX_BEAMS:,}, not {count}.")
 
 
 MAX_COMMAND_WORDS = 1024  # attention over a command grows with the square of its length

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from .configuration_tree import TreeConfig
 from .encoder_pretrained import PretrainedWords
-from .layers import NEVER, dropout, module_list
+from .shared import NEVER, dropout, module_list
 from .tree_counts import SHAPES, Counts
 from .tree_tally import Tally
 

@@ -19,13 +19,15 @@ from ..data.tokenization import build_open_tokenizer, build_tokenizer, id_ranges
 from ..evaluation.views import Explanation, explain, word_embeddings
 from ..induction.word_classes import find_word_classes
 from ..markup import markdown
-from ..models.configuration_cgps import ACTION, CGPSConfig, Value
-from ..models.decoder import DECODER_OPTIONS, Decoder, Pair, ToIds, find_lexicon
+from ..models.cgps_network import DECODER_OPTIONS, Decoder, Pair, ToIds
+from ..models.cgps_pointer import find_lexicon
+from ..models.cgps_slots import SLOT_WORDS, SLOTS, START, kind_of, shape_of
+from ..models.configuration_cgps import CGPSConfig
 from ..models.encoder_pretrained import PretrainedWords
 from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Predictor
 from ..models.processing import processor_for
-from ..models.slots import SLOT_WORDS, SLOTS, START, kind_of, shape_of
+from ..models.shared import ACTION, Value
 from ..models.validation import InputError, fields_of
 from ..tasks.selection import Data, Source, prepare
 from ..tasks.task import GoalTask, Task

@@ -18,9 +18,9 @@ from ..evaluation.views import cosine_scorer, drawn, heatmap, view_mission
 from ..induction.shapes import summarise
 from ..markup import markdown
 from ..models.configuration_goal import GoalConfig
-from ..models.grids import describe_factors, read_cells
 from ..models.modeling_goal import GoalModel
 from ..models.pipeline_goal import GoalFinder, best_cells
+from ..models.shared import describe_factors, read_cells
 from ..models.validation import InputError
 from ..tasks import find_any_task
 from ..tasks.task import GoalTask, Task

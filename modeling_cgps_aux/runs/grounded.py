@@ -13,8 +13,8 @@ from ..data.text import BLANK, read_json_rows
 from ..evaluation.html import walk_html
 from ..evaluation.views import cosine_scorer, drawn, heatmap, view_walk
 from ..models.configuration_cgps import CGPSConfig
-from ..models.grids import describe_factors
 from ..models.prediction import Command, Grounded, Prediction
+from ..models.shared import describe_factors
 from ..models.validation import InputError
 from ..tasks import data_folder
 from ..tasks.own_data import find_file

@@ -24,12 +24,12 @@ from ..data.examples import Example
 from ..data.streams import describe_streams
 from ..evaluation.scores import scoring_limit
 from ..markup import markdown
-from ..models.configuration_cgps import ACTION, PIPELINES, POINTER
 from ..models.configuration_pretrained import CGPSPretrainedConfig
 from ..models.configuration_tree import TreeConfig
 from ..models.modeling_pretrained import CGPSPretrainedModel, StreamsFirstDecoder
 from ..models.prediction import Prediction
 from ..models.processing import Processor, processor_for, whole_piece
+from ..models.shared import ACTION, PIPELINES, POINTER
 from ..models.validation import InputError
 from ..tasks.selection import Source, prepare
 from ..tasks.task import GoalTask, Task

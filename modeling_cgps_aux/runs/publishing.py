@@ -21,7 +21,7 @@ from ..data.paths import write_text
 from ..data.text import read_text
 from ..models.validation import InputError
 from ..plugins import require
-from ..training.remote_code import add_code
+from ..training.stopping import add_code
 from .card import MODEL_ID_LINE, MODEL_REQUIREMENTS, PACKAGE_LINE
 from .loading import MODEL_FILES, load_checkpoint, require_checkpoint
 

@@ -25,8 +25,7 @@ from ..models.prediction import is_mac_gpu
 from ..models.validation import InputError
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
-from ..training.remote_code import add_code
-from ..training.stopping import STAGING, saving_in
+from ..training.stopping import STAGING, add_code, saving_in
 from .family import Attempt, Plan
 from .folder import RunFolder
 from .loading import load_checkpoint

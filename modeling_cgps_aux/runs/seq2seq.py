@@ -24,9 +24,9 @@ from ..evaluation.overlap import Overlap, pairs_hash
 from ..evaluation.scores import is_right, judged_record, predict, progress_bar, score
 from ..evaluation.views import Explanation, aligned
 from ..markup import code_block
-from ..models.configuration_cgps import ACTION
 from ..models.prediction import Command, Prediction, Predictor
 from ..models.processing import processor_for
+from ..models.shared import ACTION
 from ..models.validation import InputError
 from ..tasks import data_folder, labellers, load_splits
 from ..tasks.own_data import find_file

@@ -7,10 +7,10 @@ from typing import Any, Literal, get_origin
 
 from transformers import TrainingArguments
 
+from ..models.cgps_network import DECODER_OPTIONS
 from ..models.configuration_cgps import CGPSConfig
 from ..models.configuration_goal import GoalConfig
 from ..models.configuration_tree import TreeConfig
-from ..models.decoder import DECODER_OPTIONS
 from ..models.validation import default_of, fields_of, setting
 from ..tasks.arguments import DataArguments
 from ..tasks.own_data import COLUMN_SETTINGS

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from transformers import PreTrainedConfig, T5Config, T5ForConditionalGeneration
 
 from ..data.tokenization import build_tokenizer, id_ranges
-from ..models.configuration_cgps import PIPELINES, CGPSConfig
+from ..models.configuration_cgps import CGPSConfig
+from ..models.shared import PIPELINES
 from ..tasks.selection import Source, prepare
 from ..tasks.task import GoalTask, Task
 from .cgps import FOUND

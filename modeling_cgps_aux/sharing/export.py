@@ -14,11 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from ..data.paths import staged, write_json
-from ..models.configuration_cgps import ACTION, POINTER, CGPSConfig
-from ..models.generation_options import resolve_options
-from ..models.layers import PositionBias, Trace
+from ..models.cgps_layers import PositionBias, Trace
+from ..models.configuration_cgps import CGPSConfig
 from ..models.modeling_cgps import CGPSModel
 from ..models.processing import MAX_COMMAND_WORDS, WordProcessor
+from ..models.shared import ACTION, POINTER, resolve_options
 from ..models.validation import InputError
 from ..plugins import require
 from ..runs.cgps import SequenceFamily

@@ -17,7 +17,7 @@ from ..data.examples import Scenes
 from ..data.paths import replacing
 from ..data.text import DAMAGED_ARRAYS
 from ..markup import listed
-from ..models.grids import DIRECTIONS
+from ..models.shared import DIRECTIONS
 from ..models.validation import InputError
 from ..plugins import require
 from .downloads import cache_dir

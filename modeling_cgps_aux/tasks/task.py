@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.examples import Example, Scenes, Splits
 from ..data.streams import Labeller
-from ..models.grids import DIRECTIONS
+from ..models.shared import DIRECTIONS
 from ..models.validation import check_fields, fields_of, setting
 
 EAST, SOUTH, WEST, NORTH = range(len(DIRECTIONS))

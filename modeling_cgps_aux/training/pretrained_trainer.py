@@ -12,7 +12,7 @@ from ..data.examples import Example
 from ..evaluation.scores import scoring_limit
 from ..models.prediction import Prediction, Predictor
 from ..plugins import require
-from .sampling import EpochSampler
+from .batching import EpochSampler
 from .trainer import CGPSTrainer
 
 

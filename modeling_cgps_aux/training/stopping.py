@@ -1,5 +1,6 @@
 """Stopping safely: whole checkpoints, saved also on a signal or when the time is up."""
 
+import json
 import shutil
 import signal
 import sys
@@ -18,14 +19,29 @@ from accelerate.utils import gather_object
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers.dynamic_module_utils import get_relative_import_files
 from transformers.trainer import OPTIMIZER_NAME, SCHEDULER_NAME, TRAINER_STATE_NAME
 from transformers.trainer_pt_utils import safe_globals
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, TrainOutput, rotate_checkpoints
-from transformers.utils import SAFE_WEIGHTS_NAME
+from transformers.utils import CONFIG_NAME, SAFE_WEIGHTS_NAME
 
 from ..data.paths import sync
 from ..models.validation import InputError
-from .remote_code import add_code
+
+MODELS = Path(__file__).parents[1] / "models"
+
+
+def add_code(folder: Path) -> None:
+    """Copy in the modules that the folder's config names, and those that they import."""
+    config = json.loads((folder / CONFIG_NAME).read_bytes())
+    classes = [entry["impl"] for entry in config.get("custom_pipelines", {}).values()]
+    classes += config.get("auto_map", {}).values()
+    named = {name.partition(".")[0] for name in classes}
+    for module in MODELS.glob("*.py"):
+        if module.stem in named:
+            for source in (module, *map(Path, get_relative_import_files(module))):
+                shutil.copyfile(source, folder / source.name)
+
 
 # Trainer writes `checkpoint-N` in place. Until that is on the disk, `.saving/before-checkpoint-N`
 # marks it as unfinished, and holds what the folder held before: nothing, as a rule.
@@ -115,10 +131,9 @@ class WholeCheckpointTrainer(Trainer):
         name = f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}"
         if self.is_in_train and self.control.should_save and folder.name == name:
             self._saving.enter_context(self._writing_together(folder))
-        if self.args.should_save and getattr(self.model.config, "custom_pipelines", None):
-            folder.mkdir(parents=True, exist_ok=True)
-            add_code(folder)
         super().save_model(output_dir, *args, **kwargs)
+        if self.args.should_save and (folder / CONFIG_NAME).is_file():  # an adapter has none
+            add_code(folder)
 
     @contextmanager
     def _writing_together(self, checkpoint: Path) -> Iterator[None]:

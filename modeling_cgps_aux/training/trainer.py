@@ -22,11 +22,10 @@ from ..data.spelling import split_like
 from ..evaluation.scores import progress_bar, score
 from ..induction.shapes import summarise, widened
 from ..induction.word_classes import find_word_classes
-from ..models.configuration_cgps import ACTION
 from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Prediction, Predictor
 from ..models.processing import pad, processor_for
-from ..models.teacher_forcing import IGNORE
+from ..models.shared import ACTION, IGNORE
 from ..models.validation import InputError, unknown
 from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
@@ -34,11 +33,14 @@ from .batching import (
     StreamCollator,
     encode_examples,
     loss_batches,
+    rare_word_weights,
+    rarity_weights,
     readable,
+    sample_steps,
     unboosted,
     with_own_streams,
+    with_share,
 )
-from .sampling import rare_word_weights, rarity_weights, sample_steps, with_share
 
 
 def shapes_of(examples: Sequence[Example], alike: Sequence[Sequence[str]] = ()) -> dict[str, Any]:

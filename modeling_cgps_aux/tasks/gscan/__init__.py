@@ -13,7 +13,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...data.examples import Example, Splits
-from ...models.configuration_cgps import Value
+from ...models.shared import Value
 from ...models.validation import InputError, setting
 from ..task import Task, World
 from . import dataset_file, generator, world

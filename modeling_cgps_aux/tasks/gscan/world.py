@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.grids import DIRECTIONS
+from ...models.shared import DIRECTIONS
 from ...models.validation import InputError
 from ..task import EAST, NORTH, SOUTH, WEST, walk
 

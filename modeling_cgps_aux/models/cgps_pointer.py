@@ -6,16 +6,18 @@ written outright, or by pointing at a word, which offers its lexicon token and i
 """
 
 import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .cgps_layers import PositionBias, Trace, make_norm
+from .cgps_network import Decoder, DecoderLayer, Encoded, Pair, State, ToIds
 from .configuration_cgps import CGPSConfig
-from .decoder import Decoder, State
-from .decoder_transformer import DecoderLayer
-from .encoder import Encoded
-from .layers import NEVER, PositionBias, Trace, dropout, make_norm, module_list
+from .shared import NEVER, dropout, module_list
 from .validation import InputError
 
 OFFERS = 2  # of each word: its lexicon token, and the token for its position
@@ -23,6 +25,48 @@ ANCHORS = 2  # how many of the positions last named the decoder keeps track of
 NEAR = 4  # offsets from an anchor are told apart up to this size
 FEATURES = ANCHORS * (2 * NEAR + 3)
 TINY = 1e-20
+POSITIONS_FACTOR = 4  # positions get a token up to this many times the longest training command
+
+
+def find_lexicon(examples: Sequence[Pair]) -> dict[str, str]:
+    """Each word that a token stands for, as `eat` does for "eat", "ate" and "eaten".
+
+    Of the tokens that are in every pair with the word, it is the word itself, or else the rarest.
+    No pair may have the token without one of its words, so pointing can spell every target.
+    """
+    pairs = [(set(example.source), set(example.target)) for example in examples]
+    counts = Counter(token for _, tokens in pairs for token in tokens)
+    always: dict[str, set[str]] = {}
+    for words, tokens in pairs:
+        for word in words:
+            always[word] = always.get(word, tokens) & tokens
+
+    lexicon = {}
+    for word, tokens in sorted(always.items()):
+        least = min(map(counts.__getitem__, tokens), default=0)
+        rarest = [word] if word in tokens else [t for t in tokens if counts[t] == least]
+        if len(rarest) == 1:
+            lexicon[word] = rarest[0]
+    unbacked = set().union(*(tokens - set(map(lexicon.get, words)) for words, tokens in pairs))
+    return {word: token for word, token in lexicon.items() if token not in unbacked}
+
+
+def find_position_tokens(examples: Sequence[Pair]) -> list[str]:
+    """The token for each position from 0, if the targets' numbers may all be positions.
+
+    They may if none is larger than its command is long, and none is ever a word of a command.
+    """
+    numbers = [
+        (token, len(example.source))
+        for example in examples
+        for token in example.target
+        if token.isdecimal()
+    ]
+    longest = max(len(example.source) for example in examples)
+    positions = {str(position): position for position in range(POSITIONS_FACTOR * longest + 1)}
+    fit = all(positions.get(token, length + 1) <= length for token, length in numbers)
+    are_words = any(word in positions for example in examples for word in example.source)
+    return list(positions) if numbers and fit and not are_words else []
 
 
 def track_anchors(anchors: Tensor, named: Tensor) -> Tensor:
@@ -121,9 +165,19 @@ class PointerDecoder(Decoder, name="pointer"):
     """Reads back a token that was pointed at as its word's context, blind to which token it was."""
 
     settings = ("decoder_layers", "copy_unseen", "pretrained_encoder")
-    points = True
     lexicon: Tensor
     position_tokens: Tensor
+
+    @classmethod
+    def extra_tokens(cls, pairs: Sequence[Pair]) -> list[str]:
+        return find_position_tokens(pairs)
+
+    @classmethod
+    def prepare(
+        cls, pairs: Sequence[Pair], to_ids: ToIds, settings: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        lexicon = [to_ids(list(entry)) for entry in find_lexicon(pairs).items()]
+        return {"lexicon": lexicon, "position_tokens": to_ids(cls.extra_tokens(pairs))}
 
     def __init__(self, config: CGPSConfig) -> None:
         super().__init__(config)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from .cgps_layers import Trace
+from .cgps_network import Decoder, Encoded, Encoder, State
 from .configuration_cgps import CGPSConfig
-from .decoder import Decoder, State
-from .encoder import Encoded, Encoder
-from .layers import Trace, dropout, module_list
+from .shared import dropout, module_list
 
 KERNELS = (1, 5, 7)
 WORD_SHARE, CHANNEL_SHARE = 4, 2  # the width, over that of a word and of a convolution

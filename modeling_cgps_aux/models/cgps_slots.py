@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .configuration_cgps import CGPSConfig
 from .processing import OpenVocabulary
-from .teacher_forcing import IGNORE
+from .shared import IGNORE
 
 SLOTS = {shape: [f"<{shape}{n}>" for n in range(24)] for shape in ("number", "name", "word")}
 SLOT_WORDS = [slot for slots in SLOTS.values() for slot in slots]
