@@ -17,7 +17,7 @@ from transformers import (
 )
 
 from modeling_cgps_aux.data.streams import label
-from modeling_cgps_aux.runs.family import Request
+from modeling_cgps_aux.runs.saved import Request
 from modeling_cgps_aux.tasks import requests
 from modeling_cgps_aux.tasks.scan import STREAM_SETS, all_pairs
 

@@ -14,7 +14,7 @@ from transformers import TrainerCallback
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from modeling_cgps_aux import train
-from modeling_cgps_aux.runs.registry import open_model
+from modeling_cgps_aux.runs.kinds import open_model
 
 RESUMED_STEPS = 3  # few, as rounding on a GPU differs from run to run, and training magnifies it
 MOST_DRIFT = 0.1

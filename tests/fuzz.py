@@ -28,8 +28,8 @@ from modeling_cgps_aux.data.text import BLANK, read_json_rows, read_text
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.grounded import _json_command
 from modeling_cgps_aux.runs.loading import load_checkpoint
-from modeling_cgps_aux.runs.presets import FOLDER, load_preset
 from modeling_cgps_aux.runs.record import RunRecord
+from modeling_cgps_aux.runs.settings import FOLDER, load_preset
 from modeling_cgps_aux.runs.sweep import Sweep
 from modeling_cgps_aux.tasks import gscan
 from modeling_cgps_aux.tasks.babyai import read_held_out

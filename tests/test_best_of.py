@@ -10,7 +10,7 @@ from support import TINY, TINY_TASK
 from modeling_cgps_aux import CGPSTrainer, InputError, train
 from modeling_cgps_aux.cli.train import summary
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.runs.restarts import RESTART_SEED_STRIDE
+from modeling_cgps_aux.runs.run import RESTART_SEED_STRIDE
 
 SETTINGS = {"task": TINY_TASK, "preset": "paper", "max_steps": 4, "save_steps": 2, **TINY}
 

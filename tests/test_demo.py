@@ -14,7 +14,7 @@ from support import ROOT, SHIPPED
 from modeling_cgps_aux.evaluation.html import MAX_COLUMNS, goal_html
 from modeling_cgps_aux.evaluation.views import GoalView, Heatmap, view_walk
 from modeling_cgps_aux.models.validation import InputError
-from modeling_cgps_aux.runs.registry import open_model
+from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.sharing.demo import introduction
 from modeling_cgps_aux.tasks import gscan
 from modeling_cgps_aux.tasks.gscan import generator, world

@@ -15,8 +15,8 @@ from gradio_client import Client
 from nbclient import NotebookClient
 from support import ROOT, SHIPPED, TINY_TASK
 
-from modeling_cgps_aux.runs.presets import load_preset
 from modeling_cgps_aux.runs.publishing import assemble_model
+from modeling_cgps_aux.runs.settings import load_preset
 from modeling_cgps_aux.runs.sweep import Sweep
 from modeling_cgps_aux.sharing.demo import build_demo
 

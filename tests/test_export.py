@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer
-from modeling_cgps_aux.runs.registry import open_model
+from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.sharing import export as graph
 from modeling_cgps_aux.tasks.scan import all_pairs, load_split
 

@@ -10,8 +10,8 @@ from transformers import AutoModel
 
 from modeling_cgps_aux import Decoder, Example, InputError, Task, setting, train
 from modeling_cgps_aux.models.cgps_network import TransformerDecoder
+from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.runs.registry import open_model
 
 OTHER_VALUES = {
     "decoder_layers": 1,

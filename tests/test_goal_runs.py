@@ -15,8 +15,8 @@ from transformers import pipeline
 from modeling_cgps_aux import GoalTask, Scenes, train
 from modeling_cgps_aux.evaluation.html import goal_html
 from modeling_cgps_aux.evaluation.views import GoalView, Heatmap, heatmap
+from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
-from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.tasks.babyai import COLOURS, OBJECTS
 
 TASK = "babyai/goto_local"

@@ -17,10 +17,10 @@ from support import ROOT, TINY_FLAGS, TINY_TASK
 from transformers import Trainer
 
 from modeling_cgps_aux import InputError
-from modeling_cgps_aux.runs.presets import resolve_settings
+from modeling_cgps_aux.runs.kinds import FAMILIES, family_for
 from modeling_cgps_aux.runs.pretrained import PretrainedPlan
-from modeling_cgps_aux.runs.registry import FAMILIES, family_for
 from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
+from modeling_cgps_aux.runs.settings import resolve_settings
 
 STEPS, ROWS = 6, 40
 SMALL = ["--device", "cpu", "--steps", str(STEPS), "--rows", str(ROWS)]

@@ -26,7 +26,7 @@ from modeling_cgps_aux.models.pipeline_goal import GoalFinder
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.record import describe_environment
-from modeling_cgps_aux.runs.restarts import try_arguments
+from modeling_cgps_aux.runs.run import try_arguments
 from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
 
 MODEL = SHIPPED / "fast-length"
@@ -169,7 +169,7 @@ def test_further_gpus_do_not_multiply_the_batch(monkeypatch):
         (args := CGPSTrainingArguments(**settings))._n_gpu = 4
         return args
 
-    monkeypatch.setattr("modeling_cgps_aux.runs.restarts.CGPSTrainingArguments", on_four_gpus)
+    monkeypatch.setattr("modeling_cgps_aux.runs.run.CGPSTrainingArguments", on_four_gpus)
     assert try_arguments(make_plan(SHORT)).args.train_batch_size == 16
 
 

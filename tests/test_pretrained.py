@@ -26,10 +26,10 @@ from modeling_cgps_aux import (
 )
 from modeling_cgps_aux.evaluation.scores import progress_bar
 from modeling_cgps_aux.models.processing import processor_for
-from modeling_cgps_aux.runs.family import Attempt
 from modeling_cgps_aux.runs.loading import locate
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.pretrained import extended
+from modeling_cgps_aux.runs.saved import Attempt
 from modeling_cgps_aux.training import arguments as hardware
 
 BACKBONES = ["t5", "bart"]

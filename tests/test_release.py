@@ -16,9 +16,8 @@ from transformers.hf_argparser import string_to_bool
 import modeling_cgps_aux
 from modeling_cgps_aux import train
 from modeling_cgps_aux.models.validation import default_of
-from modeling_cgps_aux.runs import presets
-from modeling_cgps_aux.runs.flags import SettingsParser
-from modeling_cgps_aux.runs.settings import OWN_FIELDS
+from modeling_cgps_aux.runs import settings as presets
+from modeling_cgps_aux.runs.settings import OWN_FIELDS, SettingsParser
 
 RELEASED = ROOT / "tests/released"
 WRITER = runpy.run_path(str(RELEASED / "write.py"))

@@ -16,12 +16,11 @@ from support import TINY, TINY_FLAGS, TINY_TASK
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForConditionalGeneration
 
 from modeling_cgps_aux import CGPSTrainer, Example, InputError, Task, train
-from modeling_cgps_aux.runs.family import Attempt
-from modeling_cgps_aux.runs.flags import SettingsParser
 from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.runs.planning import make_plan
-from modeling_cgps_aux.runs.presets import load_preset
 from modeling_cgps_aux.runs.record import RunRecord
+from modeling_cgps_aux.runs.saved import Attempt
+from modeling_cgps_aux.runs.settings import SettingsParser, load_preset
 from modeling_cgps_aux.tasks.scan import counters, load_split
 
 

@@ -19,7 +19,7 @@ from test_spelling import FORMATS, NAMES, filled
 from modeling_cgps_aux import Example, InputError, build_tokenizer
 from modeling_cgps_aux.data.spelling import as_written
 from modeling_cgps_aux.models.processing import processor_for
-from modeling_cgps_aux.runs.registry import open_model
+from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.sharing import page as libraries
 from modeling_cgps_aux.sharing.page import describe_spelling
 from modeling_cgps_aux.tasks.scan import all_pairs

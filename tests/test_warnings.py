@@ -14,8 +14,8 @@ from modeling_cgps_aux.induction.shapes import MAX_CLASSES, summarise, widened
 from modeling_cgps_aux.models import prediction as stock_confidence
 from modeling_cgps_aux.models.checks import CommandShapes
 from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.runs.loading import load_checkpoint
-from modeling_cgps_aux.runs.registry import open_model
 from modeling_cgps_aux.tasks.languages import Language
 from modeling_cgps_aux.tasks.scan import load_split
 from modeling_cgps_aux.training.trainer import shapes_of

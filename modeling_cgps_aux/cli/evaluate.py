@@ -18,9 +18,9 @@ from ..evaluation.overlap import pairs_hash
 from ..evaluation.report import check_report_name, write_report
 from ..evaluation.systems import Output, Trial, check_records_name, read_outputs, write_records
 from ..models.validation import InputError
-from ..runs.family import Evaluation, Request
+from ..runs.kinds import open_model
 from ..runs.loading import MODEL_FILES, find_record
-from ..runs.registry import open_model
+from ..runs.saved import Evaluation, Request
 from ..runs.training_pairs import splits_of_run
 from ..tasks import data_folder, find_task, load_splits
 from ..tasks.own_data import find_file

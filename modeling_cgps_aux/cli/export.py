@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..runs.registry import open_model
+from ..runs.kinds import open_model
 from ..sharing.export import exportable, replacing_export, write_export
 from ..sharing.page import PAGE_FILES, write_page
 from .parsing import Parser

@@ -11,11 +11,10 @@ from ..data.paths import refuse_overwriting
 from ..data.streams import label
 from ..evaluation.views import aligned
 from ..models.validation import InputError, fields_of, unknown
-from ..runs.flags import checked
+from ..runs.settings import checked
 from ..tasks import DEFAULT_TASK, data_folder
-from ..tasks.arguments import DataArguments
 from ..tasks.own_data import find_file
-from ..tasks.selection import prepare, read_source
+from ..tasks.selection import DataArguments, prepare, read_source
 from ..tasks.task import OWN_DATA, TASK_OPTIONS
 from .parsing import Parser, import_task, positive
 

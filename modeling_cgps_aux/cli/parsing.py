@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 from ..data.examples import AUX_PREFIX, score_prefix
 from ..models.validation import InputError
-from ..runs.family import Request
-from ..runs.flags import refuse_extra
+from ..runs.saved import Request
+from ..runs.settings import refuse_extra
 from ..tasks import find_any_task
 from ..tasks.own_data import chosen_columns
 

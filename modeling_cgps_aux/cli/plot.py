@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from ..data.text import read_json
 from ..evaluation.views import heatmap, save_figure
 from ..models.validation import InputError
+from ..runs.kinds import open_model
 from ..runs.loading import load_checkpoint, locate
-from ..runs.registry import open_model
 from .parsing import Parser, positive, request_of
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from ..models.validation import InputError, unknown
-from ..runs.registry import open_model
+from ..runs.kinds import open_model
 from .parsing import Parser, request_of
 
 logger = logging.getLogger(__name__)

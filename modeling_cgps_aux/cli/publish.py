@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from ..plugins import require
+from ..runs.kinds import open_model
 from ..runs.publishing import PAID_PLAN, Destination, assemble_space, check_publishable, publish
-from ..runs.registry import open_model
 from ..sharing.export import exportable
 from ..sharing.page import assemble_static_space, page_files
 from .parsing import Parser

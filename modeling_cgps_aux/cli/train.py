@@ -9,7 +9,6 @@ from typing import Any
 
 from ..models.processing import processor_for
 from ..models.validation import fields_of
-from ..runs.flags import SettingsParser, json_object
 from ..runs.run import RunResult, train
 from ..runs.settings import (
     GOAL_MODEL_FIELDS,
@@ -19,8 +18,10 @@ from ..runs.settings import (
     SCENE_FIELDS,
     TRAINER_FIELDS,
     TREE_FIELDS,
+    SettingsParser,
+    json_object,
 )
-from ..tasks.arguments import DataArguments
+from ..tasks.selection import DataArguments
 from ..tasks.task import TASK_OPTIONS
 from ..training.stopping import OutOfTime, TimeLimit, TrainingInterrupted
 from .parsing import import_task, score_line

@@ -34,10 +34,10 @@ from ..tasks.task import GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments
 from ..training.batching import StreamCollator, encode_examples
 from ..training.trainer import CGPSTrainer
-from .family import Attempt, Plan, Request, Unsuited
 from .loading import load_checkpoint
 from .new_words import AnalogyFinder, Start, grow
 from .record import shareable
+from .saved import Attempt, Plan, Request, Unsuited
 from .seq2seq import PAPER, Seq2SeqFamily, Seq2SeqPlan
 from .settings import MODEL_FIELDS, OF_PRETRAINED, Settings, pick
 
@@ -416,7 +416,7 @@ FOR_ENCODER = {
 OF_OWN_STREAMS = ("aux", "stream_set", "streams")
 
 
-class SequenceFamily(Seq2SeqFamily):
+class SavedCGPS(Seq2SeqFamily):
     plan_class: ClassVar[type[SequencePlan]] = SequencePlan
     any_data_preset = "paper"  # it asks nothing of the streams
 

@@ -19,8 +19,8 @@ from ..data.text import read_json
 from ..models.validation import InputError
 from ..training.stopping import STAGING, is_unfinished, undo_unfinished_save
 from .loading import CHECKPOINT_FILES, MODEL_FILES
-from .presets import preset_names
 from .record import RECORD_NAME, RunRecord
+from .settings import preset_names
 
 LOCK_NAME = ".lock"
 FILLED_NAME = ".filled-streams-{}.json"  # one for each restart

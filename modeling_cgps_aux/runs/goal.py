@@ -28,8 +28,8 @@ from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
 from ..training.goal_trainer import GoalTrainer
 from .card import MODEL_ID_LINE, About, grid_code, write_card
-from .family import Answer, Attempt, Evaluation, Family, Page, Plan, Request
 from .record import RunRecord
+from .saved import Answer, Attempt, Evaluation, Page, Plan, Request, SavedModel
 from .settings import GOAL_FIELDS, GOAL_MODEL_FIELDS, Settings, pick
 
 PAPER = "[Spilsbury & Ilin (2022)](https://arxiv.org/abs/2207.02518)"
@@ -160,7 +160,7 @@ if TYPE_CHECKING:
 EXAMPLES = 3
 
 
-class GoalFamily(Family):
+class GoalFamily(SavedModel):
     kind_of_task = "a goal task"
     settings = GOAL_FIELDS
 

@@ -21,9 +21,9 @@ from ..tasks.own_data import find_file
 from ..tasks.selection import Source
 from ..tasks.task import GoalTask, Task
 from .card import About, grid_code
-from .cgps import SequenceFamily, SequencePlan
-from .family import Attempt, Page, Request
+from .cgps import SavedCGPS, SequencePlan
 from .record import RunRecord
+from .saved import Attempt, Page, Request
 from .seq2seq import PAPER, numbered, usage
 from .settings import Settings
 
@@ -72,7 +72,7 @@ class GroundedPlan(SequencePlan):
         )
 
 
-class GroundedFamily(SequenceFamily):
+class GroundedFamily(SavedCGPS):
     plan_class = GroundedPlan
     any_data_preset = "lstm"
 

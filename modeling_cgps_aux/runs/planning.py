@@ -9,12 +9,21 @@ from typing import Any
 from ..models.validation import InputError
 from ..tasks.selection import DATASETS
 from ..tasks.task import OWN_DATA, TASK_OPTIONS
-from .family import Family, Plan, Unsuited
-from .flags import checked
-from .presets import load_preset, own_preset_names, resolve_settings
+from .kinds import family_for
 from .record import PATHS, essential
-from .registry import family_for
-from .settings import IDLE, OWN_FIELDS, RUN_FIELDS, SCENE_FIELDS, Settings, pick
+from .saved import Plan, SavedModel, Unsuited
+from .settings import (
+    IDLE,
+    OWN_FIELDS,
+    RUN_FIELDS,
+    SCENE_FIELDS,
+    Settings,
+    checked,
+    load_preset,
+    own_preset_names,
+    pick,
+    resolve_settings,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -108,7 +117,7 @@ def _separate_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     return checked(overrides), objects
 
 
-def _refuse_others(family: type[Family], settings: Settings) -> None:
+def _refuse_others(family: type[SavedModel], settings: Settings) -> None:
     """A setting for another kind of task shows that the command is mistaken."""
     others = {*OWN_FIELDS, *DATASETS} - set(family.settings)
     task = f"{settings.task} is {family.kind_of_task}"

@@ -37,9 +37,9 @@ from ..training.arguments import CGPSTrainingArguments, fast_precision, use_all_
 from ..training.pretrained_trainer import PretrainedTrainer
 from .card import About
 from .cgps import FOUND
-from .family import Answer, Attempt, Request, Unsuited
 from .loading import hash_weights, load_checkpoint, load_config, load_tokenizer
 from .record import RunRecord, shareable
+from .saved import Answer, Attempt, Request, Unsuited
 from .seq2seq import LENGTH_LIMIT_FACTOR, PAPER, Seq2SeqFamily, Seq2SeqPlan
 from .settings import MODEL_FIELDS, Settings, pick
 

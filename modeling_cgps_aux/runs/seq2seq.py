@@ -37,9 +37,9 @@ from ..training.base_trainer import BaseTrainer
 from ..training.batching import LONG
 from ..training.trainer import CGPSTrainer
 from .card import MODEL_ID_LINE, About, widget_commands, write_card
-from .family import Answer, Attempt, Evaluation, Family, Page, Plan, Request
 from .loading import locate
 from .record import RunRecord
+from .saved import Answer, Attempt, Evaluation, Page, Plan, Request, SavedModel
 from .settings import SEQUENCE_FIELDS, Settings
 
 PAPER = "[Jiang & Bansal (2021)](https://aclanthology.org/2021.emnlp-main.505/)"
@@ -262,7 +262,7 @@ def numbered(unit: str, commands: Iterable[Command]) -> dict[str, Command]:
     return {f"{unit} {number}": command for number, command in enumerate(commands, start=1)}
 
 
-class Seq2SeqFamily(Family):
+class Seq2SeqFamily(SavedModel):
     kind_of_task = "a sequence task"
     settings = ChainMap[str, Any](SEQUENCE_FIELDS, dict.fromkeys(DATASETS))
 

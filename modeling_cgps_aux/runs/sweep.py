@@ -22,12 +22,11 @@ from tqdm.auto import tqdm
 
 from ..data.text import read_yaml
 from ..models.validation import InputError, unknown
-from .flags import checked
 from .folder import RunFolder, RunInUse
 from .planning import data_key, make_plan
-from .presets import merge, resolve_settings, without_defaults
 from .record import RECORD_NAME, RunRecord, essential
 from .run import train
+from .settings import checked, merge, resolve_settings, without_defaults
 
 T = TypeVar("T")
 

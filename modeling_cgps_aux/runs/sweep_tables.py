@@ -13,8 +13,8 @@ from ..data.text import read_text
 from ..markup import latex, markdown, markdown_table, spreadsheet
 from ..models.validation import InputError
 from .planning import idle_flags
-from .presets import preset_names, resolve_settings
 from .record import RunRecord
+from .settings import preset_names, resolve_settings
 from .sweep import Line, Sweep
 
 SHARES = ("exact_match", "success", "soft_f1")  # the endings of the scores that run from 0 to 1

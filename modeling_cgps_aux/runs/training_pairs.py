@@ -9,9 +9,8 @@ from ..data.files import read_pairs
 from ..evaluation.overlap import pairs_hash
 from ..models.validation import InputError
 from ..tasks import TASKS, data_folder, find_any_task
-from ..tasks.arguments import DataArguments
 from ..tasks.own_data import COLUMN_SETTINGS, chosen_columns, find_file
-from ..tasks.selection import prepare, read_source
+from ..tasks.selection import DataArguments, prepare, read_source
 from ..tasks.task import OWN_DATA, Task
 from .record import RunRecord
 

@@ -29,8 +29,8 @@ from ..training.batching import encode_trees, trees_of
 from ..training.trainer import CGPSTrainer
 from .card import About
 from .cgps import FOUND
-from .family import Attempt, Page, Request, Unsuited
 from .record import RunRecord
+from .saved import Attempt, Page, Request, Unsuited
 from .seq2seq import PAPER, Seq2SeqFamily, Seq2SeqPlan
 from .settings import MODEL_FIELDS, TREE_FIELDS, Settings, pick
 from .t5 import OF_OUR_LOSS, OF_STREAMS

@@ -9,15 +9,15 @@ from ..evaluation.html import error_html, words_html
 from ..markup import counted, listed
 from ..models.validation import InputError
 from ..plugins import require
-from ..runs.family import Family
+from ..runs.kinds import open_model
 from ..runs.loading import locate
 from ..runs.record import RunRecord
-from ..runs.registry import open_model
+from ..runs.saved import SavedModel
 from ..tasks import TASKS
 from ..tasks.task import OWN_DATA, GoalTask, SceneArguments
 
 
-def introduction(family: Family, does: str) -> str:
+def introduction(family: SavedModel, does: str) -> str:
     if (record := family.record) is None:
         return f"This model {does}. It has no run record, so what it never saw is not known."
     origin = "" if record.data_name == OWN_DATA else f" ({record.data_name})"

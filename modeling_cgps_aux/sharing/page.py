@@ -19,7 +19,7 @@ from ..data.spelling import TextStyle
 from ..markup import markdown
 from ..models.processing import MAX_COMMAND_WORDS, QUOTES, STOPS, Processor, word_pattern
 from ..models.validation import InputError
-from ..runs.cgps import SequenceFamily
+from ..runs.cgps import SavedCGPS
 from ..tasks.downloads import TIMEOUT_SECONDS, cache_dir
 from .demo import introduction
 from .export import write_export
@@ -136,7 +136,7 @@ def page_files() -> list[Path]:
     return [*WEB_FILES, *(path for library in LIBRARIES for path in library.locate())]
 
 
-def write_page(family: SequenceFamily, folder: Path) -> None:
+def write_page(family: SavedCGPS, folder: Path) -> None:
     """All that the page needs but the export."""
     for path in page_files():
         shutil.copyfile(path, folder / path.name)
@@ -168,7 +168,7 @@ def describe_spelling(processor: Processor) -> dict[str, Any]:
     }
 
 
-def assemble_static_space(family: SequenceFamily, folder: Path, repo_id: str) -> None:
+def assemble_static_space(family: SavedCGPS, folder: Path, repo_id: str) -> None:
     write_page(family, folder)
     write_export(family, folder)
     metadata = SpaceCardData(title=repo_id.rpartition("/")[2], sdk="static", app_file="index.html")

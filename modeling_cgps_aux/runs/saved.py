@@ -133,7 +133,7 @@ class Page(NamedTuple):
     has_scenes: bool = False
 
 
-class Family(ABC):
+class SavedModel(ABC):
     """A kind of model. The class plans new ones, and an instance holds one that was loaded."""
 
     kind_of_task: ClassVar[str]
