@@ -39,8 +39,8 @@ from .tasks import load_dataset
 from .tasks.task import GoalTask, Task
 
 if TYPE_CHECKING:
-    from .evaluation import METRIC_PATH
     from .evaluation.report import evaluate_predictions
+    from .evaluation.scores import METRIC_PATH
     from .models.pipeline_cgps import CGPSPipeline
     from .runs.run import train
     from .tasks.splitting import describe_split, split_dataset
@@ -83,7 +83,7 @@ __all__ = [
 
 # Trainer takes seconds to import, which someone who only loads a model should not wait for.
 _ON_FIRST_USE = {
-    "METRIC_PATH": ".evaluation",
+    "METRIC_PATH": ".evaluation.scores",
     "CGPSPipeline": ".models.pipeline_cgps",
     "CGPSTrainer": ".training.trainer",
     "CGPSTrainingArguments": ".training.arguments",

@@ -3,8 +3,8 @@ import pytest
 from support import tiny_model, tiny_tokenizer
 
 from modeling_cgps_aux import METRIC_PATH, Example
-from modeling_cgps_aux.evaluation import score
-from modeling_cgps_aux.evaluation.scores import first_error
+from modeling_cgps_aux.data.examples import Words
+from modeling_cgps_aux.evaluation.scores import is_right, judged_record, score
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
 
 
@@ -56,11 +56,39 @@ def test_rows_that_could_not_be_right_are_counted_misses():
 def test_the_first_error_is_the_earliest_decision(tokens, repeats, expected):
     example = Example(["a", "twice"], ["A", "A"], {"repeats": [1, 0]})
     found = Prediction("a twice", tokens.split(), {"repeats": repeats})
-    assert tuple(first_error(found, example, ["repeats", "action"]).values()) == expected
+    record = judged_record(found, example, ["repeats", "action"])
+    assert tuple(record["first_error"].values()) == expected
 
 
-@pytest.mark.parametrize("references", [["a b", "a b"], [["a", "b"]] * 2])
-def test_the_metric_takes_plain_strings(references, tmp_path, monkeypatch):
+def test_the_metric_reads_texts_as_programs(tmp_path, monkeypatch):
     monkeypatch.setattr(evaluate.config, "HF_EVALUATE_OFFLINE", True)
     metric = evaluate.load(METRIC_PATH, cache_dir=str(tmp_path))
-    assert metric.compute(predictions=[" a  b", "ab"], references=references)["exact_match"] == 0.5
+    predictions = [" a  b", "ab", "f( x,y )", "f(y, x)"]
+    texts = ["a b", "a b", "f(x, y)", "f(x, y)"]
+    for references in (texts, [text.split() for text in texts]):
+        rows = {"predictions": predictions, "references": references}
+        assert metric.compute(**rows)["exact_match"] == 0.5
+        assert metric.compute(**rows, unordered=True)["exact_match"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("tokens", "text", "target", "written", "verdicts"),
+    [
+        ("f ( b , a )", "f(b, a)", "f ( a , b )", "f(a, b)", (False, True)),
+        ("{ b a }", '{"b":2,"a":1}', "{ a b }", '{"a": 1, "b": 2}', (True, True)),
+        ('f ( " a b " )', 'f("a b")', 'f ( " a b " )', 'f("a  b")', (False, False)),
+        ("let a = 1", "let a = 1", "let a = 1", "let a=1", (True, True)),
+        ("B A", "B A", "A B", "A B", (False, False)),
+    ],
+)
+def test_a_model_is_scored_on_its_text(tokens, text, target, written, verdicts):
+    found = Prediction("x", tokens.split(), text=text)
+    example = Example(["x"], Words(target.split(), written))
+    assert (is_right(found, example), is_right(found, example, unordered=True)) == verdicts
+
+
+def test_a_record_holds_no_token_that_only_sets_a_space():
+    found = Prediction("x", ["a", "⁀", "b"], {"steps": [2, 1, 0]}, text="ab")
+    record = judged_record(found, Example(["x"], Words(["a", "␣", "c"], "a c")), ["action"])
+    assert (record["prediction"], record["aux"]) == (["a", "b"], {"steps": [2, 0]})
+    assert (record["target"], record["first_error"]["expected"]) == (["a", "c"], "c")

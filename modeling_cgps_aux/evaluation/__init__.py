@@ -1,5 +1,1 @@
-"""Scoring predictions."""
-
-from .scores import METRIC_PATH, exact_match_scores, predict, score
-
-__all__ = ["METRIC_PATH", "exact_match_scores", "predict", "score"]
+"""Scoring any system, breaking its score down, and drawing what a model does."""

@@ -1,10 +1,10 @@
-"""Exact match of freely generated sequences."""
+"""Exact match of freely generated outputs, compared as programs, and the scores of goal models."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,23 +14,140 @@ from tqdm.auto import tqdm
 
 from ..data.examples import AUX_PREFIX, Example, Scenes, tokens
 from ..data.progress import DELAY_SECONDS
+from ..data.spelling import NO_SPACE, SPACE
 from ..models.pipeline_goal import chances
 from ..models.prediction import Command, Prediction, Predictor
+from ..models.programs import TOKENS, matches, parse
 from ..models.shared import ACTION
 from ..models.validation import InputError
 
+METRIC_PATH = str(Path(__file__).with_name("stream_exact_match.py"))  # for evaluate.load
+LIMIT_MARGIN = 1.5  # times the longest reference: a model may spell it in more pieces
 
-def is_right(prediction: Prediction, example: Example) -> bool:
-    whole = prediction.error is None and not prediction.truncated
-    return whole and prediction.tokens == list(example.target)
+Streams = Mapping[str, Sequence[Sequence[Any] | None]]  # a stream's name -> its values in each row
 
 
-def first_error(
-    prediction: Prediction, example: Example, order: Sequence[str]
+def is_right(prediction: Prediction, example: Example, unordered: bool = False) -> bool:
+    """Whether the output is the target's program. With `unordered`, children have no order."""
+    if prediction.error is not None or prediction.truncated:
+        return False
+    if matches(prediction.text, example.target_text, unordered):
+        return True
+    # A model that writes the very tokens of a target does not choose the spaces between them.
+    is_same = list(prediction.tokens) == list(example.target)
+    return is_same and parse(example.target_text).notation == TOKENS
+
+
+def score(
+    predictor: Predictor,
+    predictions: Sequence[Prediction],
+    examples: Sequence[Example],
+    unordered: bool = False,
+) -> dict[str, float]:
+    """A model's exact match: of its outputs, by case, and of each of its streams."""
+    right = [is_right(*pair, unordered) for pair in zip(predictions, examples, strict=True)]
+    whole = [None if found.error or found.truncated else found for found in predictions]
+    names = predictor.processor.values
+    streams = _stream_scores(
+        {name: [found.aux[name] if found else None for found in whole] for name in names},
+        {name: [example.aux.get(name) for example in examples] for name in names},
+    )
+    unspellable = sum(not predictor.processor.can_write(example.target) for example in examples)
+    return row_scores(right, predictions, examples) | streams | {"rows_unspellable": unspellable}
+
+
+def row_scores(
+    right: Sequence[bool], predictions: Sequence[Prediction], examples: Sequence[Example]
+) -> dict[str, float]:
+    """What any system's scores hold: exact match, by case too, and the rows that were lost."""
+    cases = defaultdict(list)
+    for hit, example in zip(right, examples, strict=True):
+        if example.case is not None:
+            cases[example.case].append(hit)
+    named = sorted(cases) if len(cases) > 1 else []
+    return {
+        "exact_match": fmean(right),
+        **{f"case_{case}_exact_match": fmean(cases[case]) for case in named},
+        "rows": len(examples),
+        "rows_truncated": sum(found.truncated for found in predictions),
+        "rows_unreadable": sum(found.error is not None for found in predictions),
+        "rows_unspellable": 0,  # only a model has a vocabulary
+    }
+
+
+def exact_match_scores(
+    predictions: Sequence[str | Sequence[Any]],
+    references: Sequence[str | Sequence[Any]],
+    aux_predictions: Streams | None = None,
+    aux_references: Streams | None = None,
+    unordered: bool = False,
+) -> dict[str, float]:
+    """The `evaluate` metric: the share of outputs that are right, and the same for each stream."""
+
+    def is_same(found: str | Sequence[Any], gold: str | Sequence[Any]) -> bool:
+        output, target = (x if isinstance(x, str) else " ".join(x) for x in (found, gold))
+        if output == target and not (isinstance(found, str) or isinstance(gold, str)):
+            return list(found) == list(gold)  # a token may hold a space
+        return matches(output, target, unordered)
+
+    streams = _stream_scores(aux_predictions or {}, aux_references or {})
+    return {"exact_match": _share(is_same, predictions, references)} | streams
+
+
+def _stream_scores(predictions: Streams, references: Streams) -> dict[str, float]:
+    """A stream is scored on the rows that have a reference for it."""
+    if lacking := [name for name in references if name not in predictions]:
+        raise InputError(f"There are references for stream {lacking[0]!r}, but no predictions.")
+    return {
+        f"{AUX_PREFIX}{name}_exact_match": _share(
+            lambda found, gold: tokens(found) == tokens(gold), predictions[name], rows
+        )
+        for name, rows in references.items()
+        if any(row is not None for row in rows)
+    }
+
+
+def _share(
+    is_same: Callable[[Any, Any], bool], predictions: Sequence[Any], references: Sequence[Any]
+) -> float:
+    if len(predictions) != len(references) or not len(references):
+        raise InputError(
+            f"Cannot score {len(predictions)} predictions against {len(references)} references."
+        )
+    pairs = zip(predictions, references, strict=True)
+    return fmean(
+        ours is not None and is_same(ours, gold) for ours, gold in pairs if gold is not None
+    )
+
+
+def judged_record(
+    prediction: Prediction, example: Example, order: Sequence[str] = (), unordered: bool = False
+) -> dict[str, Any]:
+    """A prediction's record, with its target and verdict. `order` is that of a model's streams."""
+    found = _visible(prediction.tokens, prediction.aux)
+    gold = _visible(example.target, example.aux)
+    record = prediction.to_record() | {"target": gold[ACTION], "target_text": example.target_text}
+    record["correct"] = is_right(prediction, example, unordered)
+    if prediction.error is None:
+        record |= {
+            "prediction": found[ACTION],
+            "aux": {name: found[name] for name in prediction.aux},
+        }
+        if order and not record["correct"]:
+            record["first_error"] = _first_error(found, gold, order)
+    return record
+
+
+def _visible(words: Sequence[str], aux: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    """All streams, less the steps at which a model only sets a space right."""
+    kept = [word not in (SPACE, NO_SPACE) for word in words]
+    return {name: list(compress(row, kept)) for name, row in {ACTION: words, **aux}.items()}
+
+
+def _first_error(
+    found: Mapping[str, list[Any]], gold: Mapping[str, list[Any]], order: Sequence[str]
 ) -> dict[str, Any] | None:
     """The earliest step (from 0) and stream that differ from the gold ones. None marks the end."""
-    found: dict[str, Sequence[Any]] = {ACTION: prediction.tokens, **prediction.aux}
-    gold: dict[str, Sequence[Any]] = {ACTION: example.target, **example.aux}
     errors = [
         {"step": step, "stream": name, "predicted": ours, "expected": theirs}
         for name in order
@@ -39,84 +156,6 @@ def first_error(
         if ours != theirs
     ]
     return min(errors, key=lambda error: error["step"], default=None)
-
-
-def judged_record(prediction: Prediction, example: Example, order: Sequence[str]) -> dict[str, Any]:
-    record = prediction.to_record() | {
-        "target": example.target,
-        "correct": is_right(prediction, example),
-    }
-    if not record["correct"] and prediction.error is None:
-        record["first_error"] = first_error(prediction, example, order)
-    return record
-
-
-def top_is_goal(logits: np.ndarray, goals: np.ndarray) -> np.ndarray:
-    """For each scene, whether some goal scores strictly above every other cell."""
-    best_goal, best_other = (np.where(g, logits, -np.inf).max((1, 2)) for g in (goals, ~goals))
-    return best_goal > best_other
-
-
-def soft_f1(logits: np.ndarray, goals: np.ndarray) -> float:
-    """As in the code of Spilsbury & Ilin: precision and recall are each a mean over scenes."""
-    maps = chances(logits)
-    hits = (maps * goals).sum((1, 2))
-    precision, recall = ((hits / x.sum((1, 2)).clip(1e-30)).mean() for x in (maps, goals))
-    return float(2 * precision * recall / (precision + recall)) if precision else 0.0
-
-
-def score_goals(
-    logits: np.ndarray,
-    scenes: Scenes,
-    act: Callable[[Scenes, np.ndarray], dict[str, float]] | None = None,
-) -> dict[str, float]:
-    goals = scenes.column("goals")
-    return {
-        "exact_match": float(top_is_goal(logits, goals).mean()),
-        "soft_f1": soft_f1(logits, goals),
-        **(act(scenes, logits) if act else {}),
-        "rows": len(scenes),
-    }
-
-
-METRIC_PATH = str(Path(__file__).with_name("stream_exact_match"))  # for evaluate.load
-LIMIT_MARGIN = 1.5  # times the longest reference: a model may spell it in more pieces
-
-
-def exact_match_scores(
-    predictions: Sequence[Sequence[Any] | None],
-    references: Sequence[Sequence[Any]],
-    aux_predictions: Mapping[str, Sequence[Sequence[Any] | None]] | None = None,
-    aux_references: Mapping[str, Sequence[Sequence[Any] | None]] | None = None,
-) -> dict[str, float]:
-    """The share of whole sequences that are right, for the actions and for each stream.
-
-    A text is split at white space. A prediction of None is a miss.
-    A stream is scored on the rows that have a reference for it.
-    """
-    scores = {"exact_match": _share_equal(predictions, references)}
-    for name, gold in (aux_references or {}).items():
-        if name not in (aux_predictions or {}):
-            raise InputError(f"There are references for stream {name!r}, but no predictions.")
-        if any(row is not None for row in gold):
-            found = (aux_predictions or {})[name]
-            scores[f"{AUX_PREFIX}{name}_exact_match"] = _share_equal(found, gold)
-    return scores
-
-
-def _share_equal(
-    predictions: Sequence[Sequence[Any] | None], references: Sequence[Sequence[Any] | None]
-) -> float:
-    if len(predictions) != len(references) or not len(references):
-        raise InputError(
-            f"Cannot score {len(predictions)} predictions against {len(references)} references."
-        )
-    hits = [
-        found is not None and tokens(found) == tokens(gold)
-        for found, gold in zip(predictions, references, strict=True)
-        if gold is not None
-    ]
-    return sum(hits) / len(hits)
 
 
 def predict(
@@ -148,34 +187,29 @@ def progress_bar(
     return tqdm(stream, title, total, leave=False, miniters=batch_size, **timing)
 
 
-def score(
-    predictor: Predictor, predictions: Sequence[Prediction], examples: Sequence[Example]
+def top_is_goal(logits: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """For each scene, whether some goal scores strictly above every other cell."""
+    best_goal, best_other = (np.where(g, logits, -np.inf).max((1, 2)) for g in (goals, ~goals))
+    return best_goal > best_other
+
+
+def soft_f1(logits: np.ndarray, goals: np.ndarray) -> float:
+    """As in the code of Spilsbury & Ilin: precision and recall are each a mean over scenes."""
+    maps = chances(logits)
+    hits = (maps * goals).sum((1, 2))
+    precision, recall = ((hits / x.sum((1, 2)).clip(1e-30)).mean() for x in (maps, goals))
+    return float(2 * precision * recall / (precision + recall)) if precision else 0.0
+
+
+def score_goals(
+    logits: np.ndarray,
+    scenes: Scenes,
+    act: Callable[[Scenes, np.ndarray], dict[str, float]] | None = None,
 ) -> dict[str, float]:
-    """Exact match, overall and by case, and counts of the rows that could not have been right."""
-    streams = predictor.processor.values
-    whole = [None if found.error or found.truncated else found for found in predictions]
-    scores = exact_match_scores(
-        [found.tokens if found else None for found in whole],
-        [example.target for example in examples],
-        {name: [found.aux[name] if found else None for found in whole] for name in streams},
-        {name: [example.aux.get(name) for example in examples] for name in streams},
-    )
-    return (
-        scores
-        | by_case(list(map(is_right, predictions, examples)), examples)
-        | {
-            "rows": len(examples),
-            "rows_truncated": sum(found.truncated for found in predictions),
-            "rows_unreadable": sum(found.error is not None for found in predictions),
-            "rows_unspellable": sum(not predictor.processor.can_write(e.target) for e in examples),
-        }
-    )
-
-
-def by_case(right: Sequence[bool], examples: Sequence[Example]) -> dict[str, float]:
-    hits = defaultdict(list)
-    for hit, example in zip(right, examples, strict=True):
-        if example.case is not None:
-            hits[example.case].append(hit)
-    cases = sorted(hits) if len(hits) > 1 else []
-    return {f"case_{case}_exact_match": fmean(hits[case]) for case in cases}
+    goals = scenes.column("goals")
+    return {
+        "exact_match": float(top_is_goal(logits, goals).mean()),
+        "soft_f1": soft_f1(logits, goals),
+        **(act(scenes, logits) if act else {}),
+        "rows": len(scenes),
+    }

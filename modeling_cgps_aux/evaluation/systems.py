@@ -24,7 +24,7 @@ from ..induction.compounds import MARKS
 from ..markup import spreadsheet
 from ..models.validation import InputError
 from .overlap import written
-from .scores import by_case
+from .scores import row_scores
 
 TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 # What the column of outputs may be called, the plainest first.
@@ -163,14 +163,7 @@ class Judged:
 
     def scores(self, test: Sequence[Example]) -> dict[str, float]:
         """Under the names that a model's have. With no vocabulary, no target is outside it."""
-        return {
-            "exact_match": float(self.right.mean()),
-            **by_case(self.right.tolist(), test),
-            "rows": len(test),
-            "rows_truncated": sum(output.truncated for output in self.outputs),
-            "rows_unreadable": sum(output.error is not None for output in self.outputs),
-            "rows_unspellable": 0,
-        }
+        return row_scores(self.right.tolist(), self.outputs, test)  # type: ignore[arg-type]
 
     def records(self, test: Sequence[Example]) -> list[dict[str, Any]]:
         return [

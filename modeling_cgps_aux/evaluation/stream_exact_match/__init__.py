@@ -1,1 +1,0 @@
-"""The metric, in the folder layout that `evaluate.load` reads."""
