@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The release that the tests and the reported figures use.
-TORCH ?= torch==2.13.0
+# The tests and the reported figures use 2.13.0. On macOS 13 the last release is 2.11.
+TORCH ?= torch>=2.11,<=2.13.0
+NO_TORCH := Could not install torch. It needs Python 3.10 or newer, and does not run on Intel Macs. \
+	To use another Python, delete $(VENV) and run: make PYTHON=python3.12
 # A file's tests share trained models, so they stay in one process.
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
@@ -10,7 +12,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install "$(TORCH)"
+	$(BIN)/pip install "$(TORCH)" || { echo "$(NO_TORCH)" >&2; exit 1; }
 	$(BIN)/pip install -e .
 	touch $@
 
