@@ -26,7 +26,8 @@ from support import (
 
 from modeling_cgps_aux import InputError, train
 from modeling_cgps_aux.runs.loading import locate
-from modeling_cgps_aux.runs.publishing import MODEL_REQUIREMENTS, assemble_model, assemble_space
+from modeling_cgps_aux.runs.publishing import MODEL_REQUIREMENTS, assemble_model
+from modeling_cgps_aux.sharing.demo import assemble_space
 
 pytestmark = pytest.mark.slow
 

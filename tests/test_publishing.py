@@ -56,7 +56,8 @@ def test_the_commands_take_a_repository_name(cgps, hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cgps("publish", MODEL, "lab/model")
     assert cgps("predict", "lab/model", "jump twice")[1] == "I_JUMP I_JUMP\n"
-    assert json.loads(cgps("evaluate", "lab/model")[1])["test_rows"] == 3920
+    (tmp_path / "test.tsv").write_text("jump\tI_JUMP\n")
+    assert json.loads(cgps("evaluate", "lab/model", "--test_file", "test.tsv")[1])["test_rows"] == 1
     assert not list(tmp_path.rglob("*.py"))
     assert "nor a model on the Hub" in cgps("predict", "lab/other", "jump")[2]
 
@@ -75,6 +76,69 @@ def test_private_never_uploads_to_a_public_repository(cgps, hub):
     assert hub.repositories["model", "lab/model"].commits == 1
 
 
+@pytest.fixture
+def own_model(tmp_path):
+    """A folder whose record says that it is of a user's file, with a card that does not."""
+    shutil.copytree(MODEL, folder := tmp_path / "model")
+    record = RunRecord.load(folder / "run.json")
+    record.settings |= {"task": "own-data", "train_file": "customers.csv"}
+    record.save(folder / "run.json")
+    return folder
+
+
+@pytest.mark.parametrize("space", [[], ["--space"], ["--static_space"]])
+@pytest.mark.parametrize("has_record", [True, False])
+def test_a_model_of_own_data_is_private_unless_asked(
+    space, has_record, own_model, cgps, hub, monkeypatch
+):
+    monkeypatch.setattr("modeling_cgps_aux.sharing.page.LIBRARIES", [])
+    monkeypatch.setattr("modeling_cgps_aux.sharing.page.write_export", lambda *_: None)
+    if not has_record:
+        (own_model / "run.json").unlink()
+    kind = "space" if space else "model"
+    for name, flags in (("lab/closed", []), ("lab/open", ["--public"])):
+        status, _, err = cgps("publish", own_model, name, *space, *flags)
+        assert status == 0 and "can hold names" in err
+        assert hub.repositories[kind, name].private == (not flags)
+        assert hub.files(name, kind)["README.md"].count(b"can hold names") == 1
+
+    status, _, err = cgps("publish", own_model, "lab/open", *space)
+    assert status == 2 and "exists and is public" in err
+    assert hub.repositories[kind, "lab/open"].commits == 1
+
+
+def test_a_built_in_tasks_model_is_public_unless_it_started_from_another(cgps, hub, own_model):
+    assert cgps("publish", MODEL, "lab/scan")[2] == ""
+    record = RunRecord.load(MODEL / "run.json")
+    record.settings["model_name_or_path"] = "customers"
+    record.save(own_model / "run.json")
+    cgps("publish", own_model, "lab/further")
+    assert [repository.private for repository in hub.repositories.values()] == [False, True]
+    assert "stays private" in cgps("publish", MODEL, "lab/further", "--public")[2]
+
+
+def test_pushing_own_data_to_a_public_repository_is_refused_before_training(cgps, hub, tmp_path):
+    cgps("publish", MODEL, "tester/run")
+    status, _, err = cgps(*TRAIN, "--output_dir", tmp_path / "run")
+    assert status == 2 and "--public" in err and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("setting", ["pretrained_encoder", "model_name_or_path"])
+@pytest.mark.parametrize(
+    ("start", "base_model"), [("lab/encoder", "lab/encoder"), ("runs/mine", None), ("mine", None)]
+)
+def test_a_card_names_the_weights_that_it_republishes(
+    setting, start, base_model, tmp_path, monkeypatch
+):
+    (tmp_path / "runs/mine").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    record = RunRecord.load(MODEL / "run.json")
+    record.settings[setting] = start
+    card = ModelCard(write_card(record, About("", "", "", "", [], "translation")))
+    assert card.data.base_model == base_model
+    assert start in card.text and "That model's licence applies" in card.text
+
+
 def test_a_space_carries_the_model_and_the_package(cgps, hub):
     assert cgps("publish", MODEL, "lab/demo", "--space")[0] == 0
     files = hub.files("lab/demo", "space")
@@ -91,7 +155,7 @@ def test_a_bad_name_or_folder_is_refused_before_any_request(cgps, hub, tmp_path)
 def test_a_missing_token_is_found_before_training(cgps, logged_out, tmp_path):
     for arguments in (["publish", MODEL, "lab/model"], [*TRAIN, "--output_dir", tmp_path / "run"]):
         status, _, err = cgps(*arguments)
-        assert status == 2 and err.count("\n") == 1 and "hf auth login" in err
+        assert status == 2 and "hf auth login" in err.splitlines()[-1]
     assert not (tmp_path / "run").exists()
 
 
@@ -100,7 +164,7 @@ def test_a_token_that_cannot_write_is_found_before_training(exists, cgps, hub, t
     if exists:
         cgps("publish", MODEL, "tester/run")
     status, _, err = cgps(*TRAIN, "--output_dir", tmp_path / "run", "--hub_token", READ_TOKEN)
-    assert status == 1 and err.count("\n") == 1 and "needs write access" in err
+    assert status == 1 and "needs write access" in err.splitlines()[-1]
     assert not (tmp_path / "run").exists()
 
 
@@ -117,6 +181,8 @@ def test_push_to_hub(strategy, commits, cgps, hub, logged_out, tmp_path):
     )
     files = hub.files("tester/run")
     assert hub.repositories["model", "tester/run"].commits == commits
+    assert hub.repositories["model", "tester/run"].private
+    assert b"can hold names" in (folder / "README.md").read_bytes()
     assert ("last-checkpoint/optimizer.pt" in files) == (strategy == "checkpoint")
     assert b"model-index" in files["README.md"]
     assert json.loads(files["all_results.json"])["train_steps"] == 4
@@ -175,14 +241,14 @@ def test_a_gradio_space_says_beforehand_what_it_costs_and_explains_a_402(cgps, h
         assert words in err.splitlines()[-1]
 
 
-def test_the_command_for_a_retry_keeps_the_branch(cgps, hub, tmp_path):
+def test_the_command_for_a_retry_keeps_the_branch_and_the_visibility(cgps, hub, tmp_path):
     hub.refuse_commits = True
     flags = ["--hub_model_id", "lab/model", "--hub_revision", "trial", "--hub_strategy", "end"]
     flags += ["--task", TINY_TASK, *TINY_FLAGS, "--max_steps", 2, "--output_dir", tmp_path]
-    retry = cgps("train", "--push_to_hub", *flags)[2].rpartition("to try again: cgps ")[2]
+    retry = cgps("train", "--push_to_hub", "--public", *flags)[2].rpartition("again: cgps ")[2]
     hub.refuse_commits, hub.requests = False, []
     assert cgps(*shlex.split(retry))[0] == 0
     assert [path for path in hub.requests if "/commit/" in path] == [
         "/api/models/lab/model/commit/trial"
     ]
-    assert "pipeline_tag: translation" in hub.files("lab/model")["README.md"].decode()
+    assert not hub.repositories["model", "lab/model"].private

@@ -248,4 +248,4 @@ def test_libraries_that_cannot_be_had_leave_no_empty_space(cgps, hub, monkeypatc
     monkeypatch.setattr(libraries.hub, "HF_HUB_OFFLINE", True)
     status, _, err = cgps("publish", FAST, "lab/page", "--static_space")
     assert (status, hub.requests) == (2, []) and "Could not fetch onnxruntime-web" in err
-    assert "not both" in cgps("publish", FAST, "lab/page", "--static_space", "--space")[2]
+    assert "not allowed with" in cgps("publish", FAST, "lab/page", "--static_space", "--space")[2]

@@ -4,8 +4,11 @@ import logging
 from pathlib import Path
 
 from ..plugins import require
+from ..runs.card import privacy_notice
 from ..runs.kinds import open_model
-from ..runs.publishing import PAID_PLAN, Destination, assemble_space, check_publishable, publish
+from ..runs.loading import find_record
+from ..runs.publishing import PAID_PLAN, Destination, check_publishable, publish
+from ..sharing.demo import assemble_space
 from ..sharing.export import exportable
 from ..sharing.page import assemble_static_space, page_files
 from .parsing import Parser
@@ -17,22 +20,32 @@ def run(argv: list[str]) -> int:
     parser = Parser("cgps publish", __doc__)
     parser.add_argument("model", type=Path, help="a run's folder, or a checkpoint within it")
     parser.add_argument("repo_id", help="such as user/my-model")
-    parser.add_argument("--private", action="store_true", help="make the repository private")
-    parser.add_argument(
+    visibility, space = parser.add_mutually_exclusive_group(), parser.add_mutually_exclusive_group()
+    visibility.add_argument(
+        "--private", action="store_true", default=None, help="the default for a model of your data"
+    )
+    visibility.add_argument(
+        "--public",
+        action="store_false",
+        dest="private",
+        default=None,
+        help="let anyone download it, with all that it holds of your data",
+    )
+    space.add_argument(
         "--static_space",
         action="store_true",
         help="upload a page that runs a paper, baseline or fast model in the browser; free",
     )
-    parser.add_argument(
+    space.add_argument(
         "--space", action="store_true", help="upload the Gradio demo; needs a paid plan"
     )
     parser.add_argument("--revision", help="the branch to upload to; default: main")
     parser.add_argument("--dry_run", action="store_true", help="list the files, and send nothing")
     args = parser.parse(argv)
-    if args.space and args.static_space:
-        parser.error("Give --space or --static_space, not both")
 
-    destination = Destination(args.repo_id, private=args.private or None, revision=args.revision)
+    record = find_record(args.model.resolve())
+    notice = privacy_notice(record.settings if record else None)
+    destination = Destination(args.repo_id, notice, args.private, revision=args.revision)
     # What a Space needs is checked here, so that a refusal leaves no empty repository behind.
     if args.space:
         require("gradio", extra="demo")

@@ -54,7 +54,7 @@ def _groups() -> dict[str, Iterable[str]]:
     starts = ("model_name_or_path", "new_words_only", *OF_PRETRAINED, "pretrained_encoder")
     reading = ("word_classes", "token_classes", "copy_unseen", "quote_outermost")
     return {
-        "the run": ("help", "help_all", "preset", "output_dir", "seed", *sittings),
+        "the run": ("help", "help_all", "preset", "output_dir", "seed", *sittings, "public"),
         "data": [name for name in fields_of(DataArguments) if name not in streams],
         "auxiliary streams": streams,
         "training": [*STOCK_HELP, *(name for name in TRAINER_FIELDS if name in OWN_FIELDS)],
@@ -91,6 +91,12 @@ class TrainParser(SettingsParser):
             type=minutes,
             default=argparse.SUPPRESS,
             help="Stop after this long, with a checkpoint from which the same command resumes.",
+        )
+        self.add_argument(
+            "--public",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="With --push_to_hub, let anyone download a model of your own data.",
         )
 
     def format_help(self) -> str:
@@ -131,6 +137,8 @@ TO_RESUME = "Give the same command again to resume."
 def run(argv: list[str]) -> int:
     import_task(argv)
     settings = TrainParser(__doc__).parse(argv)
+    if settings.pop("public", False):
+        settings.setdefault("hub_private_repo", False)
     limits = [TimeLimit(settings.pop("max_minutes"))] if "max_minutes" in settings else []
     try:
         result = train(**settings, callbacks=limits)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from yaml import YAMLError
 
 from ..data.examples import score_prefix
 from ..markup import code_block, markdown, markdown_table
+from ..tasks import TASKS
 from .record import RunRecord
 
 # Publishing puts the repository's name in the first of these lines, and drops the second.
@@ -22,6 +24,11 @@ ENDPOINT = (
     "An Inference Endpoint needs a custom container, as the default one cannot start with "
     f"transformers 5. Install `{'` and `'.join(MODEL_REQUIREMENTS)}` in it, and serve "
     '`EndpointHandler("/repository")` from the `handler.py` that `cgps publish` adds.'
+)
+HUB_NAME = re.compile(r"[\w-]+/[\w.-]+", re.ASCII)
+HOLDINGS = (
+    "The model's files can hold names, numbers and whole examples from that data: in the "
+    "vocabulary, the configuration, the weights, the card and the run record."
 )
 
 
@@ -36,6 +43,17 @@ class About:
     limits: list[str]
     pipeline_tag: str
     widget: list[dict[str, Any]] | None = None
+
+
+def privacy_notice(settings: Mapping[str, Any] | None) -> str | None:
+    """What a run's model may give away, or None if it learned from a built-in task alone."""
+    if settings is None:
+        return f"No run record says what data this model was trained on. {HOLDINGS}"
+    if settings["task"] not in TASKS or settings.get("train_file") or settings.get("dataset_name"):
+        return f"This model was trained on its author's own data. {HOLDINGS}"
+    if settings.get("model_name_or_path"):
+        return f"This model started from another, whose data is not on record. {HOLDINGS}"
+    return None
 
 
 def write_card(record: RunRecord, about: About) -> str:
@@ -60,13 +78,15 @@ def write_card(record: RunRecord, about: About) -> str:
         "## Training",
         code_block(record.command, "bash"),
         _training(record),
+        _borrowed_weights(record),
         "## Data",
         f"{markdown(task)}, {about.data}",
+        privacy_notice(record.settings),
         "## Limits",
         "\n".join(f"- {limit}" for limit in limits),
     ]
     header = ModelCard(f"---\n{_metadata(name, record, about).to_yaml()}\n---\n")
-    return f"{str(header).strip()}\n\n" + "\n\n".join(part.strip() for part in sections) + "\n"
+    return "\n\n".join(part.strip() for part in (str(header), *sections) if part) + "\n"
 
 
 def grid_code(grid: list) -> str:
@@ -88,6 +108,26 @@ def widget_commands(folder: Path) -> list[str]:
         return []
 
 
+def starting_model(record: RunRecord) -> str | None:
+    """The model or the encoder whose weights the run began with."""
+    return record.settings.get("model_name_or_path") or record.settings.get("pretrained_encoder")
+
+
+def _is_on_hub(name: str) -> bool:
+    return bool(HUB_NAME.fullmatch(name)) and not Path(name).exists()
+
+
+def _borrowed_weights(record: RunRecord) -> str | None:
+    if (start := starting_model(record)) is None:
+        return None
+    name = markdown(start)
+    link = f"[{name}](https://huggingface.co/{start})" if _is_on_hub(start) else name
+    return (
+        f"It holds weights of {link}. That model's licence applies to them, so read it before "
+        "you use or share this one."
+    )
+
+
 def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
     results = [
         EvalResult(
@@ -103,6 +143,7 @@ def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
     ]
     return ModelCardData(
         model_name=name,
+        base_model=start if (start := starting_model(record)) and _is_on_hub(start) else None,
         library_name="transformers",
         pipeline_tag=about.pipeline_tag,
         tags=["compositional-generalization", "custom_code"],
@@ -115,7 +156,7 @@ def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
 def _dataset_id(record: RunRecord) -> str:
     """The Hub refuses a card with any other characters in it, or with a second slash."""
     name = record.data_name
-    if not (record.settings.get("dataset_name") and re.fullmatch(r"[\w-]+/[\w.-]+", name, re.A)):
+    if not (record.settings.get("dataset_name") and HUB_NAME.fullmatch(name)):
         name = name.partition("/")[0] if name == record.settings["task"] else Path(name).name
         name = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-")
     return name or "own-data"

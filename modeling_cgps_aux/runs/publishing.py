@@ -1,4 +1,4 @@
-"""Assembling a model's repository or a Space, and uploading it, during a run too."""
+"""Assembling a model's repository, and uploading it or a Space, during a run too."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, SpaceCardData, get_token
+from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
@@ -20,18 +20,19 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 from ..data.paths import write_text
 from ..data.text import read_text
 from ..models.validation import InputError
-from ..plugins import require
 from ..training.stopping import add_code
-from .card import MODEL_ID_LINE, MODEL_REQUIREMENTS, PACKAGE_LINE
+from .card import MODEL_ID_LINE, MODEL_REQUIREMENTS, PACKAGE_LINE, privacy_notice
 from .loading import MODEL_FILES, load_checkpoint, require_checkpoint
 
+logger = logging.getLogger(__name__)
+
 PACKAGE = Path(__file__).parents[1]
-SPACE_APP = """from pathlib import Path
-
-from modeling_cgps_aux.sharing.demo import build_demo
-
-build_demo(Path(__file__).with_name("model")).launch()
-"""
+ADVICE: dict[int | None, str] = dict.fromkeys((401, 403), " The token needs write access to it.")
+ADVICE[402] = " Status 402 means that this goes beyond the account's plan."
+PAID_PLAN = (
+    "A Gradio Space needs a paid Hugging Face plan. --static_space is free, and takes paper, "
+    "baseline and fast models."
+)
 
 
 def copy_model(source: Path, destination: Path) -> None:
@@ -57,37 +58,6 @@ def assemble_model(source: Path, destination: Path, repo_id: str) -> None:
         )
 
 
-def assemble_space(source: Path, destination: Path, repo_id: str) -> None:
-    """The demo, the model and this package, which a Space cannot install from an index."""
-    gradio = require("gradio", extra="demo")
-    copy_model(source, destination / "model")
-    shutil.copytree(
-        PACKAGE, destination / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    write_text(destination / "app.py", SPACE_APP)
-    requirements = [*MODEL_REQUIREMENTS, "accelerate>=1.10", f"gradio=={gradio.__version__}", ""]
-    write_text(destination / "requirements.txt", "\n".join(requirements))
-    metadata = SpaceCardData(
-        title=repo_id.rpartition("/")[2],
-        sdk="gradio",
-        sdk_version=gradio.__version__,
-        python_version="3.11",
-        app_file="app.py",
-    )
-    text = "Type a command to see what the model makes of it, and why. The model is in `model/`."
-    write_text(destination / "README.md", f"---\n{metadata.to_yaml()}\n---\n\n{text}\n")
-
-
-logger = logging.getLogger(__name__)
-
-ADVICE: dict[int | None, str] = dict.fromkeys((401, 403), " The token needs write access to it.")
-ADVICE[402] = " Status 402 means that this goes beyond the account's plan."
-PAID_PLAN = (
-    "A Gradio Space needs a paid Hugging Face plan. --static_space is free, and takes paper, "
-    "baseline and fast models."
-)
-
-
 class UploadFailed(OSError):
     """The Hub refused a request or could not be reached. Nothing local has changed."""
 
@@ -95,6 +65,7 @@ class UploadFailed(OSError):
 @dataclass
 class Destination:
     repo_id: str
+    notice: str | None  # of `privacy_notice`; a model that has one is private by default
     private: bool | None = None
     token: str | None = None
     revision: str | None = None
@@ -109,6 +80,10 @@ class Destination:
             raise InputError(
                 f"{self.repo_id!r} is not a repository name such as user/my-model."
             ) from None
+        if self.notice:
+            self.private = self.private is not False
+            visibility = "private; --public overrides that" if self.private else "public, as asked"
+            logger.warning("%s The upload is %s.", self.notice, visibility)
 
     @property
     def repo_type(self) -> str:
@@ -132,10 +107,14 @@ class Destination:
             # create_repo succeeds on a repository that exists and that the token can only read.
             api.auth_check(self.repo_id, repo_type=self.repo_type, write=True)
             # It also leaves an existing repository as visible as it was.
-            if self.private and not api.repo_info(self.repo_id, repo_type=self.repo_type).private:
+            is_private = api.repo_info(self.repo_id, repo_type=self.repo_type).private
+            if self.private and not is_private:
                 raise InputError(
-                    f"{self.repo_id} exists and is public. Make it private on the Hub first."
+                    f"{self.repo_id} exists and is public. Make it private on the Hub, choose "
+                    "another name, or give --public."
                 )
+            if self.private is False and is_private:
+                logger.warning("%s stays private until you change that on the Hub.", self.repo_id)
             if self.revision:
                 api.create_branch(
                     self.repo_id, branch=self.revision, repo_type=self.repo_type, exist_ok=True
@@ -157,6 +136,10 @@ class Destination:
     def assembled(self, checkpoint: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             self.assemble(checkpoint, Path(folder), self.repo_id)
+            card = Path(folder, "README.md")
+            text = read_text(card) if card.is_file() else ""
+            if self.notice and self.notice not in text:  # a Space's card, an old one, or none
+                write_text(card, f"{text}\n{self.notice}\n")
             yield Path(folder)
 
     @contextmanager
@@ -190,17 +173,20 @@ def publish(checkpoint: Path, destination: Destination) -> str:
     return url
 
 
-# Trainer's own would send all of the run's folder, replace our card with its own, and put weights
-# in the folder of a run that has not finished.
-
-
 class Uploads(TrainerCallback):
+    """What --push_to_hub does.
+
+    Trainer's own uploads would send all of the run's folder, replace our card with its own, and
+    put weights in the folder of a run that has not finished.
+    """
+
     def __init__(self, settings: Mapping[str, Any], output_dir: Path) -> None:
         """Contacts the Hub, so that a missing token or permission shows before any training."""
         self.output_dir = output_dir
         self.strategy = settings.get("hub_strategy", "every_save")
         self.destination = Destination(
             settings.get("hub_model_id") or output_dir.resolve().name,
+            privacy_notice(settings),
             private=settings.get("hub_private_repo"),
             token=settings.get("hub_token"),
             revision=settings.get("hub_revision"),
@@ -229,6 +215,7 @@ class Uploads(TrainerCallback):
         except UploadFailed as error:
             to = self.destination
             flags = ["--revision", to.revision] if to.revision else []
-            flags += ["--private"] if to.private else []
+            if to.private is not None:
+                flags.append("--private" if to.private else "--public")
             retry = shlex.join(["cgps", "publish", str(self.output_dir), to.repo_id, *flags])
             raise UploadFailed(f"{error} The model is saved; to try again: {retry}") from error

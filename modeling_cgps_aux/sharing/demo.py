@@ -1,20 +1,33 @@
-"""The demo: a Gradio app around one model."""
+"""The demo: a Gradio app around one model, and a Space of it."""
 
+import shutil
 from html import escape
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import SpaceCardData
+
 from ..data.examples import score_prefix
+from ..data.paths import write_text
 from ..evaluation.html import error_html, words_html
 from ..markup import counted, listed
 from ..models.validation import InputError
 from ..plugins import require
+from ..runs.card import MODEL_REQUIREMENTS, starting_model
 from ..runs.kinds import open_model
 from ..runs.loading import locate
+from ..runs.publishing import PACKAGE, copy_model
 from ..runs.record import RunRecord
 from ..runs.saved import SavedModel
 from ..tasks import TASKS
 from ..tasks.task import OWN_DATA, GoalTask, SceneArguments
+
+SPACE_APP = """from pathlib import Path
+
+from modeling_cgps_aux.sharing.demo import build_demo
+
+build_demo(Path(__file__).with_name("model")).launch()
+"""
 
 
 def introduction(family: SavedModel, does: str) -> str:
@@ -23,8 +36,7 @@ def introduction(family: SavedModel, does: str) -> str:
     origin = "" if record.data_name == OWN_DATA else f" ({record.data_name})"
     examples = counted(record.data["train"]["rows"], "example") + origin
     # What an earlier model had seen is in no record of ours.
-    earlier = record.settings.get("model_name_or_path") or record.settings.get("pretrained_encoder")
-    start = f" on top of {earlier}" if earlier else ""
+    start = f" on top of {earlier}" if (earlier := starting_model(record)) else ""
     is_final = not locate(family.name).resolve().name.startswith("checkpoint-")
     return f"This model, trained on {examples}{start}, {does}. {_gap(record, is_final)}"
 
@@ -102,3 +114,24 @@ def build_demo(model: str | Path, device: str | None = None) -> Any:
         gradio.HTML(words_html(page.words))
         gradio.Markdown(task.credit if task else "")
     return demo
+
+
+def assemble_space(source: Path, destination: Path, repo_id: str) -> None:
+    """The demo, the model and this package, which a Space cannot install from an index."""
+    gradio = require("gradio", extra="demo")
+    copy_model(source, destination / "model")
+    shutil.copytree(
+        PACKAGE, destination / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    write_text(destination / "app.py", SPACE_APP)
+    requirements = [*MODEL_REQUIREMENTS, "accelerate>=1.10", f"gradio=={gradio.__version__}", ""]
+    write_text(destination / "requirements.txt", "\n".join(requirements))
+    metadata = SpaceCardData(
+        title=repo_id.rpartition("/")[2],
+        sdk="gradio",
+        sdk_version=gradio.__version__,
+        python_version="3.11",
+        app_file="app.py",
+    )
+    text = "Type a command to see what the model makes of it, and why. The model is in `model/`."
+    write_text(destination / "README.md", f"---\n{metadata.to_yaml()}\n---\n\n{text}\n")
