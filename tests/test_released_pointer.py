@@ -1,0 +1,39 @@
+"""A `pointer` that commit 750aa73 trained on raw text, whose tokenizer holds the rules of then."""
+
+import json
+
+import pytest
+from support import ROOT
+from transformers import AutoModel, AutoTokenizer
+
+from modeling_cgps_aux import CGPSPipeline
+
+FOLDER = ROOT / "tests/released/pointer_text"
+RIGHT = {
+    "Call Zoë O'Neil.": 'call(name="Zoë O\'Neil")',
+    "Phone Ngozi's sister": 'call(name="Ngozi", who=sister)',
+    "Wait 2.75 minutes, please.": "wait(for=2.75 + 1)",
+    "Add up.": "wait(for=x+1)",  # with a token that takes a space away
+    "Shout.": 'call(name="all !")',  # with one that adds a space
+}
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    return AutoModel.from_pretrained(FOLDER), AutoTokenizer.from_pretrained(FOLDER)
+
+
+def test_the_pipeline_gives_the_same_right_answers(loaded):
+    model, tokenizer = loaded
+    now = CGPSPipeline(model=model, tokenizer=tokenizer)(list(RIGHT))
+    then = json.loads((FOLDER / "answers.json").read_text("utf-8"))
+    assert [record["text"] for record in now] == list(RIGHT.values())
+    for record, before in zip(now, then, strict=True):
+        assert record["text"] == before["text"]
+        assert record["confidence"] == pytest.approx(before["confidence"], abs=1e-3)
+
+
+def test_so_does_the_plain_route(loaded):
+    model, tokenizer = loaded
+    ids = model.generate(**tokenizer(list(RIGHT), padding=True, return_tensors="pt"))
+    assert tokenizer.batch_decode(ids, skip_special_tokens=True) == list(RIGHT.values())
