@@ -21,11 +21,17 @@ from modeling_cgps_aux.cli import main
 from modeling_cgps_aux.sharing.export import write_graph
 
 torch.set_num_threads(1)
-DATA_DIR = Path(os.environ.pop("CGPS_DATA_DIR", ROOT.parent / "shared" / "data"))
+DATA_DIR = Path(os.environ.get("CGPS_DATA_DIR", ROOT.parent / "shared" / "data"))
 
 
 def pytest_collection_finish():
     gc.freeze()  # Trainer collects garbage at each start, and would walk all that is imported
+
+
+@pytest.fixture(scope="session", autouse=True)
+def official_files_only_when_asked():
+    """A fixture, as the workers inherit the environment of the process that imports this file."""
+    os.environ.pop("CGPS_DATA_DIR", None)
 
 
 @pytest.fixture(scope="session")
