@@ -32,6 +32,7 @@ class TreeConfig(BaseConfig):
 
     model_type = "cgps_tree"
     model_code = "modeling_tree.TreeModel"
+    pair_encoder = "modeling_cgps_aux.induction.grafts:encode_pairs"
 
     vocab_size: int = 3
     aux_streams: list[dict[str, Any]] = field(default_factory=lambda: deepcopy(STREAMS))

@@ -108,6 +108,8 @@ class BaseConfig(PreTrainedConfig):
 
     keys_to_ignore_at_inference = ["loss_terms"]
     model_code: ClassVar[str]  # the model's module and class, as in "modeling_cgps.CGPSModel"
+    # Where labels are not target tokens: the "module:function" that `encode_examples` defers to.
+    pair_encoder: ClassVar[str | None] = None
     pipelines: ClassVar[dict[str, Any]] = PIPELINES
 
     format_version: int = 1

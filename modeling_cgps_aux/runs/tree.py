@@ -13,7 +13,7 @@ from ..data.tokenization import build_open_tokenizer
 from ..evaluation.html import tree_html
 from ..evaluation.views import TreeView
 from ..induction import induce_templates
-from ..induction.grafts import Sentence, grafts
+from ..induction.grafts import Sentence, encode_trees, grafts, trees_of
 from ..induction.templates import Templates
 from ..markup import markdown
 from ..models.configuration_tree import TreeConfig
@@ -25,7 +25,6 @@ from ..models.tree_tally import Tally
 from ..tasks.selection import Data, Source, prepare
 from ..tasks.task import GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments
-from ..training.batching import encode_trees, trees_of
 from ..training.trainer import CGPSTrainer
 from .card import About
 from .cgps import FOUND

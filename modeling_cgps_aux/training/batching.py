@@ -1,7 +1,8 @@
 """From examples to batches."""
 
+import pkgutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,16 +14,10 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from ..data.examples import Example, Rows, as_examples, with_progress
 from ..data.spelling import split_like
-from ..induction import induce_templates
-from ..induction.grafts import Sentence
-from ..induction.templates import Templates
-from ..models.configuration_tree import TreeConfig
 from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Predictor
 from ..models.processing import pad, processor_for, split_by_length
 from ..models.shared import ACTION, IGNORE
-from ..models.tree_counts import Counts
-from ..models.tree_templates import Node
 from ..models.validation import InputError
 
 POOL_BATCHES = 8  # how many batches' worth of rows are sorted by length together
@@ -111,35 +106,6 @@ def sample_steps(
     chance = torch.rand(labels.shape, generator=generator).to(labels.device)
     priority = (1 + changes + chance) * (labels != IGNORE)
     return priority.topk(min(count, labels.shape[1])).indices
-
-
-def trees_of(examples: Sequence[Example], templates: Templates | None) -> list[Sentence]:
-    rows = with_progress(examples, "Encoding") if templates else ()
-    return [(row.source, tree) for row in rows if templates and (tree := templates.tree(row))]
-
-
-def encode_trees(
-    sentences: Iterable[Sentence], tokenizer: PreTrainedTokenizerBase, config: TreeConfig
-) -> list[dict[str, Any]]:
-    """`input_ids` and `labels` of the trees that the model's own templates can make."""
-    processor, counts = processor_for(tokenizer, config), Counts(config)
-    return [
-        {"input_ids": processor.encode(words), "labels": _labels(tree, len(words), counts)}
-        for words, tree in sentences
-        if all(n.core in counts.core_ids and n.wrapper in counts.wrapper_ids for n in tree.walk())
-    ]
-
-
-def _labels(tree: Node, words: int, counts: Counts) -> list[int]:
-    """Four for each word: its core, its wrapper, its parent, and the hole that it fills."""
-    labels = [[len(counts.cores), IGNORE, IGNORE, IGNORE] for _ in range(words)]
-    labels[tree.word][2:] = tree.word, counts.hole_count
-    for node in tree.walk():
-        reading = counts.core_ids[node.core], counts.wrapper_ids[node.wrapper]
-        labels[node.word][:2] = reading
-        for hole, child in enumerate(node.children):
-            labels[child.word][2:] = node.word, counts.hole_id(*reading, hole)
-    return [label for four in labels for label in four]
 
 
 BATCH_TOKENS = 8192  # with padding, so that one long row costs only itself
@@ -241,12 +207,13 @@ def encode_examples(
 ) -> list[dict[str, Any]]:
     """Features for a Trainer: `input_ids`, `labels`, `aux_labels` (name -> ids), any `grid`.
 
-    The model's `config` is needed where a stream's values are not its ids, as with tags. With
-    that of a tree model, `labels` are trees induced from `rows`, and a row with none is left out.
+    The model's `config` is needed where a stream's values are not its ids, as with tags, and
+    where it names a `pair_encoder` of its own, as that of a tree model does.
     """
     examples = split_like(tokenizer, as_examples(rows))
-    if isinstance(config, TreeConfig) and examples:
-        return encode_trees(trees_of(examples, induce_templates(examples)), tokenizer, config)
+    # Read off the class, so that no stored config can name a function to run.
+    if examples and (own := getattr(type(config), "pair_encoder", None)):
+        return pkgutil.resolve_name(own)(examples, tokenizer, config)
     processor = processor_for(tokenizer, config)
     return [
         processor.encode_pair(example.source, example.target, example.aux)
