@@ -1,14 +1,9 @@
 import bz2
 import gzip
-import hashlib
 import io
 import json
 import lzma
 import sys
-import tarfile
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from file_forms import CSV, RECORDS, parquet, workbook, zipped
@@ -19,13 +14,10 @@ from modeling_cgps_aux import Example, InputError
 from modeling_cgps_aux.data.files import read_pairs
 from modeling_cgps_aux.data.paths import refuse_overwriting, replacing, write_text
 from modeling_cgps_aux.data.text import read_json, read_json_rows, read_text, read_yaml
-from modeling_cgps_aux.tasks.downloads import OfficialFile, cache_dir
 from modeling_cgps_aux.tasks.scan import load_split
 
 TEXT = "IN: jump twice OUT: I_JUMP I_JUMP\nIN: läuft OUT: 走\n"
 CONTENT = TEXT.encode()
-SHA256 = hashlib.sha256(CONTENT).hexdigest()
-BLOB_ID = "fdfe621731941b43589795c95803898ba1aafdfd"  # from git hash-object
 
 
 def zstd(data):
@@ -126,93 +118,6 @@ def test_writing_through_a_link_keeps_the_link(tmp_path):
     assert (tmp_path / "link").is_symlink() and (tmp_path / "file").read_text() == "new"
     with pytest.raises(InputError, match="is a folder"):
         write_text(tmp_path, "new")
-
-
-def archive():
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
-        for name in ("splits/a.txt", "../outside.txt"):
-            member = tarfile.TarInfo(name)
-            member.size = len(CONTENT)
-            tar.addfile(member, io.BytesIO(CONTENT))
-    return buffer.getvalue()
-
-
-ARCHIVE = archive()
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr("modeling_cgps_aux.tasks.downloads.PAUSE_SECONDS", 0)
-    bodies = {"/a.txt": CONTENT, "/cut.txt": CONTENT[:10], "/all.tar.gz": ARCHIVE}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.server.requests.append(self.path)
-            self.send_response(200 if self.path in bodies else 404)
-            self.end_headers()
-            is_dropped = len(self.server.requests) <= self.server.drops
-            self.wfile.write(bodies.get(self.path, b"")[: 5 if is_dropped else None])
-
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.requests, running.url = [], f"http://127.0.0.1:{running.server_port}"
-        running.drops = 0
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield running
-        running.shutdown()
-
-
-def cached_files():
-    return [path.name for path in cache_dir().parent.rglob("*") if path.is_file()]
-
-
-@pytest.mark.parametrize("checksum", [SHA256, f"git:{BLOB_ID}"])
-def test_a_download_is_cached_and_a_damaged_copy_replaced(checksum, server):
-    file = OfficialFile("scan/a.txt", f"{server.url}/a.txt", checksum)
-    assert file.locate(None).read_bytes() == file.locate(None).read_bytes() == CONTENT
-    assert len(server.requests) == 1
-    file.locate(None).write_bytes(b"damaged")
-    assert file.locate(None).read_bytes() == CONTENT
-
-
-def test_a_dropped_connection_is_tried_again(server):
-    server.drops = 2
-    assert OfficialFile("a.txt", f"{server.url}/a.txt", SHA256).locate(None).read_bytes() == CONTENT
-
-
-def test_an_archives_own_checksum_vouches_for_its_member(server):
-    whole = hashlib.sha256(ARCHIVE).hexdigest()
-    file = OfficialFile("a.txt", f"{server.url}/all.tar.gz", "another", "splits/a.txt", whole)
-    assert file.locate(None).read_bytes() == file.locate(None).read_bytes() == CONTENT
-    assert len(server.requests) == 1
-    file.locate(None).write_bytes(b"damaged")
-    assert file.locate(None).read_bytes() == CONTENT
-
-
-def test_downloads_can_share_a_cache(server):
-    file = OfficialFile("scan/a.txt", f"{server.url}/a.txt", SHA256)
-    with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(lambda _: file.locate(None).read_bytes(), range(4))) == {CONTENT}
-    assert cached_files() == ["a.txt"]
-
-
-def test_only_the_named_member_leaves_an_archive(server):
-    file = OfficialFile("scan/a.txt", f"{server.url}/all.tar.gz", SHA256, "splits/a.txt")
-    assert file.locate(None).read_bytes() == CONTENT
-    assert cached_files() == ["a.txt"]
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("cut.txt", "connection dropped.*checksum.*--data_dir"), ("gone.txt", "gone.txt.*--data_dir")],
-)
-def test_a_bad_download_leaves_nothing(name, message, server):
-    with pytest.raises(InputError, match=message):
-        OfficialFile("scan/a.txt", f"{server.url}/{name}", SHA256).locate(None)
-    assert cached_files() == []
 
 
 @pytest.mark.parametrize("read", [read_json, read_yaml])

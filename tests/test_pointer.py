@@ -131,4 +131,4 @@ def test_a_broken_cogs_line_is_named(tmp_path):
     (tmp_path / "cogs").mkdir()
     (tmp_path / "cogs/train.tsv").write_text("Ava ran .\trun ( Ava )\tcase\n\nAva ran .\trun\n")
     with pytest.raises(InputError, match=r"train\.tsv, line 3: expected a sentence"):
-        cogs.load(tmp_path)
+        cogs.TASKS["cogs"].load(tmp_path)

@@ -91,7 +91,7 @@ def own_model(tmp_path):
 def test_a_model_of_own_data_is_private_unless_asked(
     space, has_record, own_model, cgps, hub, monkeypatch
 ):
-    monkeypatch.setattr("modeling_cgps_aux.sharing.page.LIBRARIES", [])
+    monkeypatch.setattr("modeling_cgps_aux.sharing.page.LIBRARIES", {})
     monkeypatch.setattr("modeling_cgps_aux.sharing.page.write_export", lambda *_: None)
     if not has_record:
         (own_model / "run.json").unlink()

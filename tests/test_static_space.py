@@ -1,6 +1,5 @@
 """The static Space: what is uploaded, and the page in a browser that reaches nothing else."""
 
-import hashlib
 import random
 import re
 import shutil
@@ -8,6 +7,7 @@ import threading
 import unicodedata
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -22,6 +22,7 @@ from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.sharing import page as libraries
 from modeling_cgps_aux.sharing.page import describe_spelling
+from modeling_cgps_aux.tasks import downloads
 from modeling_cgps_aux.tasks.scan import all_pairs
 
 FAST = SHIPPED / "fast-length"
@@ -225,27 +226,24 @@ def test_the_page_reads_commands_and_spaces_outputs_as_python_does(visit, cgps, 
             assert texts == list(map(processor.text, outputs))
 
 
-def test_without_npm_a_library_is_downloaded_checked_and_kept(tmp_path, monkeypatch):
-    (package := tmp_path / "site/some@1.0").mkdir(parents=True)
-    checksum = hashlib.sha256(b"right").hexdigest()
-    library = libraries.Library("some@1.0", {"ours.js": ("theirs.js", checksum)})
-    monkeypatch.setenv("PATH", "")
-    with served(package.parent) as url:
-        monkeypatch.setattr(libraries, "CDN", url)
-        with pytest.raises(InputError, match=r"Could not fetch some@1\.0.*404"):
-            library.locate()
-        (package / "theirs.js").write_text("wrong")
-        with pytest.raises(InputError, match="wrong checksum"):
-            library.locate()
-        (package / "theirs.js").write_text("right")
-        (path,) = library.locate()
-        path.write_text("damaged")
-        assert library.locate()[0].read_text() == "right"
-    assert library.locate() == [path]
+@pytest.mark.parametrize("has_npm", [False, True], ids=["no npm", "npm fails"])
+def test_a_library_that_npm_does_not_give_is_downloaded(has_npm, tmp_path, monkeypatch):
+    (package := tmp_path / "site/some/-").mkdir(parents=True)
+    (package / "some-1.0.tgz").write_bytes(b"right")
+    if has_npm:
+        (tmp_path / "npm").write_text("#!/bin/sh\nexit 1\n")
+        (tmp_path / "npm").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(downloads.CHECKSUMS, "web/some-1.0.tgz", sha256(b"right").hexdigest())
+    monkeypatch.setattr(downloads, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(libraries, "LIBRARIES", {("some", "1.0"): {}})
+    with served(tmp_path / "site") as url:
+        monkeypatch.setattr(libraries, "NPM_REGISTRY", url)
+        assert [path.read_bytes() for path in libraries.fetch_libraries()] == [b"right"]
 
 
 def test_libraries_that_cannot_be_had_leave_no_empty_space(cgps, hub, monkeypatch):
-    monkeypatch.setattr(libraries.hub, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(downloads.hub, "HF_HUB_OFFLINE", True)
     status, _, err = cgps("publish", FAST, "lab/page", "--static_space")
-    assert (status, hub.requests) == (2, []) and "Could not fetch onnxruntime-web" in err
+    assert (status, hub.requests) == (2, []) and "Could not download web/onnxruntime-web" in err
     assert "not allowed with" in cgps("publish", FAST, "lab/page", "--static_space", "--space")[2]

@@ -10,7 +10,7 @@ from ..runs.loading import find_record
 from ..runs.publishing import PAID_PLAN, Destination, check_publishable, publish
 from ..sharing.demo import assemble_space
 from ..sharing.export import exportable
-from ..sharing.page import assemble_static_space, page_files
+from ..sharing.page import assemble_static_space, fetch_libraries
 from .parsing import Parser
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def run(argv: list[str]) -> int:
         destination.sdk, destination.assemble = "gradio", assemble_space
     elif args.static_space:
         family = exportable(open_model(args.model.resolve(), "cpu"))
-        page_files()
+        fetch_libraries()
         destination.sdk = "static"
         destination.assemble = lambda _, folder, name: assemble_static_space(family, folder, name)
 

@@ -9,7 +9,7 @@ from ..data.examples import Splits, as_examples
 from ..data.streams import Labeller, label, positions
 from ..models.validation import InputError, unknown
 from ..plugins import import_object
-from . import babyai, cogs, gscan, languages, own_data, requests, scan
+from . import babyai, cogs, gscan, languages, own_data, real_requests, requests, scan
 from .task import OWN_DATA, GoalTask, Task
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 TASKS: dict[str, Task | GoalTask] = {
     **scan.TASKS,
-    "cogs": cogs.TASK,
+    **cogs.TASKS,
+    **real_requests.TASKS,
     "babyai/goto_local": babyai.TASK,
     **gscan.TASKS,
     **languages.TASKS,

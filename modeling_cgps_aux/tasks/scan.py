@@ -1,7 +1,8 @@
 """SCAN (Lake & Baroni 2018), with the MCD splits of Keysers et al. (2020)."""
 
+import io
+import tarfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -11,7 +12,7 @@ from ..data.files import read_scan_lines
 from ..data.streams import COUNTER_MEANINGS, Segment, counter_streams, offset_streams
 from ..data.text import read_json
 from ..models.validation import InputError
-from .downloads import OfficialFile
+from .downloads import GITHUB, ConvertedFile, OfficialFile, find_copy
 from .task import NORTH, Pose, Task, walk
 
 VERBS = {
@@ -25,15 +26,58 @@ TURNS = {"left": "I_TURN_LEFT", "right": "I_TURN_RIGHT"}
 MANNERS = ("opposite", "around")
 REPEATS = {"twice": 2, "thrice": 3}
 CONJUNCTIONS = ("and", "after")
+FORWARD = {VERBS[verb][0] for verb in ("walk", "run", "jump")}
+# The second clause's counters follow the first's: "thrice" has 3 repeats, "around" 8 steps.
+REPEAT_OFFSET = 3
+STEP_OFFSET = 8
 
+REPOSITORY = f"{GITHUB}/brendenlake/SCAN/c4b756cbc010d75c912f16c42c8f15dc6b7e6c8f"
+FOLDERS = {
+    "length_split": ["length"],
+    "add_prim_split": ["addprim_jump", "addprim_turn_left"],
+    "simple_split": ["simple"],
+    "template_split": [
+        "template_around_right",
+        "template_jump_around_right",
+        "template_opposite_right",
+        "template_right",
+    ],
+    "filler_split": ["filler_num0", "filler_num1", "filler_num2", "filler_num3"],
+}
+PAIR_FILES = {
+    name: {
+        part: OfficialFile(f"scan/{path}", f"{REPOSITORY}/{path}")
+        for part in ("train", "test")
+        for path in [f"{folder}/tasks_{part}_{name}.txt"]
+    }
+    for folder, names in FOLDERS.items()
+    for name in names
+}
+ALL_PAIRS = OfficialFile("scan/tasks.txt", f"{REPOSITORY}/tasks.txt")
+# Each of these is a file of line numbers of ALL_PAIRS.
+MCD_SPLITS = ("mcd1", "mcd2", "mcd3")
+MCD_KEYS = {"train": "trainIdxs", "validation": "devIdxs", "test": "testIdxs"}
+MCD_ARCHIVE = OfficialFile(
+    "scan/scan-splits.tar.gz", "https://storage.googleapis.com/cfq_dataset/scan-splits.tar.gz"
+)
+LONGEST_TRAINING_TARGET = 22
 
-@dataclass(frozen=True)
-class Clause:
-    """One side of a conjunction: a unit of actions, repeated."""
-
-    unit: tuple[str, ...]
-    repeats: int
-    side: int  # 0 if it is written before the conjunction, 1 if after
+CREDIT = (
+    "[SCAN](https://github.com/brendenlake/SCAN), by Lake & Baroni (2018), under the BSD licence. "
+    "The MCD splits are by Keysers et al. (2020)."
+)
+GUIDE = (
+    "Give a command such as “jump left twice”. “left” and “right” turn once before the action, "
+    "“opposite left” turns twice before it, and “around left” turns and acts four times. “twice” "
+    "and “thrice” repeat a part. “A and B” does A first, and “A after B” does B first."
+)
+UNSEEN = {
+    "length": f"an output of more than {LONGEST_TRAINING_TARGET} actions",
+    "addprim_jump": "“jump” with any other word",
+    "addprim_turn_left": "“turn left” with any other word",
+    "template_around_right": "“around right”",
+    **dict.fromkeys(MCD_SPLITS, "the test commands, which join its words in new ways"),
+}
 
 
 def commands() -> Iterator[list[str]]:
@@ -47,7 +91,7 @@ def commands() -> Iterator[list[str]]:
         yield [*first, conjunction, *second]
 
 
-def parse(command: Sequence[str]) -> list[Clause]:
+def parse(command: Sequence[str]) -> list[Segment]:
     """A command's clauses, in the order in which they are carried out."""
     for index, word in enumerate(command):
         if word in CONJUNCTIONS:
@@ -58,10 +102,10 @@ def parse(command: Sequence[str]) -> list[Clause]:
 
 def interpret(command: Sequence[str]) -> list[str]:
     """The actions that a command stands for."""
-    return [action for clause in parse(command) for action in clause.unit * clause.repeats]
+    return [action for _, unit, repeats in parse(command) for action in list(unit) * repeats]
 
 
-def _clause(words: Sequence[str], side: int) -> Clause:
+def _clause(words: Sequence[str], side: int) -> Segment:
     repeats = REPEATS.get(words[-1], 1) if words else 1
     match words[:-1] if repeats > 1 else words:
         case [verb] if VERBS.get(verb):
@@ -74,24 +118,15 @@ def _clause(words: Sequence[str], side: int) -> Clause:
             unit = (TURNS[turn], *VERBS[verb]) * 4
         case _:
             raise InputError(f"{' '.join(words)!r} is not a clause of SCAN.")
-    return Clause(unit, repeats, side)
-
-
-# The second clause's counters follow the first's: "thrice" has 3 repeats, "around" 8 steps.
-REPEAT_OFFSET = 3
-STEP_OFFSET = 8
+    return Segment(side, unit, repeats)
 
 
 def counters(example: Example) -> dict[str, list[int]]:
-    clauses = parse(example.source)
-    return counter_streams(Segment(clause.side, clause.unit, clause.repeats) for clause in clauses)
+    return counter_streams(parse(example.source))
 
 
 def paper_sequences(example: Example) -> dict[str, list[int]]:
     return offset_streams(counters(example), REPEAT_OFFSET, STEP_OFFSET)
-
-
-FORWARD = {VERBS[verb][0] for verb in ("walk", "run", "jump")}
 
 
 def segments(aux: Mapping[str, Sequence[int]]) -> list[tuple[int, int]] | None:
@@ -108,51 +143,6 @@ def route(actions: Sequence[str]) -> list[Pose]:
     steps = ("forward" if action in FORWARD else action for action in actions)
     poses = walk((0, 0, NORTH), steps, ("forward", TURNS["left"], TURNS["right"]))
     return [Pose(x, y, (heading - NORTH) % 4) for x, y, heading in poses.tolist()]
-
-
-REPOSITORY = (
-    "https://raw.githubusercontent.com/brendenlake/SCAN/c4b756cbc010d75c912f16c42c8f15dc6b7e6c8f"
-)
-MCD_ARCHIVE = "https://storage.googleapis.com/cfq_dataset/scan-splits.tar.gz"
-# The archive's own. Those of its members in checksums.txt are of other people's copies.
-MCD_CHECKSUM = "e8fff9d88699abd1b88e8eeb44d199bc9706fb21dd9887c3a928dcb11f140785"
-CHECKSUMS = dict(map(str.split, Path(__file__).with_name("checksums.txt").read_text().splitlines()))
-FOLDERS = {
-    "length_split": ["length"],
-    "add_prim_split": ["addprim_jump", "addprim_turn_left"],
-    "simple_split": ["simple"],
-    "template_split": [
-        "template_around_right",
-        "template_jump_around_right",
-        "template_opposite_right",
-        "template_right",
-    ],
-    "filler_split": ["filler_num0", "filler_num1", "filler_num2", "filler_num3"],
-}
-
-
-def _file(path: str) -> OfficialFile:
-    return OfficialFile(f"scan/{path}", f"{REPOSITORY}/{path}", CHECKSUMS[path])
-
-
-def _mcd(path: str) -> OfficialFile:
-    return OfficialFile(
-        f"scan/{path}", MCD_ARCHIVE, CHECKSUMS[path], f"scan-splits/{path}", MCD_CHECKSUM
-    )
-
-
-ALL_PAIRS = _file("tasks.txt")
-# Line numbers of ALL_PAIRS.
-INDEX_FILES = {name: _mcd(f"{name}.json") for name in ("mcd1", "mcd2", "mcd3")}
-PAIR_FILES = {
-    name: {part: _file(f"{folder}/tasks_{part}_{name}.txt") for part in ("train", "test")}
-    for folder, names in FOLDERS.items()
-    for name in names
-}
-
-
-LONGEST_TRAINING_TARGET = 22
-INDEX_KEYS = {"train": "trainIdxs", "validation": "devIdxs", "test": "testIdxs"}
 
 
 def all_pairs() -> list[Example]:
@@ -194,21 +184,14 @@ RULES: dict[str, Callable[[list[Example]], Splits]] = {
     "addprim_turn_left": partial(_add_primitive, "turn left"),
     "template_around_right": partial(_template, "around right"),
 }
-SPLITS = list(dict.fromkeys([*RULES, *INDEX_FILES, *PAIR_FILES]))
-UNSEEN = {
-    "length": f"an output of more than {LONGEST_TRAINING_TARGET} actions",
-    "addprim_jump": "“jump” with any other word",
-    "addprim_turn_left": "“turn left” with any other word",
-    "template_around_right": "“around right”",
-    **dict.fromkeys(INDEX_FILES, "the test commands, which join its words in new ways"),
-}
 
 
 def load_split(name: str, data_dir: Path | None) -> Splits:
-    if name in INDEX_FILES:
-        return _by_index(INDEX_FILES[name].locate(data_dir), ALL_PAIRS.locate(data_dir))
+    if name in MCD_SPLITS:
+        indices = ConvertedFile(f"scan/{name}.json", [MCD_ARCHIVE], partial(_mcd_indices, name))
+        return _by_index(indices.locate(data_dir), ALL_PAIRS.locate(data_dir))
     files = PAIR_FILES[name]
-    if name in RULES and not (data_dir and any(file.within(data_dir) for file in files.values())):
+    if name in RULES and not any(find_copy(file.name, data_dir) for file in files.values()):
         splits = RULES[name](all_pairs())
     else:
         splits = {part: read_scan_lines(file.locate(data_dir)) for part, file in files.items()}
@@ -218,10 +201,16 @@ def load_split(name: str, data_dir: Path | None) -> Splits:
     }
 
 
+def _mcd_indices(name: str, archive: bytes) -> bytes:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as members:
+        file = members.extractfile(f"scan-splits/{name}.json")
+        return file.read() if file else b""
+
+
 def _by_index(index_path: Path, pairs_path: Path) -> Splits:
     indices, pairs = read_json(index_path), read_scan_lines(pairs_path)
     splits = {}
-    for part, key in INDEX_KEYS.items():
+    for part, key in MCD_KEYS.items():
         rows = indices.get(key) if isinstance(indices, dict) else None
         if not isinstance(rows, list):
             raise InputError(f"{index_path} has no list {key!r}.")
@@ -234,10 +223,6 @@ def _by_index(index_path: Path, pairs_path: Path) -> Splits:
     return splits
 
 
-CREDIT = (
-    "[SCAN](https://github.com/brendenlake/SCAN), by Lake & Baroni (2018), under the BSD licence. "
-    "The MCD splits are by Keysers et al. (2020)."
-)
 STREAM_SETS = {"paper": paper_sequences, "counters": counters}
 TASKS = {
     f"scan/{name}": Task(
@@ -248,6 +233,7 @@ TASKS = {
         route,
         unseen={"test": UNSEEN[name]} if name in UNSEEN else {},
         meanings=COUNTER_MEANINGS,
+        guide=GUIDE,
     )
-    for name in SPLITS
+    for name in (*RULES, *MCD_SPLITS, *PAIR_FILES)
 }

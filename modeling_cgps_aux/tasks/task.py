@@ -103,6 +103,9 @@ class Task:
         world: What the examples' grids mean, if they have any.
         read_file: Gives the splits of a `test_file` in the task's own format.
         is_plain_text: Whether its pairs may be as people write them, for `split_punctuation`.
+        unordered: Whether its metric ignores the order of a node's children.
+        values: Takes the data folder, and gives its file of each slot's phrases and values.
+        guide: For the demo: what to type, and how to read the output.
         unseen: For the demo: what each held-out split has and no training example does.
         meanings: For the demo: what each of its streams counts.
     """
@@ -119,6 +122,9 @@ class Task:
     is_plain_text: bool = False
     unseen: Mapping[str, str] = field(default_factory=dict)
     meanings: Mapping[str, str] = field(default_factory=dict)
+    unordered: bool = False
+    values: Callable[[Path | None], Path] | None = None
+    guide: str = ""
 
     def __post_init__(self) -> None:
         TASK_OPTIONS.update(fields_of(self.options) if isinstance(self.options, type) else {})
