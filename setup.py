@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 EXTRAS = {
     "plot": ["matplotlib>=3.8"],
-    "demo": ["gradio>=6"],
+    "demo": ["gradio>=6", "matplotlib>=3.8"],
     "babyai": ["minigrid>=3"],
     "lora": ["peft>=0.18"],
     "onnx": ["onnxscript>=0.7", "onnxruntime>=1.20"],

@@ -33,7 +33,7 @@ SETS = {
 
 def first_run(name: str, column: str) -> Run:
     sweep = Sweep.load(ROOT / "training" / "experiments" / f"{name}.yaml")
-    return sweep.cell(sweep.rows[0], next(c for c in sweep.columns if c.name == column))[0]
+    return sweep.cells[sweep.rows[0], next(c for c in sweep.columns if c.name == column)][0]
 
 
 def predictor_of(run: Run, data_dir: str | None, runs_dir: Path) -> Predictor:

@@ -14,7 +14,7 @@ LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listed(parts: Sequence[str], joint: str = "and") -> str:
@@ -27,9 +27,23 @@ def markdown(text: str) -> str:
     return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
+def format_table(grid: Sequence[Sequence[str]], format: str = "markdown") -> str:
+    """A header and its rows as `markdown`, `latex`, or `plain` text with aligned columns."""
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    if format == "markdown":
+        header, *body = (f"| {' | '.join(map(markdown, row))} |" for row in grid)
+        return "\n".join([header, "|" + "---|" * len(widths), *body, ""])
+    if format == "latex":
+        header, *body = (" & ".join(map(latex, row)) + r" \\" for row in grid)
+        opening = rf"\begin{{tabular}}{{{'l'.ljust(len(widths), 'r')}}}"
+        closing = [r"\bottomrule", r"\end{tabular}", ""]
+        return "\n".join([opening, r"\toprule", header, r"\midrule", *body, *closing])
+    rows = ([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])] for label, *cells in grid)
+    return "\n".join("   ".join(row).rstrip() for row in rows)
+
+
 def markdown_table(grid: Sequence[Sequence[str]]) -> str:
-    header, *body = ("| " + " | ".join(map(markdown, line)) + " |" for line in grid)
-    return "\n".join([header, "|" + "---|" * len(grid[0]), *body, ""])
+    return format_table(grid)
 
 
 def code_block(code: str, language: str) -> str:

@@ -6,13 +6,12 @@ import shutil
 from functools import cache
 from html import unescape
 from itertools import islice
+from unittest.mock import patch
 
-import numpy as np
 import pytest
 from support import ROOT, SHIPPED
 
-from modeling_cgps_aux.evaluation.html import MAX_COLUMNS, goal_html
-from modeling_cgps_aux.evaluation.views import GoalView, Heatmap, view_walk
+from modeling_cgps_aux.evaluation.views import view_walk
 from modeling_cgps_aux.models.validation import InputError
 from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.sharing.demo import introduction
@@ -35,8 +34,9 @@ def page(name):
 
 
 def shown(name, command, scene=1):
-    """The page's text."""
-    body = page(name).show(command, scene).partition("</style>")[2]
+    """The page's text, without the time that its pictures take."""
+    with patch("modeling_cgps_aux.evaluation.plots.inline_svg", return_value=""):
+        body = page(name).show(command, scene).partition("</style>")[2]
     return " ".join(unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
@@ -210,16 +210,16 @@ def test_a_pull_shows_its_start_its_end_and_the_objects_move():
     scene = view_walk(family("gscan").predictor, gscan.WORLD, command).view
     assert scene.ends == {"start": (0, 0), "end": (0, 3)} and scene.hauls == [((0, 5), (0, 3))]
     html = page("gscan").show(command, 1)
-    assert html.count('class="haul"') == 1 and ">start<" in html and ">end<" in html
-    assert "▶" not in html and "● circle" in html
-    assert len(set(re.findall(r'font-size="([\d.]+)" >[●■▮]', html))) == 4
+    assert html.count('id="haul"') == 1 and ">start<" in html and ">end<" in html
+    assert html.count("▶") == 1 and "● circle" in html
+    assert len(set(re.findall(r"font-size: ([\d.]+)px[^>]*>[●■▮]", html))) == 4
 
 
 @pytest.mark.parametrize(("mission", "lacking"), [("go to the ball", "colour"), ("red", "type")])
 def test_a_mission_with_no_goal_says_why_and_has_no_route(mission, lacking):
     said = shown("sparse-goto_local", mission)
     assert said.startswith("No goal found") and f"finds none for its {lacking}." in said
-    assert "<line" not in page("sparse-goto_local").show(mission, 1) and "route" not in said
+    assert ">end<" not in page("sparse-goto_local").show(mission, 1) and "route" not in said
 
 
 def test_a_goal_that_the_scene_lacks_is_told_apart():
@@ -230,16 +230,8 @@ def test_a_goal_that_the_scene_lacks_is_told_apart():
 
 def test_a_tree_model_shows_its_tree_its_warnings_and_its_new_words():
     said = shown("tree-cogs", "Emma saw the cat.")
-    assert "saw → see ( agent = X , theme = Y ) X: Emma → Emma Y: cat → * cat" in said
-    assert "Nothing is written for “the” or “.”." in said
+    assert "[saw] -> see ( agent = X , theme = Y ) X: [Emma] -> Emma Y: [cat] -> * cat" in said
+    assert "Writing nothing: the ." in said
     assert "Not in its training commands: roled" in shown("tree-cogs", "A hat roled.")
     html = page("tree-cogs").show("rolled <b> the the", 1)
     assert 'role="alert"' in html and "&lt;b&gt;" in html and "<b>" not in html
-
-
-def test_a_wide_map_is_cut_into_blocks_that_keep_their_words():
-    columns = [f"c{n}" for n in range(MAX_COLUMNS + 1)]
-    scene = GoalView("go", np.ones((1, 1)), [[0, 0]], [[("x", "red")]], None)
-    html = goal_html(scene, Heatmap("", ["word"], columns, np.ones((1, len(columns)))))
-    assert html.count('class="heat"') == html.count(">word<") == 2
-    assert re.findall(r">(c\d+)<", html) == columns

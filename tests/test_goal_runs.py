@@ -67,7 +67,7 @@ def test_plain_fits_the_seen_missions_and_fails_the_others(trained):
 
 def test_under_the_penalty_each_word_matches_its_own_attribute_alone(trained):
     table = heatmap(*load_checkpoint(trained("sparse").output_dir))
-    bright = {(table.words[w], table.attributes[a]) for w, a in np.argwhere(table.cosines > 0.2)}
+    bright = {(table.rows[w], table.columns[a]) for w, a in np.argwhere(table.values > 0.2)}
     assert bright == {(word, word) for word in (*COLOURS, *OBJECTS)}
 
 
@@ -188,6 +188,6 @@ def test_the_plots(trained, cgps, tmp_path):
 
 def test_users_text_stays_text_in_the_demo():
     text = '"><b>x</b>'
-    view = GoalView(text, np.ones((1, 1)), [[0, 0]], [[(text, text)]], None)
+    view = GoalView(text, np.ones((1, 1)), [[0, 0]], [[(text, "red")]], None)
     html = goal_html(view, Heatmap(text, [text], [text], np.ones((1, 1))))
     assert "<b>" not in html and html.count("&lt;b&gt;x") >= 5

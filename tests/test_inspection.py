@@ -1,4 +1,5 @@
 import sys
+from functools import cache
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from support import SHIPPED
 from modeling_cgps_aux.data.examples import Example
 from modeling_cgps_aux.evaluation import plots
 from modeling_cgps_aux.evaluation.html import error_html, explanation_html, words_html
-from modeling_cgps_aux.evaluation.views import Explanation, explain, save_figure, word_embeddings
+from modeling_cgps_aux.evaluation.views import Explanation, explain, word_embeddings
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.tasks import find_task
@@ -15,6 +16,7 @@ from modeling_cgps_aux.tasks import find_task
 VERBS = ["jump", "look", "run", "walk"]
 
 
+@cache
 def predictor(name):
     return Predictor(*load_checkpoint(SHIPPED / name))
 
@@ -25,10 +27,12 @@ def predictor(name):
         (["attention", "jump twice after walk left"], ["repeats", "after", "I_WALK  1  0  0"]),
         (["embeddings"], ["functional embeddings", "tied by word class"]),
         (["curves"], ["state_penalty", "clause"]),
-        (["length"], ["scan/length, test"]),
+        (["length", "--test_file", "test.tsv"], ["test.tsv", "exact match"]),
     ],
 )
-def test_each_plot_is_drawn_with_its_labels(arguments, labels, cgps, tmp_path):
+def test_each_plot_is_drawn_with_its_labels(arguments, labels, cgps, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "test.tsv").write_text("source\ttarget\njump\tI_JUMP\n")
     path = tmp_path / "plots" / "figure.svg"
     assert cgps(
         "plot", arguments[0], SHIPPED / "fast-length", *arguments[1:], "--output_file", path
@@ -68,11 +72,11 @@ def test_accuracy_by_length_has_one_bar_a_length():
 
 @pytest.mark.parametrize("name", ["paper-length", "fast-length"])
 def test_the_demo_groups_by_clause_and_repetition(name):
-    explanation = explain(predictor(name), "jump left twice after walk thrice")
-    html = explanation_html(explanation, find_task("scan/length"), {})
+    found = predictor(name).one("jump left twice after walk thrice")
+    html = explanation_html(Explanation(found), find_task("scan/length"), {})
     clauses = html.split('class="clause flow"')[1:]
     assert [clause.count('class="repeat') for clause in clauses] == [3, 2]
-    assert html.count("<line ") == 5
+    assert html.count("<svg") == 1 and 'id="route"' in html
 
 
 def test_users_words_stay_text(tmp_path):
@@ -82,5 +86,11 @@ def test_users_words_stay_text(tmp_path):
     )
     for html in (explanation_html(explanation, None, {}), error_html(word), words_html([word])):
         assert "<b>" not in html and "&lt;b&gt;" in html
-    save_figure(lambda: plots.attention_figure(explanation), tmp_path / "figure.svg")
+    plots.save_figure(lambda: plots.attention_figure(explanation), tmp_path / "figure.svg")
     assert r"$\bad{$" in (tmp_path / "figure.svg").read_text()
+
+
+def test_a_token_that_sets_a_space_is_shown_in_words():
+    found = Prediction("a b", ["a", "⁀", "b"], {"steps": [2, 1, 0]}, text="ab")
+    html = explanation_html(Explanation(found, ["a", "b"], {"action": torch.ones(3, 2)}), None, {})
+    assert "⁀" not in html and html.count("(no space)") == 2

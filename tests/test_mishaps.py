@@ -21,7 +21,7 @@ from modeling_cgps_aux import (
     build_tokenizer,
     train,
 )
-from modeling_cgps_aux.evaluation.views import save_figure
+from modeling_cgps_aux.evaluation.plots import save_figure
 from modeling_cgps_aux.models.pipeline_goal import GoalFinder
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan

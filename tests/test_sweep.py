@@ -10,8 +10,7 @@ from support import ROOT, TINY, TINY_TASK
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.runs.record import RunRecord
-from modeling_cgps_aux.runs.sweep import Runner, Sweep
-from modeling_cgps_aux.runs.sweep_plot import axis_figure
+from modeling_cgps_aux.runs.sweep import Run, Runner, Sweep
 from modeling_cgps_aux.runs.sweep_tables import Measure, ResultsTable, to_markdown
 
 STUDY = {
@@ -29,6 +28,13 @@ def study(tmp_path):
         return tmp_path / "study.yaml"
 
     return write
+
+
+def record(sweep, run, name=None, settings=None, **scores):
+    scores = {"eval_exact_match": 1, "test_exact_match": 1, "train_runtime": 7} | scores
+    stated = run.overrides | (settings or {})
+    saved = RunRecord(run.overrides, stated, {}, {"commit": run.name}, scores=scores)
+    saved.save(sweep.records_dir / f"{name or run.name}.json")
 
 
 def test_cells_share_runs_and_an_edit_makes_new_ones(study):
@@ -69,11 +75,8 @@ def test_tables_come_from_records_and_keep_text_as_text(study, cgps, tmp_path):
         {"name": "theirs", "published": {"test": "9 ± 1"}},
     ]
     path = study(rows=rows, pages=["page.md"], axis="train_fraction")
-    for run, share in zip(Sweep.load(path).runs(), (1.0, 0.9), strict=True):
-        scores = {"eval_exact_match": 1.0, "test_exact_match": share, "train_runtime": 7}
-        RunRecord({}, {}, {}, {"commit": str(share)}, scores=scores).save(
-            tmp_path / "records" / f"{run.name}.json"
-        )
+    for run, share in zip((sweep := Sweep.load(path)).runs(), (1.0, 0.9), strict=True):
+        record(sweep, run, test_exact_match=share)
 
     status, out, err = cgps("sweep", path, "--table_only")
     assert status == 0 and "different commits" in err
@@ -99,11 +102,9 @@ def test_a_score_that_never_differs_is_folded_unless_a_row_lacks_it_or_it_is_pub
     def header(*more):
         rows = [{"name": str(rate), "settings": {"dropout": rate / 10}} for rate in range(5)]
         sweep = Sweep.load(study(rows=[*rows, *more], seeds=[0]))
-        table = ResultsTable(sweep, sweep.path.parent)
         for index, run in enumerate(sweep.runs()):
-            scores = {"eval_exact_match": 1, "test_exact_match": index / 9, "train_runtime": index}
-            table.records[run.name] = RunRecord({}, {}, {}, {}, scores=scores)
-        return to_markdown(table).splitlines()[0]
+            record(sweep, run, test_exact_match=index / 9, train_runtime=index)
+        return to_markdown(ResultsTable(sweep)).splitlines()[0]
 
     assert header() == "|  | test | Training, s |"
     assert "dev" in header({"name": "theirs", "published": {"dev": 100}})
@@ -115,18 +116,42 @@ def test_a_plots_lines_take_their_rows_names_or_else_their_settings(study):
     settings = [{"train_fraction": 0.25}, {"train_fraction": 0.5}]
     settings.append({"train_fraction": 0.25, "dropout": 0.1})
     rows = [{"name": name, "settings": own} for name, own in zip(names, settings, strict=True)]
-    sweep = Sweep.load(study(rows=rows, seeds=[0]))
-    table = ResultsTable(sweep, sweep.path.parent)
-    scores = {"eval_exact_match": 1, "test_exact_match": 1}
-    table.records = {run.name: RunRecord({}, {}, {}, {}, scores=scores) for run in sweep.runs()}
-    legend = axis_figure(table, "train_fraction").legends[0]
-    assert [text.get_text() for text in legend.get_texts()] == ["ours", "dropout 0.1"]
+    sweep = Sweep.load(study(rows=rows, seeds=[0], axis="train_fraction"))
+    for run in sweep.runs():
+        record(sweep, run, test_exact_match=run.overrides["train_fraction"])
+    lines = ResultsTable(sweep).lines(sweep.columns[1])
+    assert {label: points for (label, _), points in lines.items()} == {
+        "ours": {0.25: [25], 0.5: [50]},
+        "dropout 0.1": {0.25: [25]},
+    }
 
 
-def test_every_committed_record_is_in_a_table():
-    folder = ROOT / "training/experiments"
-    used = {run.name for path in folder.glob("*.yaml") for run in Sweep.load(path).runs()}
-    assert not {path.stem for path in folder.glob("records/*.json")} - used
+def test_a_table_outlives_a_setting_and_a_presets_values(study, cgps):
+    sweep = Sweep.load(study(rows=[{"name": "all"}]))
+    first, second = sweep.runs()
+    record(sweep, first, "a", {"learning_rate": 0.1}, test_exact_match=0.9)
+    for run in (first, second):
+        record(
+            sweep, run, f"b{run.overrides['seed']}", {"learning_rate": 0.2}, test_exact_match=0.5
+        )
+    record(sweep, Run.of(first.overrides | {"gone": 0}), "c", test_exact_match=0.25)
+
+    rows = [{"name": "all"}, {"name": "less", "settings": {"gone": 0}}]
+    status, out, err = cgps("sweep", study(rows=rows), "--table_only")
+    assert status == 0 and "before their settings changed" in err
+    assert "| all | 100 | 50.0 | 2 |" in out and "| less | 100 | 25.0 | 1 |" in out
+
+    record(sweep, first, test_exact_match=0.75)
+    assert "| all | 100 | 75.0 |" in cgps("sweep", study(rows=rows), "--table_only")[1]
+    status, _, err = cgps("sweep", study(rows=rows[1:]))
+    assert status == 0 and "cannot train the runs that set gone" in err
+
+
+def test_a_row_names_a_setting_that_its_runs_left_out(study):
+    sweep = Sweep.load(study(rows=[{"name": "a", "settings": {"dropout": 0.3}}], seeds=[0]))
+    (run,) = sweep.runs()
+    record(sweep, replace(run, overrides={}))
+    assert ResultsTable(sweep).title(sweep.rows[0]) == "a (no effect: dropout)"
 
 
 def test_only_a_perfect_score_reads_100():
@@ -138,14 +163,15 @@ def test_only_a_perfect_score_reads_100():
     ]
 
 
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "training/experiments").glob("*.yaml")), ids=lambda path: path.stem
-)
-def test_the_docs_show_what_the_committed_records_say(path):
-    table = ResultsTable(Sweep.load(path), path.parent / "records")
-    for page in table.sweep.pages:
-        assert not table.missing
-        assert to_markdown(table) in (path.parent / page).read_text()
+def test_the_docs_show_what_the_committed_records_say():
+    folder, used = ROOT / "training/experiments", []
+    for path in sorted(folder.glob("*.yaml")):
+        table = ResultsTable(Sweep.load(path))
+        used += table.records
+        for page in table.sweep.pages:
+            assert not table.missing and to_markdown(table) in (folder / page).read_text(), path
+    unused = [path.name for path in folder.glob("records/*") if RunRecord.load(path) not in used]
+    assert not unused
 
 
 @pytest.mark.slow

@@ -1,18 +1,14 @@
 """Draw what a model attends to, how it trained, or how it does."""
 
-import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..data.text import read_json
-from ..evaluation.views import heatmap, save_figure
+from ..evaluation.views import heatmap
 from ..models.validation import InputError
+from ..plugins import require
 from ..runs.kinds import open_model
 from ..runs.loading import load_checkpoint, locate
 from .parsing import Parser, positive, request_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 KINDS = ("attention", "tree", "embeddings", "curves", "length", "heatmaps", "goal")
 
@@ -31,30 +27,26 @@ def run(argv: list[str]) -> int:
     parser.add_argument("--output_file", type=Path, help="a .png, .pdf or .svg; default: KIND.png")
     parser.add_held_out()
     args = parser.parse(argv)
-    if args.kind != "heatmaps" and len(args.commands) != (
-        args.kind in ("attention", "tree", "goal")
-    ):
+    commands = 1 if args.kind in ("attention", "tree", "goal") else 0
+    if args.kind != "heatmaps" and len(args.commands) != commands:
         raise InputError(
             "The attention, tree and goal plots take a command, and the others take none."
         )
+    require("matplotlib", extra="plot")
+    from ..evaluation import plots
 
-    path = args.output_file or Path(f"{args.kind}.png")
-    save_figure(lambda: _draw(args), path)
+    def draw() -> plots.Figure:
+        if args.kind == "curves":
+            state = read_json(locate(args.model) / "trainer_state.json")
+            return plots.curves_figure(state["log_history"])
+        if args.kind == "heatmaps":
+            models = (load_checkpoint(name, args.device) for name in (args.model, *args.commands))
+            return plots.heatmaps_figure([heatmap(*model) for model in models])
+        figures = open_model(args.model, args.device).figures
+        if args.kind not in figures:
+            raise InputError(f"This model has no {args.kind} plot. It has: {', '.join(figures)}.")
+        return figures[args.kind](request_of(args))
+
+    plots.save_figure(draw, path := args.output_file or Path(f"{args.kind}.png"))
     print(path)
     return 0
-
-
-def _draw(args: argparse.Namespace) -> "Figure":
-    from ..evaluation import plots  # once save_figure has found matplotlib
-
-    if args.kind == "curves":
-        return plots.curves_figure(
-            read_json(locate(args.model) / "trainer_state.json")["log_history"]
-        )
-    if args.kind == "heatmaps":
-        checkpoints = (load_checkpoint(name, args.device) for name in (args.model, *args.commands))
-        return plots.heatmaps_figure([heatmap(*checkpoint) for checkpoint in checkpoints])
-    figures = open_model(args.model, args.device).figures
-    if args.kind not in figures:
-        raise InputError(f"This model has no {args.kind} plot. It has: {', '.join(figures)}.")
-    return figures[args.kind](request_of(args))

@@ -6,18 +6,14 @@ import os
 import re
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
-from ..evaluation.views import save_figure
 from ..models.validation import InputError
+from ..plugins import require
 from ..runs.sweep import Runner, Sweep
 from ..runs.sweep_tables import ResultsTable, to_markdown, write_table
 from .parsing import Parser, positive
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 logger = logging.getLogger(__name__)
 
@@ -42,27 +38,25 @@ def run(argv: list[str]) -> int:
     )
     args = parser.parse(argv)
 
-    sweeps = [Sweep.load(path) for path in args.files]
     failures = 0
-    for sweep in sweeps:
-        records_dir = args.records_dir or sweep.path.parent / "records"
+    for sweep in [Sweep.load(path, args.records_dir) for path in args.files]:
         if not args.table_only:
-            failures += _train(
-                sweep,
-                Runner(records_dir, args.runs_dir, args.data_dir, args.workers or _cores()),
-                *args.shard,
+            runner = Runner(
+                sweep.records_dir, args.runs_dir, args.data_dir, args.workers or _cores()
             )
-        _report(ResultsTable(sweep, records_dir), args.tables_dir or sweep.path.parent / "tables")
+            failures += _train(sweep, runner, *args.shard)
+        _report(ResultsTable(sweep), args.tables_dir or sweep.path.parent / "tables")
     return int(failures > 0)
 
 
 def _train(sweep: Sweep, runner: Runner, index: int, count: int) -> int:
     runs = sweep.runs()[index::count]
-    left = runner.unfinished(runs)
+    if removed := sorted({name for run in runs for name in run.removed}):
+        logger.warning("This release cannot train the runs that set %s.", ", ".join(removed))
+    left = runner.unfinished([run for run in runs if not run.removed])
     logger.info("%s: %d of %d runs are left.", sweep.path.stem, len(left), len(runs))
-    before = signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # stop the workers, as on Ctrl-C
+    # To be killed is to stop the workers, as on Ctrl-C.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         outcome = runner.run(left)
     finally:
@@ -77,21 +71,23 @@ def _train(sweep: Sweep, runner: Runner, index: int, count: int) -> int:
 def _report(table: ResultsTable, tables_dir: Path) -> None:
     write_table(table, tables_dir)
     print(to_markdown(table))
-    if axis := table.sweep.axis:
-        try:
-            save_figure(lambda: _draw(table, axis), tables_dir / f"{table.sweep.path.stem}.png")
-        except InputError as error:
-            logger.warning("The plot was not drawn. %s", error)
     if table.missing:
-        logger.warning("%d runs have no record yet.", table.missing)
+        logger.warning("%d cell(s) still lack a run's record.", table.missing)
+    if table.outdated:
+        logger.warning("%d cell(s) show runs from before their settings changed.", table.outdated)
     if len(table.commits) > 1:
         logger.warning("These runs come from different commits: %s.", ", ".join(table.commits))
+    if axis := (sweep := table.sweep).axis:
+        try:
+            require("matplotlib", extra="plot")
+            from ..evaluation.plots import save_figure, sweep_figure
 
-
-def _draw(table: ResultsTable, axis: str) -> "Figure":
-    from ..runs.sweep_plot import axis_figure  # once save_figure has found matplotlib
-
-    return axis_figure(table, axis)
+            panels = {column.name: table.lines(column) for column in sweep.columns}
+            score = sweep.scores(sweep.rows[0], sweep.columns[0])[0]
+            path = tables_dir / f"{sweep.path.stem}.png"
+            save_figure(lambda: sweep_figure(panels, axis, score), path)
+        except InputError as error:
+            logger.warning("The plot was not drawn. %s", error)
 
 
 def _cores() -> int:

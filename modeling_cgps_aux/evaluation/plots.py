@@ -1,58 +1,134 @@
-"""Figures of a model and its run. Importing this needs matplotlib, the `plot` extra."""
+"""Every figure, for `cgps plot`, sweeps and the demo. Importing this needs the `plot` extra."""
 
+import io
+import logging
 import math
 import textwrap
+import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import matplotlib
 import torch
-from matplotlib.axes import Axes
+from matplotlib import font_manager
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from torch import Tensor
 
 from ..data.examples import Example
+from ..data.paths import replacing
 from ..models.prediction import Prediction
 from ..models.tree_templates import HOLE_NAMES, Node
-from ..models.validation import InputError
+from ..models.validation import InputError, unknown
+from ..tasks.task import Pose
 from .scores import is_right
-from .views import Explanation, GoalView, Heatmap, TreeView
+from .views import Explanation, GoalView, Heatmap, TreeView, shown
 
+logger = logging.getLogger(__name__)
+
+FORMATS = (".png", ".pdf", ".svg")
 MAX_LABELS = 80  # more words than this are drawn without their names
+LOG_SPAN = 20  # an axis whose ends differ by this factor is logarithmic
+ROUTE, HAUL = "#2563eb", "#a21caf"
+HEADINGS = "^>v<"  # a marker for each way that a walker can face
+
+Lines = Mapping[tuple[str, str], Mapping[float, Sequence[float]]]  # (label, id) -> x -> scores
 
 
-def _matrix(
-    axes: Axes, title: str, values: Any, rows: Sequence[str], columns: Sequence[str], **style: Any
-) -> AxesImage:
-    image = axes.imshow(values, aspect="auto", **style)
-    axes.set_title(title)
-    axes.set_xticks(range(len(columns)), columns, rotation=90)
-    axes.set_yticks(range(len(rows)), rows)
-    axes.tick_params(length=0, labelsize=9)
-    return image
+def save_figure(draw: Callable[[], Figure], path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise unknown("image format", path.suffix, FORMATS)
+    with _plain_text():
+        lacking = _add_fonts(figure := draw())
+        with replacing(path) as partial:
+            figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
+    if lacking:
+        logger.warning(
+            "No installed font has %s, so %s shows boxes for some words. Install one, such as Noto "
+            "Sans, and delete %s.",
+            ", ".join(sorted(lacking)[:5]),
+            path,
+            Path(matplotlib.get_cachedir(), "fontlist-*.json"),
+        )
 
 
-def attention_figure(explanation: Explanation) -> Figure:
-    """One panel for each head: the steps run down, and the command's words across."""
+def inline_svg(draw: Callable[[], Figure]) -> str:
+    """A figure as an element of a page, with its words left to the browser's fonts."""
+    with _plain_text(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "cgps"}):
+        draw().savefig(file := io.StringIO(), format="svg", metadata={"Date": None})
+    return file.getvalue()[file.getvalue().index("<svg") :]
+
+
+@contextmanager
+def _plain_text() -> Iterator[None]:
+    """Turns mathtext off, so that a word with dollar signs in it stays a word."""
+    settings: Any = {"text.parse_math": False, "text.usetex": False}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        yield
+
+
+def _add_fonts(figure: Figure) -> set[str]:
+    """Give each text the installed fonts that it needs. Returns the characters that none has."""
+
+    def missing(characters: set[str], path: str) -> set[str]:
+        font = font_manager.get_font(path)
+        return {each for each in characters if not font.get_char_index(ord(each))}
+
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    used = {each for text in texts for each in text.get_text() if not each.isspace()}
+    lacking, families = missing(used, font_manager.findfont(font_manager.FontProperties())), []
+    for font in font_manager.fontManager.ttflist:
+        if lacking and "Last Resort" not in font.name and Path(font.fname).is_file():
+            before, lacking = lacking, missing(lacking, font.fname)
+            families += [font.name] if lacking != before else []
+    for text in texts:
+        text.set_fontfamily([*text.get_fontfamily(), *families])
+    return lacking
+
+
+def heatmaps_figure(
+    maps: Sequence[Heatmap], measure: str = "cosine of word and attribute", **style: Any
+) -> Figure:
+    """Panels side by side, on one scale of colours."""
+    style = style or {"cmap": "RdBu", "vmin": -1, "vmax": 1}
+    widths = [0.07 * max(map(len, m.rows)) + 0.2 * min(len(m.columns), MAX_LABELS) for m in maps]
+    height = 1.6 + 0.19 * max(len(heatmap.rows) for heatmap in maps)
+    figure = Figure(figsize=(sum(widths) + 1.2, min(height, 30)), layout="constrained")
+    panels = figure.subplots(1, len(maps), squeeze=False)[0]
+    for axes, heatmap in zip(panels, maps, strict=True):
+        image = axes.imshow(heatmap.values, aspect="auto", **style)
+        rows, columns = (
+            list(map(shown, labels)) if len(labels) <= MAX_LABELS else []
+            for labels in (heatmap.rows, heatmap.columns)
+        )
+        axes.set_title(heatmap.title)
+        axes.set_xticks(range(len(columns)), columns, rotation=90)
+        axes.set_yticks(range(len(rows)), rows, family="monospace")
+        axes.tick_params(length=0, labelsize=8)
+    figure.colorbar(image, ax=panels, label=measure, aspect=30, pad=0.01)
+    return figure
+
+
+def attention_figure(explanation: Explanation, head: str | None = None) -> Figure:
+    """A panel for each head, or for one: the steps run down, and the command's words across."""
     found, words, heads = explanation.prediction, explanation.words, explanation.attention
     if not heads:
         raise InputError(
             "There is no attention to draw: it takes a CGPS model, and at least one action."
         )
-    size = (2.2 + len(heads) * (0.5 + 0.22 * len(words)), 1.9 + 0.19 * len(found.tokens))
-    figure = Figure(figsize=size, layout="constrained")
-    panels = figure.subplots(1, len(heads), sharey=True, squeeze=False)[0]
     steps = zip(found.tokens, *found.aux.values(), strict=True)
     labels = [token + "".join(f"{value:3}" for value in values) for token, *values in steps]
-    for axes, (title, weights) in zip(panels, heads.items(), strict=True):
-        image = _matrix(axes, title, weights.numpy(), labels, words, cmap="Blues", vmin=0, vmax=1)
-    panels[0].set_yticklabels(labels, family="monospace", fontsize=8)
-    panels[0].set_ylabel(", ".join(["action", *found.aux]))
-    figure.colorbar(image, ax=panels, label="attention", aspect=30, pad=0.01)
-    figure.suptitle(found.source)
+    maps = [Heatmap(n, labels, words, heads[n].numpy()) for n in heads if head in (None, n)]
+    figure = heatmaps_figure(maps, "attention", cmap="Blues", vmin=0, vmax=1)
+    if head is None:
+        figure.supylabel(", ".join(["action", *found.aux]), fontsize=10)
+        figure.suptitle(found.source)
     return figure
 
 
@@ -100,13 +176,13 @@ def embedding_figure(
     """The distance between each two words, by kind of embedding. A projection would hide some."""
     distances = {kind: torch.cdist(table, table) for kind, table in vectors.items()}
     order = _neighbours_together(next(iter(distances.values())))
-    labels = [words[index] for index in order] if len(words) <= MAX_LABELS else []
-    side = max(4.5, 0.16 * len(labels))
-    figure = Figure(figsize=(2 * side + 1.5, side + 0.4), layout="constrained")
-    for axes, (kind, table) in zip(figure.subplots(1, 2), distances.items(), strict=True):
-        title, ordered = f"{kind} embeddings", table[order][:, order].numpy()
-        image = _matrix(axes, title, ordered, labels, labels, cmap="Blues_r", vmin=0)
-        figure.colorbar(image, ax=axes, label="distance (dark is close)", shrink=0.8)
+    labels = [words[index] for index in order]
+    maps = [
+        Heatmap(f"{kind} embeddings", labels, labels, (d / d.max())[order][:, order].numpy())
+        for kind, d in distances.items()
+    ]
+    measure = "distance, as a share of the largest"
+    figure = heatmaps_figure(maps, measure, cmap="Blues_r", vmin=0, vmax=1)
     if tied:
         classes = "; ".join(", ".join(group) for group in tied)
         note = f"Functional embeddings tied by word class, not learned to be equal: {classes}"
@@ -142,11 +218,14 @@ def curves_figure(log_history: Sequence[Mapping[str, Any]]) -> Figure:
 
 
 def length_figure(
-    predictions: Sequence[Prediction], examples: Sequence[Example], title: str
+    predictions: Sequence[Prediction],
+    examples: Sequence[Example],
+    title: str,
+    unordered: bool = False,
 ) -> Figure:
     hits = defaultdict(list)
     for found, example in zip(predictions, examples, strict=True):
-        hits[len(example.target)].append(is_right(found, example))
+        hits[len(example.target)].append(is_right(found, example, unordered))
     figure = Figure(figsize=(8.5, 4.2), layout="constrained")
     axes = figure.subplots()
     bars = axes.bar(list(hits), [100 * fmean(rows) for rows in hits.values()])
@@ -163,18 +242,6 @@ def length_figure(
     return figure
 
 
-def heatmaps_figure(heatmaps: Sequence[Heatmap]) -> Figure:
-    widths = [1 + 0.2 * len(heatmap.attributes) for heatmap in heatmaps]
-    height = 1.6 + 0.2 * max(len(heatmap.words) for heatmap in heatmaps)
-    figure = Figure(figsize=(sum(widths) + 1, height), layout="constrained")
-    panels = figure.subplots(1, len(heatmaps), width_ratios=widths, squeeze=False)[0]
-    for axes, heatmap in zip(panels, heatmaps, strict=True):
-        labels = heatmap.words, heatmap.attributes
-        image = _matrix(axes, heatmap.title, heatmap.cosines, *labels, cmap="RdBu", vmin=-1, vmax=1)
-    figure.colorbar(image, ax=panels, label="cosine of word and attribute", pad=0.01)
-    return figure
-
-
 def goal_figure(view: GoalView) -> Figure:
     width, height = view.chances.shape
     figure = Figure(figsize=(1.6 + 0.5 * width, 0.7 + 0.5 * height), layout="constrained")
@@ -183,18 +250,56 @@ def goal_figure(view: GoalView) -> Figure:
     for x, column in enumerate(view.glyphs):
         for y, (text, colour) in enumerate(column):
             size = {1: 20, 2: 16}.get(len(text), 8)
-            if view.scales is not None:
+            if view.scales is not None:  # the glyph is a shape and then its size
                 axes.text(x + 0.45, y - 0.5, text[1:], color=colour, ha="right", va="top")
                 text, size = text[0], round(32 * view.scales[x, y])
             axes.text(x, y, text, color=colour, fontsize=size, ha="center", va="center")
     if view.route is not None:
-        axes.plot(*view.route[:, :2].T, color="black", linestyle=":", linewidth=1.5)
+        axes.plot(*view.route[:, :2].T, color=ROUTE, alpha=0.5, linewidth=4, gid="route")
         for start, end in view.hauls:
-            axes.annotate(
-                "", end, start, arrowprops={"arrowstyle": "-|>", "color": "purple", "lw": 2}
-            )
+            arrow = {"arrowstyle": "-|>", "color": HAUL, "lw": 2, "gid": "haul"}
+            axes.annotate("", end, start, arrowprops=arrow)
         for name, (x, y) in view.ends.items():
-            axes.text(x - 0.08, y + 0.46, name, fontsize=7, ha="right", va="bottom")
-    axes.set(title=view.mission, xticks=range(width), yticks=range(height))
+            axes.text(x, y + 0.48, name, fontsize=8, weight="bold", ha="center", va="bottom")
+    axes.set(
+        title=textwrap.fill(view.mission, 6 * width + 8), xticks=range(width), yticks=range(height)
+    )
     figure.colorbar(image, label="chance of being a goal", shrink=0.8)
+    return figure
+
+
+def path_figure(poses: Sequence[Pose]) -> Figure:
+    """A walk with no scene, which starts facing up."""
+    figure = Figure(figsize=(3.2, 3.2), layout="constrained")
+    axes = figure.subplots()
+    xs, ys, headings = zip(*poses, strict=True)
+    axes.plot(xs, ys, color=ROUTE, alpha=0.5, linewidth=4, gid="route")
+    axes.plot(0, 0, "o", color="green", fillstyle="none", markersize=20)
+    axes.plot(xs[-1], ys[-1], HEADINGS[headings[-1]], color="red", markersize=11)
+    axes.set(xticks=range(min(xs) - 1, max(xs) + 2), yticks=range(min(ys) - 1, max(ys) + 2))
+    axes.set(aspect="equal", xticklabels=[], yticklabels=[], axisbelow=True)
+    axes.invert_yaxis()
+    axes.grid(alpha=0.4)
+    return figure
+
+
+def sweep_figure(panels: Mapping[str, Lines], axis: str, score: str) -> Figure:
+    """Each line's mean scores against a setting, with bars from the worst run to the best."""
+    figure = Figure(figsize=(1.5 + 3.2 * len(panels), 3.4), layout="constrained")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (title, lines) in zip(row, panels.items(), strict=True):
+        for (label, _), points in lines.items():
+            xs, scores = zip(*sorted(points.items()), strict=True)
+            (line,) = axes.plot(xs, list(map(fmean, scores)), marker="o", label=label)
+            axes.vlines(xs, list(map(min, scores)), list(map(max, scores)), line.get_color())
+        ticks = sorted({x for points in lines.values() for x in points})
+        if ticks and 0 < LOG_SPAN * ticks[0] <= ticks[-1]:
+            axes.set_xscale("log")
+            axes.set_xticks(ticks, [f"{x:g}" for x in ticks])
+            axes.minorticks_off()
+        axes.set(title=title, xlabel=axis)
+    row[0].set_ylabel(score)
+    handles, labels = row[0].get_legend_handles_labels()
+    if labels:
+        figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
     return figure

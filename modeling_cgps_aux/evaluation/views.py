@@ -1,12 +1,9 @@
 """Looking inside a model: its attention, its trees and its maps of a scene, as data and text."""
 
-import logging
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, product
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +11,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.examples import Scenes
-from ..data.paths import replacing
+from ..data.spelling import NO_SPACE, SPACE
 from ..markup import listed
 from ..models.cgps_network import CGPSEncoder
 from ..models.goal_scorers import CosineScorer, FactoredScorer, PlainScorer
@@ -23,9 +20,12 @@ from ..models.prediction import Grounded, Prediction, Predictor
 from ..models.processing import WordProcessor
 from ..models.shared import IGNORE
 from ..models.tree_templates import HOLE_NAMES, Node
-from ..models.validation import InputError, unknown
-from ..plugins import require
+from ..models.validation import InputError
 from ..tasks.task import Glyph, GoalTask, World
+
+MATCH = 0.3  # the cosine from which a word names an attribute
+
+Cell = tuple[int, int]
 
 
 @dataclass
@@ -76,17 +76,12 @@ def word_embeddings(predictor: Predictor) -> tuple[list[str], dict[str, Tensor]]
     }
 
 
-MATCH = 0.3  # the cosine from which a word names an attribute
-
-Cell = tuple[int, int]
-
-
 @dataclass
 class Heatmap:
     title: str
-    words: list[str]
-    attributes: list[str]
-    cosines: np.ndarray  # (words, attributes)
+    rows: Sequence[str]
+    columns: Sequence[str]
+    values: np.ndarray  # (rows, columns)
 
 
 @dataclass
@@ -241,7 +236,7 @@ class TreeView:
     def template(self, node: Node) -> str:
         """What a word writes, with a letter for each of its holes."""
         core = node.core.spelled(self.own_tokens[node.word])
-        return node.wrapper.spelled(core, first_hole=len(node.core.sides))
+        return shown(node.wrapper.spelled(core, first_hole=len(node.core.sides)))
 
     @property
     def skipped(self) -> list[str]:
@@ -252,8 +247,10 @@ class TreeView:
         """A line for each word of the tree, beneath the word whose hole it fills."""
         if self.tree is None:
             return "There is no tree."
-        skipped = [f"Writing nothing: {' '.join(self.skipped)}"] * bool(self.skipped)
-        return "\n".join([*self._lines(self.tree, "", ""), *skipped])
+        lines = list(self._lines(self.tree, "", ""))
+        if self.skipped:
+            lines.append(f"Writing nothing: {' '.join(self.skipped)}")
+        return "\n".join(lines)
 
     def __str__(self) -> str:
         return f"{self.outline()}\n{self.prediction.text}".rstrip()
@@ -264,9 +261,17 @@ class TreeView:
             yield from self._lines(child, f"{name}: ", indent + "  ")
 
 
+def shown(text: str) -> str:
+    """With words in place of the tokens by which a model sets a space right."""
+    return text.replace(SPACE, "(space)").replace(NO_SPACE, "(no space)")
+
+
 def aligned(tokens: Sequence[str], aux: Mapping[str, Sequence[Any]]) -> str:
     """The actions, with each stream's values beneath them."""
-    rows = [["actions", *tokens], *([name, *map(str, values)] for name, values in aux.items())]
+    rows = [
+        ["actions", *map(shown, tokens)],
+        *([name, *map(str, values)] for name, values in aux.items()),
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -283,54 +288,3 @@ def drawn(view: GoalView) -> str:
     ]
     places = ", ".join(f"({x}, {y})" for x, y in view.best)
     return "\n".join([f"{view.mission}: {places}", *map("".join, zip(*cells, strict=True))])
-
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-logger = logging.getLogger(__name__)
-
-FORMATS = (".png", ".pdf", ".svg")
-
-
-def save_figure(draw: Callable[[], "Figure"], path: Path) -> None:
-    """Call `draw` with mathtext off, so that a word with dollar signs in it stays a word."""
-    if path.suffix.lower() not in FORMATS:
-        raise unknown("image format", path.suffix, FORMATS)
-    matplotlib = require("matplotlib", extra="plot")
-    settings = {"text.parse_math": False, "text.usetex": False}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-        figure = draw()
-        lacking = _add_fonts(figure)
-        with replacing(path) as partial:
-            figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
-    if lacking:
-        logger.warning(
-            "No installed font has %s, so %s shows boxes for some words. Install one, such as Noto "
-            "Sans, and delete %s.",
-            ", ".join(sorted(lacking)[:5]),
-            path,
-            Path(matplotlib.get_cachedir(), "fontlist-*.json"),
-        )
-
-
-def _add_fonts(figure: "Figure") -> set[str]:
-    """Give each text the installed fonts that it needs. Returns the characters that none has."""
-    from matplotlib import font_manager
-    from matplotlib.text import Text
-
-    def missing(characters: set[str], path: str) -> set[str]:
-        font = font_manager.get_font(path)
-        return {each for each in characters if not font.get_char_index(ord(each))}
-
-    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
-    used = {each for text in texts for each in text.get_text() if not each.isspace()}
-    lacking, families = missing(used, font_manager.findfont(font_manager.FontProperties())), []
-    for font in font_manager.fontManager.ttflist:
-        if lacking and "Last Resort" not in font.name and Path(font.fname).is_file():
-            before, lacking = lacking, missing(lacking, font.fname)
-            families += [font.name] if lacking != before else []
-    for text in texts:
-        text.set_fontfamily([*text.get_fontfamily(), *families])
-    return lacking

@@ -9,10 +9,12 @@ import re
 import shutil
 import sys
 import tempfile
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import chain, product, zip_longest
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,7 +30,10 @@ from .record import RECORD_NAME, RunRecord, essential
 from .run import train
 from .settings import checked, merge, resolve_settings, without_defaults
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
+TAKEN = 75  # a worker's exit status when another runner has its run
 
 
 @dataclass(frozen=True)
@@ -37,16 +42,27 @@ class Run:
 
     name: str
     overrides: dict[str, Any]
+    removed: dict[str, Any]  # those of them that only an earlier release could run
 
     @classmethod
     def of(cls, overrides: dict[str, Any]) -> "Run":
-        settings = essential(resolve_settings(checked(overrides)))
+        valid, removed = _sorted_out(overrides)
+        settings = essential({**resolve_settings(valid), **removed})
         digest = hashlib.sha256(json.dumps(without_defaults(settings)).encode()).hexdigest()[:8]
         title = f"{settings['task']}-{Path(settings['preset']).stem}-seed{settings['seed']}"
-        return cls(re.sub(r"[^\w-]", "-", f"{title}-{digest}"), overrides)
+        return cls(re.sub(r"[^\w-]", "-", f"{title}-{digest}"), valid | removed, removed)
 
 
-@dataclass
+def _sorted_out(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings that this release takes, in their types, and those that it refuses."""
+    valid: dict[str, Any] = {}
+    for name in sorted(settings, key=lambda name: name != "task"):  # a task may add settings
+        with suppress(InputError):
+            valid |= checked({name: settings[name]})
+    return valid, {name: value for name, value in settings.items() if name not in valid}
+
+
+@dataclass(eq=False)
 class Line:
     """A row or a column. A row with `published` figures, by column name, has no runs."""
 
@@ -61,6 +77,7 @@ class Line:
 @dataclass
 class Sweep:
     path: Path
+    records_dir: Path
     rows: list[Line]
     columns: list[Line]
     settings: dict[str, Any] = field(default_factory=dict)
@@ -70,14 +87,16 @@ class Sweep:
     pages: list[str] = field(default_factory=list)  # Markdown files that show the table
 
     @classmethod
-    def load(cls, path: Path) -> "Sweep":
+    def load(cls, path: Path, records_dir: Path | None = None) -> "Sweep":
         content = read_yaml(path)
         try:
             for key in ("rows", "columns"):
                 if not isinstance(content.get(key), list) or not content[key]:
                     raise InputError(f"It needs a list of {key}.")
                 content[key] = [_build(Line, line) for line in content[key]]
-            sweep = _build(cls, content | {"path": path})
+            sweep = _build(
+                cls, content, path=path, records_dir=records_dir or path.parent / "records"
+            )
             sweep._check()
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -90,10 +109,17 @@ class Sweep:
                 raise InputError(f"settings must hold 'name: value' lines, not {owner.settings!r}.")
             if owner.seeds is not None and not (isinstance(owner.seeds, list) and owner.seeds):
                 raise InputError(f"seeds must be a list such as [0, 1, 2], not {owner.seeds!r}.")
+            # A record tells a setting that has been removed from a mistake.
+            for item in _sorted_out(owner.settings)[1].items():
+                if not any(item in record.overrides.items() for record in self._all_records):
+                    checked(dict([item]))
+            for seed in owner.seeds or ():
+                checked({"seed": seed})
         for line in (*self.rows, *self.columns):
             if line.only is not None and (line in self.columns or not isinstance(line.only, list)):
                 raise InputError(f"only is a row's list of columns, and {line.name!r} misuses it.")
-            line.name = str(line.name)
+            line.name = str(line.name)  # YAML reads a name such as 5 as a number
+            line.published = line.published and {str(k): v for k, v in line.published.items()}
         names = [column.name for column in self.columns]
         for row in self.rows:
             for name in [*(row.published or ()), *(row.only or ())]:
@@ -105,14 +131,17 @@ class Sweep:
     def measured_rows(self) -> list[Line]:
         return [row for row in self.rows if row.published is None]
 
-    def cell(self, row: Line, column: Line) -> list[Run]:
-        if row.only and column.name not in map(str, row.only):
-            return []
-        layers = (checked(owner.settings) for owner in (self, column, row))
-        overrides = reduce(merge, layers)
-        return [
-            Run.of(overrides | {"seed": seed}) for seed in row.seeds or column.seeds or self.seeds
-        ]
+    @cached_property
+    def cells(self) -> dict[tuple[Line, Line], list[Run]]:
+        """By row and column, for those that have runs."""
+        cells = {}
+        for row, column in product(self.measured_rows, self.columns):
+            if not row.only or column.name in map(str, row.only):
+                layers = (_sorted_out(owner.settings) for owner in (self, column, row))
+                overrides = reduce(merge, (valid | removed for valid, removed in layers))
+                seeds = row.seeds or column.seeds or self.seeds
+                cells[row, column] = [Run.of(overrides | {"seed": seed}) for seed in seeds]
+        return cells
 
     def scores(self, row: Line, column: Line) -> list[str]:
         score = row.score or column.score or self.score
@@ -120,26 +149,47 @@ class Sweep:
 
     def runs(self) -> list[Run]:
         """Each run once, seed by seed, so that a sweep cut short has something in every cell."""
-        cells = [self.cell(row, column) for row in self.measured_rows for column in self.columns]
-        ranked = sorted(
-            ((i, run) for cell in cells for i, run in enumerate(cell)), key=lambda pair: pair[0]
-        )
-        return list({run.name: run for _, run in ranked}.values())
+        turns = chain.from_iterable(zip_longest(*self.cells.values()))
+        return list({run.name: run for run in turns if run}.values())
+
+    def records(self, runs: Sequence[Run]) -> tuple[list[RunRecord], bool]:
+        """Those of a cell, and whether they are from before a change to its preset or defaults."""
+        paths = (self.records_dir / f"{run.name}.json" for run in runs)
+        if current := [RunRecord.load(path) for path in paths if path.is_file()]:
+            return current, False
+        recipes = defaultdict(list)  # so that no mean mixes runs of two versions of a preset
+        for run in runs:
+            for record in self._by_present_name.get(run.name, ()):
+                recipes[json.dumps(record.settings | {"seed": None})].append(record)
+
+        def closeness(records: list[RunRecord]) -> tuple[bool, int]:
+            asked = [run.overrides for run in runs]
+            return any(record.overrides in asked for record in records), len(records)
+
+        return max(recipes.values(), key=closeness, default=[]), bool(recipes)
+
+    @cached_property
+    def _all_records(self) -> list[RunRecord]:
+        return list(map(RunRecord.load, sorted(self.records_dir.glob("*.json"))))
+
+    @cached_property
+    def _by_present_name(self) -> dict[str, list[RunRecord]]:
+        """Records under the names that their commands have today. No other task is imported."""
+        tasks, named = {run.overrides.get("task") for run in self.runs()}, defaultdict(list)
+        for record in self._all_records:
+            if record.overrides and record.overrides.get("task") in tasks:
+                with suppress(InputError):  # its preset's file may be gone
+                    named[Run.of(record.overrides).name].append(record)
+        return named
 
 
-def _build(kind: type[T], content: Any) -> T:
+def _build(kind: type[T], content: Any, **own: Any) -> T:
     if not isinstance(content, dict) or (kind is Line and "name" not in content):
         raise InputError(f"Each row and column needs a name, and {content!r} has none.")
-    valid = [item.name for item in fields(kind)]  # type: ignore[arg-type]
-    for key in content:
-        if key not in valid:
-            raise unknown("key", key, (name for name in valid if name != "path"))
-    return kind(**content)
-
-
-logger = logging.getLogger(__name__)
-
-TAKEN = 75  # a worker's exit status when another runner has its run
+    valid = [item.name for item in fields(kind) if item.name not in own]  # type: ignore[arg-type]
+    if stray := [key for key in content if key not in valid]:
+        raise unknown("key", stray[0], valid)
+    return kind(**content, **own)
 
 
 @dataclass

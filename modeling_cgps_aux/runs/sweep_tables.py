@@ -4,20 +4,23 @@ import csv
 import io
 import re
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from ..data.paths import write_text
 from ..data.text import read_text
-from ..markup import latex, markdown, markdown_table, spreadsheet
+from ..markup import format_table, markdown, spreadsheet
 from ..models.validation import InputError
-from .planning import idle_flags
-from .record import RunRecord
-from .settings import preset_names, resolve_settings
+from .record import RunRecord, essential
+from .settings import without_defaults
 from .sweep import Line, Sweep
 
 SHARES = ("exact_match", "success", "soft_f1")  # the endings of the scores that run from 0 to 1
+CSV_COLUMNS = ("row", "column", "score", "mean", "deviation", "worst", "runs", "published")
+MIN_ROWS_TO_FOLD = 5  # in a smaller table, equal scores are easier to read in their column
 
 
 @dataclass
@@ -51,42 +54,29 @@ def _percent(value: float) -> str:
 
 
 class ResultsTable:
-    def __init__(self, sweep: Sweep, records_dir: Path) -> None:
-        self.sweep = sweep
-        paths = {run.name: records_dir / f"{run.name}.json" for run in sweep.runs()}
-        self.records = {
-            name: RunRecord.load(path) for name, path in paths.items() if path.is_file()
-        }
-        self.missing = len(paths) - len(self.records)
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self.missing, self.outdated = sweep, 0, 0  # the last two count cells
+        self._cells: dict[tuple[Line, Line], list[RunRecord]] = {}
+        for place, runs in sweep.cells.items():
+            self._cells[place], is_outdated = sweep.records(runs)
+            self.missing += len(self._cells[place]) < len(runs)
+            self.outdated += is_outdated
+        self.records = list(chain.from_iterable(self._cells.values()))
+        self.commits = sorted({r.environment["commit"] or "unknown" for r in self.records})
 
-    @property
-    def commits(self) -> list[str]:
-        return sorted(
-            {record.environment["commit"] or "unknown" for record in self.records.values()}
-        )
-
-    def finished(self, row: Line, column: Line) -> list[RunRecord]:
-        return [
-            self.records[run.name]
-            for run in self.sweep.cell(row, column)
-            if run.name in self.records
-        ]
+    def _finished(self, row: Line) -> list[list[RunRecord]]:
+        """The records of each cell in which the row has runs."""
+        return [records for (own, _), records in self._cells.items() if own is row]
 
     def title(self, row: Line) -> str:
-        """The row's name, with any of its settings that did nothing in its runs."""
-        idle: dict[str, str] = {}
-        for run in (run for each in self.sweep.columns for run in self.sweep.cell(row, each)[:1]):
-            ran = (
-                self.records[run.name].settings.get("preset") if run.name in self.records else None
-            )
-            idle |= idle_flags(
-                resolve_settings(run.overrides, ran if ran in preset_names() else None)
-            )
-        names = [name for name in idle if name in row.settings]
-        return f"{row.name} (no effect: {', '.join(names)})" if names else row.name
+        """The row's name, with any of its settings that a run left out as doing nothing."""
+        records = list(chain.from_iterable(self._finished(row)))
+        stated = without_defaults(essential(row.settings))
+        idle = [name for name in stated if any(name not in r.settings for r in records)]
+        return f"{row.name} (no effect: {', '.join(idle)})" if idle else row.name
 
     def measures(self, row: Line, column: Line) -> list[Measure]:
-        records, measures = self.finished(row, column), []
+        records, measures = self._cells.get((row, column), []), []
         for score in self.sweep.scores(row, column) if records else ():
             if lacking := [record for record in records if score not in record.scores]:
                 raise InputError(
@@ -98,37 +88,35 @@ class ResultsTable:
         return measures
 
     def _cell(self, row: Line, column: Line) -> str:
-        return " / ".join(map(str, self.measures(row, column))) or "not run"
+        if (row, column) in self._cells:
+            return " / ".join(map(str, self.measures(row, column))) or "not run"
+        return str((row.published or {}).get(column.name, ""))
 
     def grid(self) -> list[list[str]]:
         columns = self.sweep.columns
         lines = [["", *(column.name for column in columns), "Runs a cell", "Training, s"]]
         for row in self.sweep.rows:
-            if row.published is not None:
-                published = {str(name): str(figure) for name, figure in row.published.items()}
-                lines.append(
-                    [row.name, *(published.get(column.name, "") for column in columns), "", ""]
-                )
-                continue
-            own = [column for column in columns if self.sweep.cell(row, column)]
-            cells = [self._cell(row, column) if column in own else "" for column in columns]
-            finished = [self.finished(row, column) for column in own]
-            counts = sorted({len(records) for records in finished})
-            seconds = [record.scores["train_runtime"] for records in finished for record in records]
-            runs = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
-            lines.append(
-                [
-                    self.title(row),
-                    *cells,
-                    runs,
-                    f"{statistics.median(seconds):.0f}" if seconds else "",
-                ]
-            )
+            counts = sorted(map(len, cells := self._finished(row)))
+            runs = " to ".join(map(str, dict.fromkeys(counts[:1] + counts[-1:])))
+            seconds = [record.scores["train_runtime"] for records in cells for record in records]
+            time = f"{statistics.median(seconds):.0f}" if seconds else ""
+            lines.append([self.title(row), *(self._cell(row, c) for c in columns), runs, time])
         return lines
 
+    def lines(self, column: Line) -> dict[tuple[str, str], dict[float, list[float]]]:
+        """For a plot: the scores of each group of rows that differ in the sweep's axis alone.
 
-CSV_COLUMNS = ("row", "column", "score", "mean", "deviation", "worst", "runs", "published")
-MIN_ROWS_TO_FOLD = 5  # in a smaller table, equal scores are easier to read in their column
+        The line of rows such as "fast, 5%" is called "fast". Any other is called by its settings.
+        """
+        lines: dict = defaultdict(dict)
+        for row in self.sweep.measured_rows:
+            others = dict(row.settings)
+            x, measures = others.pop(self.sweep.axis or "", None), self.measures(row, column)
+            settings = ", ".join(v if type(v) is str else f"{k} {v}" for k, v in others.items())
+            if x is not None and measures:
+                label = row.name.rpartition(", ")[0] or settings
+                lines[label, settings][float(x)] = measures[0].values
+        return lines
 
 
 def to_markdown(table: ResultsTable) -> str:
@@ -137,7 +125,7 @@ def to_markdown(table: ResultsTable) -> str:
     same = _constant_columns(table, grid)
     kept = [[cell for index, cell in enumerate(line) if index not in same] for line in grid]
     notes = "; ".join(f"{markdown(grid[0][index])} = {value}" for index, value in same.items())
-    return markdown_table(kept) + (f"\nIn each row that was run: {notes}.\n" if same else "")
+    return format_table(kept) + (f"\nIn each row that was run: {notes}.\n" if same else "")
 
 
 def _constant_columns(table: ResultsTable, grid: list[list[str]]) -> dict[int, str]:
@@ -151,13 +139,6 @@ def _constant_columns(table: ResultsTable, grid: list[list[str]]) -> dict[int, s
     if scores <= same.keys() or sum(measured) < MIN_ROWS_TO_FOLD:
         return {index: value for index, value in same.items() if index not in scores}
     return same
-
-
-def to_latex(table: ResultsTable) -> str:
-    header, *body = (" & ".join(map(latex, line)) + r" \\" for line in table.grid())
-    alignment = "l" + "r" * (len(table.sweep.columns) + 2)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def to_csv(table: ResultsTable) -> str:
@@ -192,8 +173,9 @@ def _csv_lines(table: ResultsTable) -> Iterator[dict[str, str | float]]:
 def write_table(table: ResultsTable, tables_dir: Path) -> None:
     """Write the three formats, and refresh the table on each page that the sweep names."""
     name = table.sweep.path.stem
-    for suffix, render in {"md": to_markdown, "csv": to_csv, "tex": to_latex}.items():
-        write_text(tables_dir / f"{name}.{suffix}", render(table))
+    write_text(tables_dir / f"{name}.md", to_markdown(table))
+    write_text(tables_dir / f"{name}.tex", format_table(table.grid(), "latex"))
+    write_text(tables_dir / f"{name}.csv", to_csv(table))
     for page in table.sweep.pages:
         fill_page(table.sweep.path.parent / page, name, to_markdown(table))
 

@@ -80,6 +80,7 @@ def _unseen(record: RunRecord) -> str | None:
 
 def build_demo(model: str | Path, device: str | None = None) -> Any:
     gradio = require("gradio", extra="demo")
+    require("matplotlib", extra="demo")
     family = open_model(model, device)
     page, task = family.page(), TASKS.get(family.recorded.get("task", ""))
 
@@ -119,6 +120,7 @@ def build_demo(model: str | Path, device: str | None = None) -> Any:
 def assemble_space(source: Path, destination: Path, repo_id: str) -> None:
     """The demo, the model and this package, which a Space cannot install from an index."""
     gradio = require("gradio", extra="demo")
+    require("matplotlib", extra="demo")
     copy_model(source, destination / "model")
     shutil.copytree(
         PACKAGE, destination / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__")
