@@ -74,7 +74,7 @@ def _snips_pairs(size: int | None, *contents: bytes) -> bytes:
     for intent, content in zip(INTENTS, contents, strict=True):
         rows = [row["data"] for row in json.loads(_decoded(content))[intent]]
         for chunks in random.Random(0).sample(rows, size) if size else rows:
-            request = _snips_text("".join(chunk["text"] for chunk in chunks))
+            request = _snips_text(" ".join(chunk["text"] for chunk in chunks))
             slots = [f"( {c['entity']} {_snips_text(c['text'])} )" for c in chunks if "entity" in c]
             pairs.append((request, f"( {intent} {' '.join(slots)} )"))
     return _tsv(pairs)
