@@ -22,7 +22,7 @@ from transformers import (
 )
 
 from modeling_cgps_aux import CGPSTrainingArguments, encode_examples
-from modeling_cgps_aux.runs.saved import Attempt
+from modeling_cgps_aux.runs.kinds import Attempt
 from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
 from modeling_cgps_aux.runs.settings import STOCK_FIELDS, TRAINER_FIELDS, pick
 

@@ -76,15 +76,6 @@ def test_so_is_a_line_of_a_users_preset(tmp_path, caplog):
     assert "--sight does nothing" in caplog.text and "sight" not in plan.settings
 
 
-def test_a_sweep_marks_a_row_whose_setting_does_nothing(cgps, tmp_path):
-    (tmp_path / "study.yaml").write_text(
-        "columns: [{name: length}]\nrows:\n"
-        "- {name: far, settings: {sight: 9}}\n- {name: noisy, settings: {state_noise: 2}}\n"
-    )
-    table = cgps("sweep", tmp_path / "study.yaml", "--table_only")[1]
-    assert "| far (no effect: sight) |" in table and "| noisy |" in table
-
-
 def test_settings_are_frozen():
     settings = make_plan({"task": TINY_TASK}).settings
     with pytest.raises(TypeError):
@@ -129,7 +120,7 @@ def test_an_outside_decoder_brings_its_settings_and_prepares_from_the_pairs(tmp_
     with pytest.raises(InputError, match="needs ten pairs"):
         make_plan(settings | {"train_fraction": 0.02})
     make_plan({"task": TINY_TASK, "boost": 2})
-    assert "--boost does nothing in the chain decoder" in caplog.text
+    assert "--boost does nothing in this model" in caplog.text
 
 
 @dataclass

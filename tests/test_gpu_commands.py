@@ -17,10 +17,10 @@ from support import ROOT, TINY_FLAGS, TINY_TASK
 from transformers import Trainer
 
 from modeling_cgps_aux import InputError
-from modeling_cgps_aux.runs.kinds import FAMILIES, family_for
+from modeling_cgps_aux.runs.planning import kind_of_run
 from modeling_cgps_aux.runs.pretrained import PretrainedPlan
 from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
-from modeling_cgps_aux.runs.settings import resolve_settings
+from modeling_cgps_aux.runs.settings import preset_names, resolve_settings
 
 STEPS, ROWS = 6, 40
 SMALL = ["--device", "cpu", "--steps", str(STEPS), "--rows", str(ROWS)]
@@ -58,8 +58,8 @@ def recorded():
 
 
 def test_there_is_a_case_for_every_family(cases):
-    covered = {family_for(resolve_settings(case.settings)) for case in cases.values()}
-    assert covered == set(FAMILIES)
+    covered = {kind_of_run(resolve_settings(case.settings)) for case in cases.values()}
+    assert covered == {kind_of_run(resolve_settings({}, preset)) for preset in preset_names()}
 
 
 @pytest.mark.slow

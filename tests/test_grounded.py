@@ -96,7 +96,7 @@ def test_the_lstm_trains_and_evaluate_agrees(cgps, tmp_path):
     [
         ([*FLAGS, "--preset", "paper"], "reads no grid"),
         ([*FLAGS, "--preset", "fast", "--stream_set", "segments"], "reads no grid"),
-        ([*FLAGS, "--preset", "transformer"], "cannot read a grid"),
+        ([*FLAGS, "--preset", "transformer"], "a task with grids"),
         ([*FLAGS, "--aux", "none"], "use --preset lstm"),
         ([*FLAGS, "--stream_set", "paper"], "count each segment down"),
         ([*FLAGS, "--reads", '{"turn": ["compass"]}'], "input of the turn head 'compass'"),

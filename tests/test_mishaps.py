@@ -103,6 +103,7 @@ def test_a_run_from_a_checkpoint_does_not_claim_that_its_test_rows_are_new(caplo
             "model_name_or_path": str(MODEL),
             "train_dataset": rows["train"][:5],
             "test_dataset": rows["test"],
+            "allow_forgetting": True,
         }
     )
     assert "data_test_rows_in_training" not in plan.report_data()

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 import torch
-from support import SHIPPED
+from support import SHIPPED, tiny_splits
 
 from modeling_cgps_aux import Example, InputError, train
 from modeling_cgps_aux.models.prediction import Predictor
@@ -40,23 +40,34 @@ def test_a_new_word_takes_the_role_that_its_pair_shows(source, target, analogues
     plan = make_plan(
         {"model_name_or_path": SHIPPED / "fast-length", "train_dataset": [(source, target)]}
     )
-    (analogy,) = plan.start.analogies.values()
+    (analogy,) = plan.analogies.values()
     assert analogy.word in analogues and plan.splits["train"][0].aux
 
 
-def test_with_no_new_word_all_weights_train_on_from_the_checkpoint(tmp_path):
-    start = SHIPPED / "fast-length"
-    rows = all_pairs()[:64]
-    result = train(model_name_or_path=start, train_dataset=rows, max_steps=3, output_dir=tmp_path)
-    assert (result.record.settings["preset"], result.scores["train_exact_match"]) == ("fast", 1)
+def test_all_weights_train_on_the_earlier_pairs_with_new_ones_or_if_asked(tiny_runs, tmp_path):
+    start, earlier = tiny_runs("paper"), tiny_splits()["train"]
+    settings = {"model_name_or_path": start, "max_steps": 2, "warmup_steps": 0}
+    rows = [*earlier, Example(["dax"], ["I_DAX"])]
+    result = train(**settings, train_dataset=rows, output_dir=tmp_path)
     before, after = (load_checkpoint(folder)[0].encoder.layers[0] for folder in (start, tmp_path))
+    assert result.record.settings["preset"] == "paper"
     assert not torch.equal(before.attention.key.weight, after.attention.key.weight)
+    with pytest.raises(InputError, match="would forget"):
+        make_plan(settings | {"train_dataset": earlier[:100]})
+    assert make_plan(settings | {"train_dataset": earlier[:100], "allow_forgetting": True})
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"hidden_size": 8}, "fixes hidden_size"),
+        ({"preset": "tree"}, "another kind of model"),
+        ({"model_name_or_path": SHIPPED / "tree-cogs"}, "cannot be trained further"),
+        ({"preset": "fast"}, "would forget.*--allow_forgetting"),
+        ({"train_dataset": [("jump twice", "I_WALK")]}, "would forget"),
+        (
+            {"train_dataset": [("jump dax", "I_WALK I_DAX I_RUN")]},
+            "only from pairs with",
+        ),
         ({"weight_decay": 0.1}, "weight_decay of 0"),
         ({"train_dataset": [Example(["dax"], ["X"], {"tag": [0]})]}, "no stream 'tag'"),
         ({"train_dataset": [Example(["dax"], ["X"], {"repeats": [7]})]}, "no value 7"),

@@ -26,10 +26,10 @@ from modeling_cgps_aux import (
 )
 from modeling_cgps_aux.evaluation.scores import progress_bar
 from modeling_cgps_aux.models.processing import processor_for
+from modeling_cgps_aux.runs.kinds import Attempt
 from modeling_cgps_aux.runs.loading import locate
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.pretrained import extended
-from modeling_cgps_aux.runs.saved import Attempt
 from modeling_cgps_aux.training import arguments as hardware
 
 BACKBONES = ["t5", "bart"]
@@ -227,10 +227,11 @@ def test_mistakes_get_one_line(stock, cgps, hub, tmp_path, monkeypatch):
     assert "cannot be reached" in refusal("--model_name_or_path", "lab/t5-smol")
 
 
-def test_flags_that_would_do_nothing_are_named(stock):
+def test_flags_that_would_do_nothing_are_named(stock, caplog):
     settings = {"task": TINY_TASK, "lora_rank": 2, "encoder_layers": 3}
-    assert make_plan(settings).ignored == {"lora_rank"}
-    assert make_plan(settings | {"model_name_or_path": stock["t5"]}).ignored == {"encoder_layers"}
+    make_plan(settings)
+    make_plan(settings | {"model_name_or_path": stock["t5"]})
+    assert re.findall(r"--(\w+) does nothing", caplog.text) == ["lora_rank", "encoder_layers"]
 
 
 @pytest.mark.parametrize("aux", ["columns", "none"])

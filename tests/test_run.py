@@ -17,9 +17,9 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForC
 
 from modeling_cgps_aux import CGPSTrainer, Example, InputError, Task, train
 from modeling_cgps_aux.runs.folder import RunFolder
+from modeling_cgps_aux.runs.kinds import Attempt
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.record import RunRecord
-from modeling_cgps_aux.runs.saved import Attempt
 from modeling_cgps_aux.runs.settings import SettingsParser, load_preset
 from modeling_cgps_aux.tasks.scan import counters, load_split
 

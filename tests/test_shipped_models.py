@@ -10,12 +10,11 @@ from markdown_it import MarkdownIt
 from support import SHIPPED
 
 from modeling_cgps_aux import CGPSPipeline
-from modeling_cgps_aux.models.prediction import Prediction, Predictor
-from modeling_cgps_aux.runs.card import ENDPOINT, write_card
+from modeling_cgps_aux.models.prediction import Predictor
+from modeling_cgps_aux.runs.card import ENDPOINT, About, write_card
 from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
 from modeling_cgps_aux.runs.publishing import assemble_model
 from modeling_cgps_aux.runs.record import RunRecord
-from modeling_cgps_aux.runs.seq2seq import about_sequence_model
 from modeling_cgps_aux.runs.sweep import Run
 from modeling_cgps_aux.tasks.scan import all_pairs
 
@@ -91,9 +90,8 @@ def test_the_simplest_commands_are_right_too(name):
 def test_users_text_stays_text_in_a_card():
     record, text = find_record(SHIPPED / "fast-length"), '<img src=x> | *a* ``` [b](c) "d"'
     record = replace(record, settings=record.settings | {"task": text, "preset": text})
-    about = about_sequence_model(
-        record, "A model", "more", "", [Prediction(text, [text], text=text)]
-    )
+    widget = [{"text": text, "output": {"text": text}}]
+    about = About("A model", f"print({text!r})", "Exact match", "pairs", [], "other", widget)
     card = ModelCard(write_card(record, about))
     assert card.data["widget"] == [{"text": text, "output": {"text": text}}]
     html = MarkdownIt().render(card.text)

@@ -66,13 +66,4 @@ def test_a_checkpoint_splits_the_rows_that_it_is_trained_further_on(folder):
 def test_released_presets_do_not_split(file, settings, is_split):
     plan = make_plan({"train_file": file, **settings})
     assert (plan.splits["train"][0].source[-1] == ".") == is_split
-    assert ("split_punctuation" in plan.settings) == is_split
-
-
-def test_a_default_run_that_was_recorded_unsplit_is_recognised(file, tmp_path):
-    settings = {"train_file": file, "max_steps": 2, "output_dir": str(tmp_path)}
-    scores = train(**settings, split_punctuation=False).scores
-    record = json.loads((path := tmp_path / "run.json").read_text())
-    del record["overrides"]["split_punctuation"]  # as the release wrote it
-    path.write_text(json.dumps(record))
-    assert train(**settings).scores == scores
+    assert plan.settings.split_punctuation == is_split

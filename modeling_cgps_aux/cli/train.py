@@ -8,20 +8,17 @@ from functools import partial
 from typing import Any
 
 from ..models.processing import processor_for
-from ..models.validation import fields_of
 from ..runs.run import RunResult, train
 from ..runs.settings import (
-    GOAL_MODEL_FIELDS,
+    CONFIG_FIELDS,
+    DATA_FIELDS,
     MODEL_FIELDS,
-    OF_PRETRAINED,
     OWN_FIELDS,
     SCENE_FIELDS,
     TRAINER_FIELDS,
-    TREE_FIELDS,
     SettingsParser,
     json_object,
 )
-from ..tasks.selection import DataArguments
 from ..tasks.task import TASK_OPTIONS
 from ..training.stopping import OutOfTime, TimeLimit, TrainingInterrupted
 from .parsing import import_task, score_line
@@ -51,18 +48,19 @@ def _groups() -> dict[str, Iterable[str]]:
     """A setting is shown in the first group that names it."""
     sittings = ("max_minutes", "resume_from_checkpoint")
     streams = ("aux", "labeller", "stream_set", "streams", "stream_kinds")
-    starts = ("model_name_or_path", "new_words_only", *OF_PRETRAINED, "pretrained_encoder")
+    starts = ("model_name_or_path", "new_words_only", "allow_forgetting", "pretrained_encoder")
+    tuning = ("whole_tokens", "streams_first", "new_rate_factor", "lora_rank")
     reading = ("word_classes", "token_classes", "copy_unseen", "quote_outermost")
     return {
         "the run": ("help", "help_all", "preset", "output_dir", "seed", *sittings, "public"),
-        "data": [name for name in fields_of(DataArguments) if name not in streams],
+        "data": [name for name in DATA_FIELDS if name not in streams],
         "auxiliary streams": streams,
         "training": [*STOCK_HELP, *(name for name in TRAINER_FIELDS if name in OWN_FIELDS)],
         "restarts": ("max_restarts", "fit_threshold", "deepen_below", "best_of"),
-        "starting from another model": starts,
+        "starting from another model": (*starts, *tuning),
         "the model": ("architecture", *reading, *MODEL_FIELDS),
-        "tree models": TREE_FIELDS,
-        "goal tasks and models": (*SCENE_FIELDS, *GOAL_MODEL_FIELDS),
+        **{f"{kind.removeprefix('cgps_')} models": own for kind, own in CONFIG_FIELDS.items()},
+        "goal tasks": SCENE_FIELDS,
         "options of one task": TASK_OPTIONS,
         "others": OWN_FIELDS,
     }

@@ -1,10 +1,10 @@
-"""A run's output folder: claiming it, finding where to resume, and filling it at the end."""
+"""A run's output folder: claiming it, finding where to resume, and starting it over."""
 
 import json
 import re
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..data.paths import staged, write_text
+from ..data.paths import write_text
 from ..data.text import read_json
 from ..models.validation import InputError
 from ..training.stopping import STAGING, is_unfinished, undo_unfinished_save
@@ -49,28 +49,18 @@ class RunFolder:
         ]
         return sorted(found, key=lambda path: int(path.name.rpartition("-")[2]))
 
-    def begun_as(self, overrides: dict[str, Any], resume: str | bool | None) -> RunRecord | None:
-        """The record of an unfinished run of this same command, if there is one to resume.
-
-        A finished one counts if its preset is ours, which a later release may have retuned.
-        """
-        origin = RunFolder(Path(resume).expanduser().parent) if isinstance(resume, str) else self
-        if resume is False or not origin.record_path.is_file():
-            return None
-        record = RunRecord.load(origin.record_path)
-        then, now = (replace(record, settings=given) for given in (record.overrides, overrides))
-        is_finished = origin is self and record.scores
-        is_our_choice = overrides.get("preset") in (None, *preset_names())
-        counts = is_our_choice if is_finished else origin.checkpoints
-        return record if counts and not then.difference(now, self.ignored) else None
-
     def earlier_record(self, record: RunRecord) -> RunRecord | None:
         """The record of this same run, if the folder has one. Any other content is refused."""
         if self.record_path.is_file():
             earlier = RunRecord.load(self.record_path)
             if not (earlier.scores or self.checkpoints or self.has_model()):
                 return None  # it failed before it had anything to lose
-            if difference := earlier.difference(record, self.ignored):
+            ignored = set(self.ignored)
+            if earlier.scores and self.has_model() and record.settings["preset"] in preset_names():
+                # A finished run of the same command stands, though we may retune its preset.
+                asked = {"preset", *earlier.overrides, *record.overrides}
+                ignored |= {*earlier.settings, *record.settings} - asked
+            if difference := earlier.difference(record, ignored):
                 raise InputError(
                     f"{self.path} holds another run ({difference}). Choose another --output_dir."
                 )
@@ -158,10 +148,6 @@ class RunFolder:
         record.save(self.record_path)
         for name in set(MODEL_FILES) - {RECORD_NAME}:
             (self.path / name).unlink(missing_ok=True)
-
-    def finishing(self) -> AbstractContextManager[Path]:
-        """A folder for the final files. The record goes last, as its scores mark the run's end."""
-        return staged(self.path / STAGING, last=RECORD_NAME)
 
     def has_model(self) -> bool:
         """Whether the final model is there, and none of its files is cut short."""

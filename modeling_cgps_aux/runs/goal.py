@@ -1,13 +1,13 @@
 """Models that find the cells that a mission names."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.examples import Example, Scenes, score_prefix
 from ..data.text import BLANK, read_json_rows
@@ -22,18 +22,22 @@ from ..models.modeling_goal import GoalModel
 from ..models.pipeline_goal import GoalFinder, best_cells
 from ..models.shared import describe_factors, read_cells
 from ..models.validation import InputError
-from ..tasks import find_any_task
-from ..tasks.task import GoalTask, Task
+from ..tasks.task import GoalTask
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
 from ..training.goal_trainer import GoalTrainer
 from .card import MODEL_ID_LINE, About, grid_code, write_card
+from .kinds import GOAL_TASK, Attempt, Kind
 from .record import RunRecord
-from .saved import Answer, Attempt, Evaluation, Page, Plan, Request, SavedModel
-from .settings import GOAL_FIELDS, GOAL_MODEL_FIELDS, Settings, pick
+from .saved import Answer, Evaluation, Figures, Page, Request, SavedModel
+from .settings import SCENE_FIELDS, Settings, flags_of, pick
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EXAMPLES = 3  # missions that the demo offers
 PAPER = "[Spilsbury & Ilin (2022)](https://arxiv.org/abs/2207.02518)"
-KINDS = {
+SCORERS = {
     "factored": f"The factored attention of {PAPER}",
     "plain": f"The plain attention that {PAPER} compare theirs to",
     "transformer": "A small Transformer, as a control",
@@ -45,43 +49,43 @@ SUPERVISIONS = {
 }
 
 
-def write_goal_card(
-    record: RunRecord, config: GoalConfig, credit: str, sample: Mapping[str, Any]
-) -> str:
-    """`sample` has a mission, a grid, and the goals that the model finds there."""
-    sparse = ", with an L1 penalty on word-attribute correlations" if config.sparsity else ""
-    factors = markdown(" and ".join(factor["name"] for factor in config.factors))
-    about = About(
-        description=f"{KINDS[config.scorer]}{sparse}. It has {record.scores['parameters']:,} "
-        f"parameters and finds the cells of a grid that a mission names, from their {factors}. It "
-        f"was trained on {SUPERVISIONS[config.supervision]}.",
-        usage=_usage(sample),
-        measure="The share of scenes whose best-scored cell is a goal",
-        data=f"{record.data['train']['rows']:,} training scenes. {credit}",
-        limits=[
-            "It knows only the words of its training missions, and refuses any other.",
-            "It reads neither word order nor where a cell is, so it cannot follow a relation.",
-        ],
-        pipeline_tag="reinforcement-learning",
+def reads(settings: Settings) -> set[str]:
+    return {*SCENE_FIELDS, *flags_of(GoalConfig)}
+
+
+def plan(task: GoalTask, settings: Settings) -> "GoalPlan":
+    splits = task.splits(settings)
+    if "train" not in splits:
+        raise InputError("The task has no training scenes.")
+    train = splits["train"]
+    missions = [mission.split() for mission in set(train.missions)]
+    tokenizer = build_tokenizer([Example(words, ()) for words in missions])
+    config = GoalConfig(
+        vocab_size=len(tokenizer),
+        factors=describe_factors(task.factors),
+        unread_channels=max(train.grids.shape[-1] - len(task.factors), 0),
+        command_shapes=summarise(missions, by_one_side=True),
+        **pick(settings, flags_of(GoalConfig)),
     )
-    return write_card(record, about)
+    if config.supervision != "goal_cells":
+        splits["train"] = replace(train, goals=None)  # so that no label can reach the model
 
-
-def _usage(sample: Mapping[str, Any]) -> str:
-    mission = json.dumps(sample["mission"], ensure_ascii=False)
-    return f"""from transformers import AutoModel, AutoTokenizer
-
-{MODEL_ID_LINE}
-tokenizer = AutoTokenizer.from_pretrained(model_id, trust_remote_code=True)
-model = AutoModel.from_pretrained(model_id, trust_remote_code=True)
-{grid_code(sample["grid"])}inputs = tokenizer([{mission}], return_tensors="pt")
-logits = model(**inputs, grid=[grid]).logits[0]
-print((logits == logits.max()).nonzero().tolist())
-# {sample["goals"]}"""
+    finder = GoalFinder(GoalModel(config), tokenizer)
+    for split, scenes in splits.items():
+        try:
+            finder.encode(scenes.missions)
+            read_cells(scenes.grids, config, len(scenes))
+            if split != "train":
+                scenes.column("goals")
+        except InputError as error:
+            raise InputError(f"In the {split} split: {error}") from None
+    return GoalPlan(settings, tokenizer, task, splits, config)
 
 
 @dataclass
-class GoalPlan(Plan):
+class GoalPlan:
+    settings: Settings
+    tokenizer: PreTrainedTokenizerBase
     task: GoalTask
     splits: dict[str, Scenes]
     config: GoalConfig
@@ -95,6 +99,15 @@ class GoalPlan(Plan):
             name: {"rows": len(scenes), "sha256": scenes.fingerprint()}
             for name, scenes in self.splits.items()
         }
+
+    def hash_pairs(self) -> None:
+        return None
+
+    def report_data(self) -> dict[str, float]:
+        return {}
+
+    def next_attempt(self, attempt: Attempt, model: PreTrainedModel, fit: float) -> Attempt:
+        return attempt
 
     def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> GoalTrainer:
         train, validation = self.splits["train"], self.splits.get("validation")
@@ -118,68 +131,43 @@ class GoalPlan(Plan):
     def write_card(self, record: RunRecord, model: PreTrainedModel) -> str:
         row = {"mission": self.example, "grid": self._shown.grids[0].tolist()}
         found = GoalFinder(model, self.tokenizer).record(row)
-        return write_goal_card(record, self.config, self.task.credit, row | found)
+        config = self.config
+        sparse = ", with an L1 penalty on word-attribute correlations" if config.sparsity else ""
+        factors = markdown(" and ".join(factor["name"] for factor in config.factors))
+        about = About(
+            description=f"{SCORERS[config.scorer]}{sparse}. It has {record.scores['parameters']:,} "
+            "parameters and finds the cells of a grid that a mission names, from their "
+            f"{factors}. It was trained on {SUPERVISIONS[config.supervision]}.",
+            usage=_usage(row | found),
+            measure="The share of scenes whose best-scored cell is a goal",
+            data=f"{record.data['train']['rows']:,} training scenes. {self.task.credit}",
+            limits=[
+                "It knows only the words of its training missions, and refuses any other.",
+                "It reads neither word order nor where a cell is, so it cannot follow a relation.",
+            ],
+            pipeline_tag="reinforcement-learning",
+        )
+        return write_card(record, about)
 
     @property
     def _shown(self) -> Scenes:
         return self.splits.get("test", self.splits["train"])
 
 
-def plan_goals(task: GoalTask, settings: Settings) -> GoalPlan:
-    splits = task.splits(settings)
-    if "train" not in splits:
-        raise InputError("The task has no training scenes.")
-    train = splits["train"]
-    missions = [mission.split() for mission in set(train.missions)]
-    tokenizer = build_tokenizer([Example(words, ()) for words in missions])
-    config = GoalConfig(
-        vocab_size=len(tokenizer),
-        factors=describe_factors(task.factors),
-        unread_channels=max(train.grids.shape[-1] - len(task.factors), 0),
-        command_shapes=summarise(missions, by_one_side=True),
-        **pick(settings, GOAL_MODEL_FIELDS),
-    )
-    if config.supervision != "goal_cells":
-        splits["train"] = replace(train, goals=None)  # so that no label can reach the model
+def _usage(sample: Mapping[str, Any]) -> str:
+    mission = json.dumps(sample["mission"], ensure_ascii=False)
+    return f"""from transformers import AutoModel, AutoTokenizer
 
-    finder = GoalFinder(GoalModel(config), tokenizer)
-    for split, scenes in splits.items():
-        try:
-            finder.encode(scenes.missions)
-            read_cells(scenes.grids, config, len(scenes))
-            if split != "train":
-                scenes.column("goals")
-        except InputError as error:
-            raise InputError(f"In the {split} split: {error}") from None
-    return GoalPlan(settings, tokenizer, task, splits, config)
+{MODEL_ID_LINE}
+tokenizer = AutoTokenizer.from_pretrained(model_id, trust_remote_code=True)
+model = AutoModel.from_pretrained(model_id, trust_remote_code=True)
+{grid_code(sample["grid"])}inputs = tokenizer([{mission}], return_tensors="pt")
+logits = model(**inputs, grid=[grid]).logits[0]
+print((logits == logits.max()).nonzero().tolist())
+# {sample["goals"]}"""
 
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-EXAMPLES = 3
-
-
-class GoalFamily(SavedModel):
-    kind_of_task = "a goal task"
-    settings = GOAL_FIELDS
-
-    @classmethod
-    def trains(cls, task: Task | GoalTask, settings: Settings) -> bool:
-        return isinstance(task, GoalTask)
-
-    @classmethod
-    def holds(cls, config: PreTrainedConfig) -> bool:
-        return isinstance(config, GoalConfig)
-
-    @classmethod
-    def read(cls, settings: Settings) -> Task | GoalTask:
-        return find_any_task(settings.task)
-
-    @classmethod
-    def plan(cls, source: GoalTask, settings: Settings) -> GoalPlan:
-        return plan_goals(source, settings)
-
+class SavedGoal(SavedModel):
     @cached_property
     def finder(self) -> GoalFinder:
         return GoalFinder(self.model, self.tokenizer)
@@ -223,7 +211,7 @@ class GoalFamily(SavedModel):
         return Evaluation(score_goals(logits, scenes, task.act), records)
 
     @property
-    def figures(self) -> dict[str, Callable[[Request], "Figure"]]:
+    def figures(self) -> Figures:
         from ..evaluation.plots import goal_figure
 
         def goal(request: Request) -> "Figure":
@@ -267,3 +255,6 @@ def _json(record: dict[str, Any]) -> str:
 def _refuse_decoding(request: Request) -> None:
     if request.decoding:
         raise InputError(f"A goal model does not decode, so it takes no --{min(request.decoding)}.")
+
+
+KIND = Kind(reads, plan, SavedGoal, tasks=(GOAL_TASK,))

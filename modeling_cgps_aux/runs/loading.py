@@ -129,6 +129,13 @@ def load_checkpoint(
         raise InputError(f"Cannot use the device {device!r}: {_gist(error)}") from error
 
 
+def avoid_short_cache(model: PreTrainedModel) -> None:
+    """Transformers sizes a T5's cache by its encoder, which a deeper decoder would overrun."""
+    config = model.config
+    if getattr(config, "num_decoder_layers", 0) > getattr(config, "num_layers", 0):
+        model.generation_config.use_cache = False
+
+
 def _gist(error: Exception) -> str:
     lines = str(error).strip().splitlines()
     return lines[0] if lines and not isinstance(error, KeyError) else repr(error)

@@ -1,108 +1,157 @@
-"""From a user's settings to the plan of a run."""
+"""From a user's settings to the plan of a run: read the data once, then choose a preset for it."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from itertools import zip_longest
 from typing import Any
 
 from ..models.validation import InputError
-from ..tasks.selection import DATASETS
-from ..tasks.task import OWN_DATA, TASK_OPTIONS
-from .kinds import family_for
-from .record import PATHS, essential
-from .saved import Plan, SavedModel, Unsuited
+from ..tasks import find_any_task
+from ..tasks.own_data import COLUMN_SETTINGS, TRAINING_DATA
+from ..tasks.selection import DATASETS, Source, read_source
+from ..tasks.task import OWN_DATA, TASK_OPTIONS, GoalTask, Task
+from .kinds import (
+    GOAL_TASK,
+    GRID_TASK,
+    SEQUENCE_TASK,
+    Kind,
+    Plan,
+    Unsuited,
+    find_kind,
+    kind_of_model,
+)
+from .loading import load_config
 from .settings import (
-    IDLE,
+    DATA_FIELDS,
     OWN_FIELDS,
-    RUN_FIELDS,
     SCENE_FIELDS,
     Settings,
     checked,
-    load_preset,
-    own_preset_names,
     pick,
     resolve_settings,
 )
 
 logger = logging.getLogger(__name__)
 
-SPLITTING = "split_punctuation"
+# Where the pairs come with no streams, the first of these presets that suits them is trained.
+FOR_PLAIN_PAIRS = {
+    "fast": "flat counters explain the training pairs",
+    "tree": "templates explain the training pairs, and flat counters do not",
+    "pointer": "neither flat counters nor templates explain the training pairs",
+}
+FOR_ENCODER = {
+    "tree": "templates explain the training pairs",
+    "pointer": "no small set of templates explains the training pairs",
+}
+FOR_ANY_STREAMS = "paper"
+
+OF_EVERY_RUN = {"task", "data_dir", "preset", "architecture", "fit_threshold"}
+TABLES = {*TRAINING_DATA, "validation_file", "test_file", *DATASETS}  # settings that bring columns
+# Settings that act only together with another: why they would not, and whether that is so.
+NEEDS: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
+    ("label_fraction", "labelled_share", "outermost_weight", "tie_aux_embeddings"): (
+        "with no streams",
+        lambda s: s.aux == "none",
+    ),
+    ("stream_kinds",): ("with no streams", lambda s: s.aux == "none"),
+    ("token_classes",): ("without word_classes", lambda s: not s.word_classes),
+    ("clean_every",): ("without embedding_noise", lambda s: not s.embedding_noise),
+    ("deepen_below",): ("without max_restarts", lambda s: not s.max_restarts),
+    ("mask_width",): ("without a learned mask", lambda s: s.supervision != "learned_mask"),
+    ("subset_seed",): ("with no subset", lambda s: s.train_fraction == s.label_fraction == 1),
+    ("tuned_on_tenth",): ("without a test_file", lambda s: not s.test_file),
+    ("split_size", "split_seed"): ("without split_by", lambda s: not s.split_by),
+    COLUMN_SETTINGS: ("with no file", lambda s: not TABLES & {*s, *s.objects}),
+}
 
 
 def make_plan(keywords: Mapping[str, Any]) -> Plan:
     """The plan of the preset that was asked for, or else of the first that suits the data."""
     given, objects = _separate_objects(keywords)
-    settings = resolve_settings(given, objects=objects)
-    _refuse_others(family := family_for(settings), settings)
-    source = family.read(_with_splitting(settings, _may_split(settings)))
-    is_split = bool(getattr(source, "style", None))
-    presets = {settings.preset: ""} if given.get("preset") else family.presets(source, settings)
+    asked = resolve_settings(given, objects=objects)
+    kind, task = kind_of_run(asked), find_any_task(asked.task)
+    _require_task(kind, task, asked)
+    if asked.model_name_or_path:
+        _require_start(kind, asked)
+    source = task if isinstance(task, GoalTask) else _read(asked)
+
+    presets = _presets(kind, source, asked)
     for preset, following in zip_longest(presets, list(presets)[1:]):
-        settings = resolve_settings(given, preset, objects)
-        idle = idle_flags(settings)
-        if given.get(SPLITTING) and not is_split:
-            idle[SPLITTING] = "with this data"
-        kept = _with_splitting(_without(settings, idle), is_split)
-        outcome = family_for(settings).plan(source, kept)
-        if not isinstance(outcome, Unsuited):
+        settings = asked if preset == asked.preset else resolve_settings(given, preset, objects)
+        plan = plan_for(source, settings)
+        if not isinstance(plan, Unsuited):
             break
         if following is None:
-            raise InputError(f"{outcome.reason} Use --preset {outcome.better_preset}.")
+            raise InputError(f"{plan.reason} Use --preset {plan.better_preset}.")
         if not presets[following]:
-            logger.warning("%s Using the %s preset instead.", outcome.reason, following)
-    assert isinstance(outcome, Plan)
+            logger.warning("%s Using the %s preset instead.", plan.reason, following)
+    assert not isinstance(plan, Unsuited)
     if presets[preset]:
         logger.info("Chose the %s preset, as %s.", preset, presets[preset])
-    for name, reason in idle.items():
+    for name, reason in pick(plan.settings.unread, settings.chosen).items():
         logger.warning("--%s does nothing %s, and is left out of this run.", name, reason)
-    outcome.ignored = set(idle)
-    return outcome
+    return plan
 
 
-def plan_as_recorded(plan: Plan, recorded: Mapping[str, Any]) -> Plan:
-    """The plan of an earlier run of the same command, whatever its preset says today."""
-    now = plan.settings
-    local = {k: v for k, v in now.items() if k in PATHS or k not in essential(now)}
-    settings = replace(now, stated={**recorded, **local, "preset": recorded["preset"]})
-    family = family_for(settings)
-    outcome = family.plan(family.read(settings), settings)
-    return plan if isinstance(outcome, Unsuited) else outcome
+def plan_for(source: Source | GoalTask, settings: Settings) -> Plan | Unsuited:
+    """The plan of one preset, on data that has been read."""
+    kind = kind_of_run(settings)
+    unread = _unread(kind, settings)
+    if isinstance(source, Source) and source.style:
+        settings = settings.updated(split_punctuation=True)
+    elif settings.split_punctuation:
+        unread["split_punctuation"] = "with this data"
+    return kind.plan(source, settings.leaving_out(unread))
 
 
-def idle_flags(settings: Settings) -> dict[str, str]:
-    """The user's settings that would do nothing in this run, each with the reason."""
-    idle = {name: why for names, (why, holds) in IDLE.items() if holds(settings) for name in names}
-    stated = settings.given.keys() | own_preset_names(settings.preset)
-    return pick(idle | family_for(settings).unread(settings), stated)
+def kind_of_run(settings: Settings) -> Kind:
+    """The kind that the preset names. If it names none, that of the checkpoint or of the task."""
+    if settings.architecture:
+        return find_kind(settings.architecture)
+    if start := settings.model_name_or_path:
+        return kind_of_model(load_config(start), start)
+    return find_kind("goal" if isinstance(find_any_task(settings.task), GoalTask) else "cgps")
 
 
 def data_key(settings: Settings) -> str:
     """Equal for any two runs that have the same labelled data."""
-    names = {*RUN_FIELDS, *SCENE_FIELDS, *TASK_OPTIONS, "supervision"}
+    names = {*DATA_FIELDS, *SCENE_FIELDS, *TASK_OPTIONS, *OF_EVERY_RUN}
+    names |= {"model_name_or_path", "supervision"}
     is_subset = min(settings.train_fraction, settings.label_fraction) < 1
-    settings = _with_splitting(settings, _may_split(settings))
-    return repr((sorted(pick(settings, names).items()), settings["seed"] if is_subset else None))
+    seed = settings["seed"] if is_subset else None
+    return repr((sorted(pick(settings, names).items()), _splits_text(settings), seed))
 
 
-def _may_split(settings: Settings) -> bool:
+def _unread(kind: Kind, settings: Settings) -> dict[str, str]:
+    read = {*OF_EVERY_RUN, *kind.reads(settings)}
+    unread = {name: why for names, (why, idle) in NEEDS.items() if idle(settings) for name in names}
+    return unread | {name: "in this model" for name in OWN_FIELDS if name not in read}
+
+
+def _presets(kind: Kind, source: Source | GoalTask, settings: Settings) -> dict[str, str]:
+    """Those to try in turn, each with any reason to give for having chosen it."""
+    given = settings.given
+    if given.get("preset") or isinstance(source, GoalTask) or source.task.world:
+        return {settings.preset: ""}
+    if settings.model_name_or_path and kind.further_presets:
+        return dict.fromkeys(kind.further_presets(source, settings), "")
+    if given.keys() & {"architecture", "decoder_type"}:
+        return {settings.preset: ""}
+    asks_for_streams = any(map(given.get, ("aux", "stream_set", "streams")))
+    if source.task.preset or source.has_streams or asks_for_streams:
+        return dict.fromkeys([settings.preset, FOR_ANY_STREAMS], "")
+    return FOR_ENCODER if settings.pretrained_encoder else FOR_PLAIN_PAIRS
+
+
+def _read(settings: Settings) -> Source:
+    splitting = {"split_punctuation": _splits_text(settings)}
+    return read_source({**settings, **settings.objects, **splitting})
+
+
+def _splits_text(settings: Settings) -> bool:
     """A checkpoint's own tokenizer says how its text is split."""
-    wanted = settings.get(SPLITTING, not settings.given.get("preset"))
+    wanted = settings.get("split_punctuation", not settings.given.get("preset"))
     return wanted and not settings.model_name_or_path
-
-
-def _with_splitting(settings: Settings, is_split: bool) -> Settings:
-    """It is recorded only where it changes the data, so that earlier runs are still recognised."""
-    stated = {name: value for name, value in settings.items() if name != SPLITTING}
-    return replace(settings, stated=stated | ({SPLITTING: True} if is_split else {}))
-
-
-def _without(settings: Settings, names: Mapping[str, str]) -> Settings:
-    given = {name: value for name, value in settings.given.items() if name not in names}
-    objects = {name: value for name, value in settings.objects.items() if name not in names}
-    kept = resolve_settings(given, settings.preset, objects)
-    dropped = names.keys() & own_preset_names(settings.preset)
-    return replace(kept, stated={name: kept[name] for name in kept if name not in dropped})
 
 
 def _separate_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -117,12 +166,28 @@ def _separate_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     return checked(overrides), objects
 
 
-def _refuse_others(family: type[SavedModel], settings: Settings) -> None:
-    """A setting for another kind of task shows that the command is mistaken."""
-    others = {*OWN_FIELDS, *DATASETS} - set(family.settings)
-    task = f"{settings.task} is {family.kind_of_task}"
-    if stray := sorted(others & load_preset(settings.preset).keys()):
-        raise InputError(f"{task}, which the preset {settings.preset} is not for: see {stray[0]}.")
-    given = {**settings.given, **settings.objects}
-    if stray := sorted(name for name in others if given.get(name) is not None):
-        raise InputError(f"{task}, and takes no {stray[0]}.")
+def _require_task(kind: Kind, task: Task | GoalTask, settings: Settings) -> None:
+    """A model or data for another kind of task shows that the command is mistaken."""
+    if isinstance(task, GoalTask):
+        what, others = GOAL_TASK, {*DATA_FIELDS, *TASK_OPTIONS, *DATASETS} - OF_EVERY_RUN
+    else:
+        what, others = GRID_TASK if task.world else SEQUENCE_TASK, set(SCENE_FIELDS)
+    if what not in kind.tasks:
+        model = settings.model_name_or_path or f"the preset {settings.preset}"
+        raise InputError(f"{settings.task} is {what}, which {model} is not for.")
+    if stray := others & {*settings.chosen, *settings.objects}:
+        raise InputError(f"{settings.task} is {what}, and takes no {min(stray)}.")
+
+
+def _require_start(kind: Kind, settings: Settings) -> None:
+    start = settings.model_name_or_path
+    if kind is not kind_of_model(load_config(start), start):
+        raise InputError(
+            f"The {settings.preset} preset is for another kind of model than {start}. Leave out "
+            "--preset, or leave out --model_name_or_path to train from scratch."
+        )
+    if kind.further_presets is None:
+        raise InputError(
+            f"{start} is of a kind of model that cannot be trained further. Train a new model on "
+            "its training pairs and your new ones together."
+        )

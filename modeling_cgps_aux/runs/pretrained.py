@@ -7,14 +7,12 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
 from tokenizers import AddedToken, Tokenizer, models
 from torch.nn import functional as F
 from transformers import (
-    GenerationConfig,
     PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
@@ -25,25 +23,263 @@ from ..data.streams import describe_streams
 from ..evaluation.scores import scoring_limit
 from ..markup import markdown
 from ..models.configuration_pretrained import CGPSPretrainedConfig
-from ..models.configuration_tree import TreeConfig
 from ..models.modeling_pretrained import CGPSPretrainedModel, StreamsFirstDecoder
 from ..models.prediction import Prediction
 from ..models.processing import Processor, processor_for, whole_piece
 from ..models.shared import ACTION, PIPELINES, POINTER
 from ..models.validation import InputError
 from ..tasks.selection import Source, prepare
-from ..tasks.task import GoalTask, Task
 from ..training.arguments import CGPSTrainingArguments, fast_precision, use_all_cores
 from ..training.pretrained_trainer import PretrainedTrainer
-from .card import About
-from .cgps import FOUND
-from .loading import hash_weights, load_checkpoint, load_config, load_tokenizer
-from .record import RunRecord, shareable
-from .saved import Answer, Attempt, Request, Unsuited
-from .seq2seq import LENGTH_LIMIT_FACTOR, PAPER, Seq2SeqFamily, Seq2SeqPlan
-from .settings import MODEL_FIELDS, Settings, pick
+from .kinds import Attempt, Kind, Unsuited
+from .loading import avoid_short_cache, hash_weights, load_checkpoint, load_config, load_tokenizer
+from .record import shareable
+from .saved import PAPER, Answer, Request, SavedModel
+from .seq2seq import (
+    LENGTH_LIMIT_FACTOR,
+    OF_STREAMS,
+    Seq2SeqPlan,
+    common_settings,
+    require_earlier_pairs,
+)
+from .settings import Settings, pick
+
+logger = logging.getLogger(__name__)
+
+CHAIN, ANY_DATA = "pretrained-chain", "pretrained"
+HEAD_SETTINGS = ("hidden_size", "intermediate_size", "embedding_std", "dropout")
+CHAIN_SETTINGS = ("num_attention_heads", "embedding_noise", "state_noise", "state_penalty")
+MANY_PIECES = 3  # to a target token, from which whole tokens are worth suggesting
+DEFAULT_LIMIT = 256  # new tokens, for a checkpoint that names no limit; Transformers' own is 20
+MOST_ROWS = 64  # in a batch: the stock loop runs all of them until the last has ended
+WORDS_SHOWN = 12
 
 NewIds = dict[int, list[int]]  # each new id -> the known pieces of what it spells
+
+
+def reads(settings: Settings) -> set[str]:
+    names = common_settings() | OF_STREAMS | {"model_name_or_path", "allow_forgetting"}
+    names |= {"whole_tokens", "streams_first", "lora_rank", "dropout"}
+    if settings.aux != "none":
+        names |= {*HEAD_SETTINGS, "new_rate_factor"}
+        if settings.streams_first:
+            names.update(CHAIN_SETTINGS)
+    return names
+
+
+def further_presets(source: Source, settings: Settings) -> list[str]:
+    given = settings.given
+    may_count = settings.aux not in ("none", "trees") and settings.label_fraction == 1
+    may_chain = given.get("streams_first", True) and given.get("whole_tokens", True)
+    return [CHAIN, ANY_DATA] if may_count and may_chain else [ANY_DATA]
+
+
+def plan(source: Source, settings: Settings) -> "PretrainedPlan | Unsuited":
+    config = _backbone_config(settings)
+    data = prepare(source, settings.data, settings["seed"], "stream_set" not in settings.given)
+    train = data.splits["train"]
+    require_earlier_pairs(settings, train)
+    streams = describe_streams(train, settings.stream_kinds)
+    if settings.streams_first and (objection := _objection(train, streams, settings)):
+        return Unsuited(f"The {settings.preset} preset's decoder {objection}.", ANY_DATA)
+
+    settings = settings.with_terms({ACTION, *(stream["name"] for stream in streams)})
+    if not settings.keys() & {"bf16", "fp16"}:
+        settings = settings.updated(**fast_precision(settings.get("use_cpu", False)))
+    original = load_tokenizer(settings.model_name_or_path)
+    tokenizer, new_ids = extended(original, train, settings.whole_tokens)
+    return PretrainedPlan(settings, tokenizer, source.task, data, config, new_ids, streams)
+
+
+def _backbone_config(settings: Settings) -> PreTrainedConfig:
+    if not (name := settings.model_name_or_path):
+        raise InputError(
+            f"The {settings.preset} preset needs a model to start from, as in "
+            "--model_name_or_path google-t5/t5-small."
+        )
+    config = load_config(name)
+    if config.model_type.startswith("cgps"):
+        raise InputError(
+            f"{name} has streams, and cannot be trained further. Start again from the stock model, "
+            "on its training pairs and your new ones together."
+        )
+    for key in list(vars(config)):
+        if key in ("first_source_id", "target_vocab_size"):  # its words are about to grow
+            delattr(config, key)
+        elif "dropout" in key and "dropout" in settings:  # each backbone has its own names
+            setattr(config, key, settings.dropout)
+    return config
+
+
+def _objection(
+    train: list[Example], streams: list[dict[str, Any]], settings: Settings
+) -> str | None:
+    if not settings.whole_tokens:
+        return "needs whole_tokens, as it cannot tell the pieces of a token apart"
+    if pointers := [stream["name"] for stream in streams if stream.get("kind") == POINTER]:
+        return f"cannot predict {pointers[0]!r}, which points at a word"
+    return StreamsFirstDecoder.objection(train)
+
+
+@dataclass
+class PretrainedPlan(Seq2SeqPlan):
+    backbone_config: PreTrainedConfig
+    new_ids: NewIds
+    streams: list[dict[str, Any]]
+    fit_sample = 512
+    limits = (
+        "It gives an output for any text, however unlike its training commands.",
+        "The licence and the limits of the model that it started from hold for it too.",
+    )
+
+    @cached_property
+    def processor(self) -> Processor:
+        config = deepcopy(self.backbone_config)
+        config.whole_tokens = self.settings.whole_tokens
+        return processor_for(self.tokenizer, config)
+
+    @cached_property
+    def labels(self) -> list[list[int]]:
+        """The ids of each distinct training target."""
+        targets = dict.fromkeys(tuple(row.target) for row in self.splits["train"])
+        return [self.processor.encode_target(target) for target in targets]
+
+    @property
+    def length_limit(self) -> int:
+        limit = LENGTH_LIMIT_FACTOR * max(map(len, self.labels))
+        return min(limit, self.processor.positions - 1) if self.processor.positions else limit
+
+    @property
+    def description(self) -> tuple[str, str]:
+        name = markdown(shareable(self.settings)["model_name_or_path"])
+        if not self.streams:
+            return f"{name}, fine-tuned", "nothing else"
+        streams = ", ".join(markdown(stream["name"]) for stream in self.streams)
+        return (
+            f"{name}, fine-tuned with auxiliary sequences after {PAPER}",
+            f"the auxiliary streams {streams}, which it predicts for itself",
+        )
+
+    def describe_data(self) -> dict[str, dict[str, Any]]:
+        start = {"sha256": hash_weights(self.settings.model_name_or_path)}
+        return super().describe_data() | {"start": start}
+
+    def report_data(self) -> dict[str, float]:
+        """Words that training lacks are no fault here, unless the tokenizer cannot spell them."""
+        if self.new_ids:
+            added = self.tokenizer.convert_ids_to_tokens(list(self.new_ids))
+            logger.info("Added %d pieces to the tokenizer: %s", len(added), _some(added))
+        for split, rows in self.splits.items():
+            words = {word for row in rows for word in row.source}
+            if lacking := sorted(word for word in words if self._read_back(word) is None):
+                logger.warning(
+                    "The tokenizer cannot spell these words of the %s commands, whose rows will "
+                    "count as wrong: %s",
+                    split,
+                    _some(lacking),
+                )
+            tokens = {token for row in rows for token in row.target}
+            if changed := sorted(token for token in tokens if self._read_back(token) != [token]):
+                logger.warning(
+                    "The tokenizer cannot write these tokens of the %s targets as they are, so "
+                    "their rows will count as wrong: %s",
+                    split,
+                    _some(changed),
+                )
+        tokens_each = sum(map(len, {tuple(row.target) for row in self.splits["train"]}))
+        if (pieces := sum(map(len, self.labels)) / tokens_each) > MANY_PIECES:
+            hint = "A target token is %.1f pieces on average. --whole_tokens true would be faster."
+            logger.info(hint, pieces)
+        return super().report_data()
+
+    def _read_back(self, word: str) -> list[str] | None:
+        with suppress(InputError):
+            return self.processor.decode(word, self.processor.encode_target([word])[:-1], {})[0]
+        return None
+
+    def new_model(self, deepenings: int) -> PreTrainedModel:
+        name, settings = self.settings.model_name_or_path, self.settings
+        backbone = load_checkpoint(name, "cpu", self.backbone_config)[0].float()
+        add_rows(backbone, self.new_ids)
+        if not self.streams:
+            backbone.config.decoder_start_token_id = _first_decoder_input(backbone)
+            backbone.config.update(
+                {"whole_tokens": settings.whole_tokens, "custom_pipelines": PIPELINES}
+            )
+            return backbone
+        unknown, end = self.tokenizer.unk_token_id, self.tokenizer.eos_token_id
+        target_ids = {index for ids in self.labels for index in ids if index != end}
+        config = CGPSPretrainedConfig(
+            backbone_config=backbone.config,
+            unk_token_id=backbone.config.pad_token_id if unknown is None else unknown,
+            aux_streams=self.streams,
+            whole_tokens=settings.whole_tokens,
+            streams_first=settings.streams_first,
+            target_ids=sorted(target_ids) if settings.streams_first else [],
+            **{"num_attention_heads": 1} | pick(settings, HEAD_SETTINGS + CHAIN_SETTINGS),
+        )
+        if settings.streams_first:  # it has an output layer of its own, and reads no token
+            backbone.get_input_embeddings().requires_grad_(False)
+            backbone.get_output_embeddings().requires_grad_(False)
+        return CGPSPretrainedModel(config, backbone)
+
+    def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> PretrainedTrainer:
+        use_all_cores()
+        model = self.build_model()
+        return PretrainedTrainer(
+            model,
+            *(args, self.tokenizer, self.splits["train"], self.splits.get("validation")),
+            backbone=model.backbone if self.streams else model,
+            new_rate_factor=self.settings.new_rate_factor,
+            lora_rank=self.settings.lora_rank,
+            new_ids=() if self.settings.streams_first else self.new_ids,
+        )
+
+
+def _first_decoder_input(model: PreTrainedModel) -> int:
+    """What training starts from, as decoding must. mBART moves the last label to the front."""
+    if not hasattr(model, "prepare_decoder_input_ids_from_labels"):
+        return model.config.decoder_start_token_id
+    labels = torch.tensor([[model.config.eos_token_id]])
+    return int(model.prepare_decoder_input_ids_from_labels(labels))
+
+
+def _some(items: list[str]) -> str:
+    return " ".join(items if len(items) <= WORDS_SHOWN else [*items[:WORDS_SHOWN], "..."])
+
+
+@dataclass
+class SavedPretrained(SavedModel):
+    """Any stock sequence-to-sequence checkpoint, or one of ours that holds such a model."""
+
+    def __post_init__(self) -> None:
+        avoid_short_cache(self.model)
+        if not hasattr(self.model.config, "first_source_id"):  # unless it is our own small T5
+            use_all_cores()
+
+    def answer(self, request: Request) -> Iterator[Answer]:
+        saved = self.model.generation_config
+        limit = None if saved.max_new_tokens or saved.max_length else DEFAULT_LIMIT
+        return super().answer(self._within(request, limit))
+
+    def predict_held_out(self, request: Request) -> tuple[list[Prediction], list[Example]]:
+        limit = None if self.recorded else scoring_limit(self.predictor, self.held_out(request))
+        return super().predict_held_out(self._within(request, limit))
+
+    def _within(self, request: Request, limit: int | None) -> Request:
+        """With this limit on new tokens, unless the user gave one."""
+        decoding: Mapping[str, Any] = request.decoding
+        if limit:
+            positions = self.predictor.processor.positions
+            limit = min(limit, positions - 1) if positions else limit
+            decoding = {"max_new_tokens": limit, "max_length": None, **decoding}
+        return replace(request, decoding=decoding, batch_size=min(request.batch_size, MOST_ROWS))
+
+
+KIND = Kind(reads, plan, SavedPretrained, further_presets=further_presets)
+
+
+# Growing the tokenizer and the embeddings
 
 
 def extended(
@@ -118,260 +354,3 @@ def _grow(backbone: PreTrainedModel, size: int) -> None:
     if not is_tied:
         grown = F.pad(own, (0, 0, 0, size - len(own)))
         backbone.get_output_embeddings().weight = torch.nn.Parameter(grown)
-
-
-logger = logging.getLogger(__name__)
-
-HEAD_SETTINGS = ("hidden_size", "intermediate_size", "embedding_std", "dropout")
-CHAIN_SETTINGS = ("num_attention_heads", "embedding_noise", "state_noise", "state_penalty")
-MANY_PIECES = 3  # to a target token, from which whole tokens are worth suggesting
-
-
-@dataclass
-class PretrainedPlan(Seq2SeqPlan):
-    backbone_config: PreTrainedConfig
-    new_ids: NewIds
-    streams: list[dict[str, Any]]
-    can_deepen = False
-    fit_sample = 512
-
-    @cached_property
-    def processor(self) -> Processor:
-        config = deepcopy(self.backbone_config)
-        config.whole_tokens = self.settings.whole_tokens
-        return processor_for(self.tokenizer, config)
-
-    @cached_property
-    def labels(self) -> list[list[int]]:
-        """The ids of each distinct training target."""
-        targets = dict.fromkeys(tuple(row.target) for row in self.splits["train"])
-        return [self.processor.encode_target(target) for target in targets]
-
-    @property
-    def length_limit(self) -> int:
-        limit = LENGTH_LIMIT_FACTOR * max(map(len, self.labels))
-        return min(limit, self.processor.positions - 1) if self.processor.positions else limit
-
-    @property
-    def description(self) -> tuple[str, str]:
-        name = markdown(shareable(self.settings)["model_name_or_path"])
-        if not self.streams:
-            return f"{name}, fine-tuned", "nothing else"
-        streams = ", ".join(markdown(stream["name"]) for stream in self.streams)
-        return (
-            f"{name}, fine-tuned with auxiliary sequences after {PAPER}",
-            f"the auxiliary streams {streams}, which it predicts for itself",
-        )
-
-    def about(self, record: RunRecord, samples: list[Prediction]) -> About:
-        limits = [
-            "It gives an output for any text, however unlike its training commands.",
-            "The licence and the limits of the model that it started from hold for it too.",
-        ]
-        return replace(super().about(record, samples), limits=limits)
-
-    def describe_data(self) -> dict[str, dict[str, Any]]:
-        start = {"sha256": hash_weights(self.settings.model_name_or_path)}
-        return super().describe_data() | {"start": start}
-
-    def report_data(self) -> dict[str, float]:
-        """Words that training lacks are no fault here, unless the tokenizer cannot spell them."""
-        if self.new_ids:
-            added = self.tokenizer.convert_ids_to_tokens(list(self.new_ids))
-            logger.info("Added %d pieces to the tokenizer: %s", len(added), _some(added))
-        for split, rows in self.splits.items():
-            words = {word for row in rows for word in row.source}
-            if lacking := sorted(word for word in words if self._read_back(word) is None):
-                logger.warning(
-                    "The tokenizer cannot spell these words of the %s commands, whose rows will "
-                    "count as wrong: %s",
-                    split,
-                    _some(lacking),
-                )
-            tokens = {token for row in rows for token in row.target}
-            if changed := sorted(token for token in tokens if self._read_back(token) != [token]):
-                logger.warning(
-                    "The tokenizer cannot write these tokens of the %s targets as they are, so "
-                    "their rows will count as wrong: %s",
-                    split,
-                    _some(changed),
-                )
-        tokens_each = sum(map(len, {tuple(row.target) for row in self.splits["train"]}))
-        if (pieces := sum(map(len, self.labels)) / tokens_each) > MANY_PIECES:
-            hint = "A target token is %.1f pieces on average. --whole_tokens true would be faster."
-            logger.info(hint, pieces)
-        return super().report_data()
-
-    def _read_back(self, word: str) -> list[str] | None:
-        with suppress(InputError):
-            return self.processor.decode(word, self.processor.encode_target([word])[:-1], {})[0]
-        return None
-
-    def new_model(self, deepenings: int) -> PreTrainedModel:
-        name, settings = self.settings.model_name_or_path, self.settings
-        backbone = load_checkpoint(name, "cpu", self.backbone_config)[0].float()
-        add_rows(backbone, self.new_ids)
-        if not self.streams:
-            backbone.config.update(
-                {"whole_tokens": settings.whole_tokens, "custom_pipelines": PIPELINES}
-            )
-            return backbone
-        unknown, end = self.tokenizer.unk_token_id, self.tokenizer.eos_token_id
-        target_ids = {index for ids in self.labels for index in ids if index != end}
-        config = CGPSPretrainedConfig(
-            backbone_config=backbone.config,
-            unk_token_id=backbone.config.pad_token_id if unknown is None else unknown,
-            aux_streams=self.streams,
-            whole_tokens=settings.whole_tokens,
-            streams_first=settings.streams_first,
-            target_ids=sorted(target_ids) if settings.streams_first else [],
-            **{"num_attention_heads": 1} | pick(settings, HEAD_SETTINGS + CHAIN_SETTINGS),
-        )
-        if settings.streams_first:  # it has an output layer of its own, and reads no token
-            backbone.get_input_embeddings().requires_grad_(False)
-            backbone.get_output_embeddings().requires_grad_(False)
-        return CGPSPretrainedModel(config, backbone)
-
-    def build_model(self, deepenings: int = 0) -> PreTrainedModel:
-        """It decodes as it was trained: a summarizer's beams, bans and forced tokens are gone."""
-        model = super().build_model(deepenings)
-        if not self.streams:
-            start = model.config.decoder_start_token_id
-            own = {"decoder_start_token_id": start, "use_cache": True}
-            model.generation_config = GenerationConfig(
-                **model.generation_config.to_diff_dict() | own
-            )
-        return model
-
-    def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> PretrainedTrainer:
-        use_all_cores()
-        model = self.build_model()
-        return PretrainedTrainer(
-            model,
-            *(args, self.tokenizer, self.splits["train"], self.splits.get("validation")),
-            backbone=model.backbone if self.streams else model,
-            new_rate_factor=self.settings.new_rate_factor,
-            lora_rank=self.settings.lora_rank,
-            new_ids=() if self.settings.streams_first else self.new_ids,
-        )
-
-
-def _some(items: list[str], count: int = 12) -> str:
-    return " ".join(items[:count]) + " ..." * (len(items) > count)
-
-
-CHAIN, ANY_DATA = PRESETS = ("pretrained-chain", "pretrained")
-OUR_OWN = ("cgps", "cgps_goal")  # model types that other families train further
-DEFAULT_LIMIT = 256  # new tokens, for a checkpoint that names no limit; Transformers' own is 20
-MOST_ROWS = 64  # in a batch: the stock loop runs all of them until the last has ended
-
-
-class PretrainedFamily(Seq2SeqFamily):
-    @classmethod
-    def trains(cls, task: Task | GoalTask, settings: Settings) -> bool:
-        name = settings.model_name_or_path
-        if settings.preset in PRESETS:  # so that a table of results downloads nothing
-            return True
-        return bool(name) and load_config(name).model_type not in OUR_OWN
-
-    @classmethod
-    def holds(cls, config: PreTrainedConfig) -> bool:
-        from_scratch = hasattr(config, "first_source_id") or isinstance(config, TreeConfig)
-        is_stock = config.is_encoder_decoder and not from_scratch
-        return is_stock or isinstance(config, CGPSPretrainedConfig)
-
-    @classmethod
-    def presets(cls, source: Source, settings: Settings) -> dict[str, str]:
-        given = settings.given
-        may_count = settings.aux not in ("none", "trees") and settings.label_fraction == 1
-        may_chain = given.get("streams_first", True) and given.get("whole_tokens", True)
-        return dict.fromkeys([CHAIN, ANY_DATA] if may_count and may_chain else [ANY_DATA], "")
-
-    @classmethod
-    def unread(cls, settings: Settings) -> dict[str, str]:
-        read = [*HEAD_SETTINGS, *CHAIN_SETTINGS * settings.streams_first]
-        unread = [name for name in (*MODEL_FIELDS, *FOUND) if name not in read]
-        unread += ["architecture", "new_words_only", "deepen_below"]
-        of_heads = [*(name for name in read if name != "dropout"), "new_rate_factor"]
-        idle = dict.fromkeys(of_heads * (settings.aux == "none"), "with no streams")
-        return idle | dict.fromkeys(unread, "to a pretrained model")
-
-    @classmethod
-    def plan(cls, source: Source, settings: Settings) -> PretrainedPlan | Unsuited:
-        config = _backbone_config(settings)
-        if "decoder_type" in settings:
-            return Unsuited(f"The {settings.preset} preset trains from scratch.", ANY_DATA)
-        if source.task.world:
-            raise InputError(f"{settings.task} has grids, which a pretrained model cannot read.")
-        data = prepare(source, settings.data, settings["seed"], "stream_set" not in settings.given)
-        train = data.splits["train"]
-        streams = describe_streams(train, settings.stream_kinds)
-        if settings.streams_first and (objection := _objection(train, streams, settings)):
-            return Unsuited(f"The {settings.preset} preset's decoder {objection}.", ANY_DATA)
-
-        settings = settings.with_terms({ACTION, *(stream["name"] for stream in streams)})
-        if not settings.keys() & {"bf16", "fp16"}:
-            precision = fast_precision(settings.get("use_cpu", False))
-            settings = replace(settings, stated={**settings, **precision})
-        original = load_tokenizer(settings.model_name_or_path)
-        tokenizer, new_ids = extended(original, train, settings.whole_tokens)
-        return PretrainedPlan(settings, tokenizer, source.task, data, config, new_ids, streams)
-
-    def __init__(
-        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, name: str | Path
-    ) -> None:
-        super().__init__(model, tokenizer, name)
-        use_all_cores()
-
-    @property
-    def stream_order(self) -> list[str]:
-        return getattr(self.model, "stream_order", [ACTION])
-
-    def answer(self, request: Request) -> Iterator[Answer]:
-        saved = self.model.generation_config
-        limit = None if saved.max_new_tokens or saved.max_length else DEFAULT_LIMIT
-        return super().answer(self._within(request, limit))
-
-    def _predict_held_out(self, request: Request) -> tuple[list[Prediction], list[Example]]:
-        limit = None if self.recorded else scoring_limit(self.predictor, self.held_out(request))
-        return super()._predict_held_out(self._within(request, limit))
-
-    def _within(self, request: Request, limit: int | None) -> Request:
-        """With this limit on new tokens, unless the user gave one."""
-        decoding: Mapping[str, Any] = request.decoding
-        if limit:
-            positions = self.predictor.processor.positions
-            limit = min(limit, positions - 1) if positions else limit
-            decoding = {"max_new_tokens": limit, "max_length": None, **decoding}
-        return replace(request, decoding=decoding, batch_size=min(request.batch_size, MOST_ROWS))
-
-
-def _backbone_config(settings: Settings) -> PreTrainedConfig:
-    if not (name := settings.model_name_or_path):
-        raise InputError(
-            f"The {settings.preset} preset needs a model to start from, as in "
-            "--model_name_or_path google-t5/t5-small."
-        )
-    config = load_config(name)
-    if config.model_type.startswith("cgps"):
-        raise InputError(
-            f"{name} is one of our own models. This run needs a stock one, such as T5."
-        )
-    if not config.is_encoder_decoder:
-        raise InputError(f"{name} is a {config.model_type}, which is not sequence-to-sequence.")
-    for key in list(vars(config)):
-        if key in ("first_source_id", "target_vocab_size"):  # its words are about to grow
-            delattr(config, key)
-        elif "dropout" in key and "dropout" in settings:  # each backbone has its own names
-            setattr(config, key, settings.dropout)
-    return config
-
-
-def _objection(
-    train: list[Example], streams: list[dict[str, Any]], settings: Settings
-) -> str | None:
-    if not settings.whole_tokens:
-        return "needs whole_tokens, as it cannot tell the pieces of a token apart"
-    if pointers := [stream["name"] for stream in streams if stream.get("kind") == POINTER]:
-        return f"cannot predict {pointers[0]!r}, which points at a word"
-    return StreamsFirstDecoder.objection(train)

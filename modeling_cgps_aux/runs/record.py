@@ -18,8 +18,134 @@ from ..data.paths import write_json
 from ..data.text import read_json
 from ..models.validation import InputError
 from ..tasks.task import OWN_DATA
+from .settings import ALL_FIELDS
 
+RECORD_NAME = "run.json"
+RECORD_VERSION = 1
+
+# Settings that say where and how a run proceeds, not what it computes. They may differ when a run
+# is resumed, and they stay out of the record, which is shared: some are local paths or secrets.
+INCIDENTAL = {
+    "output_dir",
+    "data_dir",
+    "resume_from_checkpoint",
+    "disable_tqdm",
+    "report_to",
+    "run_name",
+    "log_level",
+    "logging_steps",
+    "save_steps",
+    "save_total_limit",
+    "per_device_eval_batch_size",
+    "dataloader_num_workers",
+    "use_cpu",
+    "ddp_backend",
+    "local_rank",
+    "push_to_hub",
+}
+DATA_FILES = ("train_file", "validation_file", "test_file")  # the data's hashes stand for them
+PATHS = (*DATA_FILES, "dataset_name", "model_name_or_path", "pretrained_encoder", "preset")
+IMPLIED_KINDS = ("cgps", "goal", "pretrained")  # by the task or the checkpoint, so not recorded
 PACKAGES = ("modeling-cgps-aux", "torch", "transformers", "accelerate")
+
+
+def essential(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide a run's result, as they read back from JSON."""
+    kept = {k: v for k, v in settings.items() if k not in INCIDENTAL and not k.startswith("hub_")}
+    if kept.get("architecture") in IMPLIED_KINDS:
+        del kept["architecture"]
+    return json.loads(json.dumps(kept, sort_keys=True, default=str))
+
+
+def shareable(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The essential settings, with only the last part of an absolute path."""
+    paths = {name: Path(settings[name]).expanduser() for name in PATHS if settings.get(name)}
+    return essential(settings) | {k: path.name for k, path in paths.items() if path.is_absolute()}
+
+
+@dataclass
+class RunRecord:
+    overrides: dict[str, Any]  # what the user gave
+    settings: dict[str, Any]  # those on top of the preset's
+    data: dict[str, dict[str, Any]]  # split -> its number of rows and SHA-256
+    environment: dict[str, Any] = field(default_factory=dict)
+    restarts: int = 0
+    deepenings: int = 0  # those of the restarts that took a larger model
+    saved_seconds: float = 0.0  # of training up to the last checkpoint, for a resumed run's total
+    scores: dict[str, float] = field(default_factory=dict)  # empty until the run has finished
+    pairs_sha256: str | None = None  # of the training pairs alone, where it has pairs
+    format_version: int = RECORD_VERSION
+
+    @classmethod
+    def load(cls, path: Path) -> "RunRecord":
+        content = read_json(path)
+        try:
+            if content["format_version"] > RECORD_VERSION:
+                raise InputError(f"{path} is from a newer release. Upgrade modeling-cgps-aux.")
+            record = cls(**content)
+            if not all(
+                isinstance(part, dict) for part in (record.settings, record.data, record.scores)
+            ):
+                raise TypeError(content)
+            return record
+        except (TypeError, KeyError):
+            raise InputError(f"{path} is not a run record.") from None
+
+    def save(self, path: Path) -> None:
+        write_json(path, asdict(self))
+
+    def difference(self, other: "RunRecord", ignored: Collection[str] = ()) -> str | None:
+        """How `other` is not the same run, in a few words, or None if it is.
+
+        Settings that no longer exist are not compared, nor are those `ignored`.
+        """
+        names = sorted(
+            ({*self.settings, *other.settings} & {*ALL_FIELDS}) - {*DATA_FILES, *ignored},
+            key=lambda k: (k not in ("task", "preset"), k),
+        )
+        for name in names:
+            mine, theirs = (run.settings.get(name, "the default") for run in (self, other))
+            if mine != theirs:
+                return f"{name} was {mine}, and is now {theirs}"
+        return None if self.data == other.data else "the data differs"
+
+    @property
+    def splits(self) -> list[str]:
+        """Those that were scored, the training split first."""
+        return [split for split in self.data if f"{score_prefix(split)}_rows" in self.scores]
+
+    @property
+    def choice(self) -> str:
+        """A sentence on which attempt was kept, if the validation set chose among several."""
+        if not (self.restarts and (kept := self.scores.get("train_kept_attempt"))):
+            return ""
+        return (
+            f"The validation set chose attempt {kept} of {self.restarts + 1}, so its score may be "
+            "optimistic."
+        )
+
+    @property
+    def data_name(self) -> str:
+        if (task := self.settings["task"]) != OWN_DATA:
+            return task
+        return (
+            self.settings.get("dataset_name") or Path(self.settings.get("train_file") or task).name
+        )
+
+    @property
+    def command(self) -> str:
+        """A command that trains this run again."""
+        words = ["cgps", "train"]
+        chosen = ("task", "preset", "seed", "split_punctuation")
+        given = {k: self.settings[k] for k in chosen if k in self.settings} | self.overrides
+        if self.data_name == OWN_DATA:  # the rows came from Python
+            given["train_file"] = "YOUR_PAIRS"
+        for name, value in given.items():
+            if value is None or (name, value) == ("task", OWN_DATA):
+                continue
+            values = value if isinstance(value, list) else [value]
+            words += [f"--{name}", *(v if isinstance(v, str) else json.dumps(v) for v in values)]
+        return shlex.join(words)
 
 
 def describe_environment(device: torch.device, processes: int) -> dict[str, Any]:
@@ -70,132 +196,3 @@ def _commit() -> str | None:
         )
     except (OSError, subprocess.CalledProcessError):
         return None
-
-
-RECORD_NAME = "run.json"
-RECORD_VERSION = 1
-
-# Settings that say where and how a run proceeds, not what it computes. They may differ when a run
-# is resumed, and they stay out of the record, which is shared: some are local paths or secrets.
-INCIDENTAL = {
-    "output_dir",
-    "data_dir",
-    "resume_from_checkpoint",
-    "disable_tqdm",
-    "report_to",
-    "run_name",
-    "log_level",
-    "logging_steps",
-    "save_steps",
-    "save_total_limit",
-    "per_device_eval_batch_size",
-    "dataloader_num_workers",
-    "use_cpu",
-    "ddp_backend",
-    "local_rank",
-    "push_to_hub",
-}
-DATA_FILES = ("train_file", "validation_file", "test_file")  # the data's hashes stand for them
-PATHS = (*DATA_FILES, "dataset_name", "model_name_or_path", "pretrained_encoder", "preset")
-
-
-def essential(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that decide a run's result, as they read back from JSON."""
-    kept = {k: v for k, v in settings.items() if k not in INCIDENTAL and not k.startswith("hub_")}
-    return json.loads(json.dumps(kept, sort_keys=True, default=str))
-
-
-def shareable(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The essential settings, with only the last part of an absolute path."""
-    paths = {name: Path(settings[name]).expanduser() for name in PATHS if settings.get(name)}
-    return essential(settings) | {k: path.name for k, path in paths.items() if path.is_absolute()}
-
-
-@dataclass
-class RunRecord:
-    overrides: dict[str, Any]  # what the user gave
-    settings: dict[str, Any]  # those on top of the preset's
-    data: dict[str, dict[str, Any]]  # split -> its number of rows and SHA-256
-    environment: dict[str, Any] = field(default_factory=dict)
-    restarts: int = 0
-    deepenings: int = 0  # those of the restarts that took a larger model
-    saved_seconds: float = 0.0  # of training up to the last checkpoint, for a resumed run's total
-    scores: dict[str, float] = field(default_factory=dict)  # empty until the run has finished
-    pairs_sha256: str | None = None  # of the training pairs alone; older records lack it
-    format_version: int = RECORD_VERSION
-
-    @classmethod
-    def load(cls, path: Path) -> "RunRecord":
-        content = read_json(path)
-        try:
-            if content["format_version"] > RECORD_VERSION:
-                raise InputError(f"{path} is from a newer release. Upgrade modeling-cgps-aux.")
-            record = cls(**content)
-            if not all(
-                isinstance(part, dict) for part in (record.settings, record.data, record.scores)
-            ):
-                raise TypeError(content)
-            return record
-        except (TypeError, KeyError):
-            raise InputError(f"{path} is not a run record.") from None
-
-    def save(self, path: Path) -> None:
-        write_json(path, asdict(self))
-
-    def difference(self, other: "RunRecord", ignored: Collection[str] = ()) -> str | None:
-        """How `other` is not the same run, in a few words, or None if it is.
-
-        `ignored` are settings that do nothing in this run. Older records hold them.
-        """
-        names = sorted(
-            (self.settings.keys() | other.settings.keys()) - {*DATA_FILES, *ignored},
-            key=lambda k: (k not in ("task", "preset"), k),
-        )
-        for name in names:
-            mine, theirs = (run.settings.get(name, "the default") for run in (self, other))
-            if mine != theirs:
-                return f"{name} was {mine}, and is now {theirs}"
-        return None if self.has_data(other.data) else "the data differs"
-
-    def has_data(self, data: Mapping[str, Any]) -> bool:
-        if self.settings.get("dataset_name"):  # older records leave out its further splits
-            data = {k: v for k, v in data.items() if k in (*self.data, "validation", "test")}
-        return self.data == data
-
-    @property
-    def splits(self) -> list[str]:
-        """Those that were scored, the training split first."""
-        return [split for split in self.data if f"{score_prefix(split)}_rows" in self.scores]
-
-    @property
-    def choice(self) -> str:
-        """A sentence on which attempt was kept, if the validation set chose among several."""
-        if not (self.restarts and (kept := self.scores.get("train_kept_attempt"))):
-            return ""
-        return (
-            f"The validation set chose attempt {kept} of {self.restarts + 1}, so its score may be "
-            "optimistic."
-        )
-
-    @property
-    def data_name(self) -> str:
-        if (task := self.settings["task"]) != OWN_DATA:
-            return task
-        return (
-            self.settings.get("dataset_name") or Path(self.settings.get("train_file") or task).name
-        )
-
-    @property
-    def command(self) -> str:
-        """A command that trains this run again."""
-        words = ["cgps", "train"]
-        chosen = ("task", "preset", "seed", "split_punctuation")
-        given = {k: self.settings[k] for k in chosen if k in self.settings} | self.overrides
-        if self.data_name == OWN_DATA:  # the rows came from Python
-            given["train_file"] = "YOUR_PAIRS"
-        for name, value in given.items():
-            if value is None or (name, value) == ("task", OWN_DATA):
-                continue
-            values = value if isinstance(value, list) else [value]
-            words += [f"--{name}", *(v if isinstance(v, str) else json.dumps(v) for v in values)]
-        return shlex.join(words)

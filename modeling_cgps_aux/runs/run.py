@@ -1,9 +1,9 @@
-"""One whole run: plan, train, score, save."""
+"""One whole run: plan, train until the model fits, score, save."""
 
 import logging
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,59 +30,135 @@ from ..training.base_trainer import BaseTrainer
 from ..training.stopping import STAGING, add_code, require_whole, saving_in
 from .card import widget_commands
 from .folder import RunFolder
+from .kinds import Attempt, Plan
 from .loading import load_checkpoint
-from .planning import make_plan, plan_as_recorded
+from .planning import make_plan
 from .publishing import Uploads
 from .record import RECORD_NAME, RunRecord, describe_environment, shareable
-from .saved import Attempt, Plan
 from .settings import TRAINER_FIELDS, Settings, pick
-
-SCORES_NAME = "all_results.json"
-VALIDATION, FIRST_VALIDATION = "eval_exact_match", "eval_first_attempt_exact_match"
-
-
-@dataclass(frozen=True)
-class Candidate:
-    model: PreTrainedModel
-    state: TrainerState
-    scores: dict[str, float]
-
-    @classmethod
-    def load(cls, path: Path, device: str) -> "Candidate":
-        model, _ = load_checkpoint(path, device)
-        state = TrainerState.load_from_json(str(path / TRAINER_STATE_NAME))
-        return cls(model, state, read_json(path / SCORES_NAME))
-
-    def save(self, path: Path, tokenizer: PreTrainedTokenizerBase, scores: bool = False) -> None:
-        with saving_in(path):
-            path.mkdir(exist_ok=True)
-            with staged(path / STAGING, last=SCORES_NAME) as staging:
-                self.model.save_pretrained(staging)
-                tokenizer.save_pretrained(staging)
-                self.state.save_to_json(str(staging / TRAINER_STATE_NAME))
-                add_code(staging)
-                if scores:
-                    write_json(staging / SCORES_NAME, self.scores)
-
-    def or_better(self, earlier: "Candidate | None") -> "Candidate":
-        """The better of the two on the validation set, and then on the training pairs."""
-        first = earlier.scores[FIRST_VALIDATION] if earlier else self.scores[VALIDATION]
-        best = max(earlier or self, self, key=_rank)
-        return replace(best, scores=best.scores | {FIRST_VALIDATION: first})
-
-
-def _rank(candidate: Candidate) -> tuple[float, float]:
-    return candidate.scores[VALIDATION], candidate.scores["train_exact_match"]
-
 
 logger = logging.getLogger(__name__)
 
-RESTART_SEED_STRIDE = 1_000_003
+SCORES_NAME = "all_results.json"
+VALIDATION, FIRST_VALIDATION = "eval_exact_match", "eval_first_attempt_exact_match"
+RESTART_SEED_STRIDE = 1_000_003  # so that no restart has the seed of another run
+
+Loaded = tuple[PreTrainedModel, PreTrainedTokenizerBase]
+
+
+@dataclass
+class RunResult:
+    output_dir: Path
+    record: RunRecord
+    example: str  # a command that the model can read
+    is_main_process: bool
+    _trained: Loaded | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def model(self) -> PreTrainedModel:
+        return self._loaded()[0]
+
+    @property
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        return self._loaded()[1]
+
+    def _loaded(self) -> Loaded:
+        """A run that had finished before is loaded on first use."""
+        self._trained = self._trained or load_checkpoint(self.output_dir)
+        return self._trained
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return self.record.scores
+
+
+@slow_work_bars_only()
+def train(
+    *,
+    callbacks: Sequence[TrainerCallback] | None = None,
+    overwrite_output_dir: bool = False,
+    **settings: Any,
+) -> RunResult:
+    """Train, score and save a model. The keywords are the flags of `cgps train`.
+
+    Python may also give `train_dataset`, `eval_dataset` and `test_dataset`, each a `Dataset` or a
+    list of rows, and a function as `labeller`. `callbacks` go to the Trainer of each attempt.
+
+    An unfinished run of the same settings in `output_dir` is resumed, and a finished one returned.
+    With `overwrite_output_dir`, any run there is replaced.
+    """
+    plan = make_plan(settings)
+    path = Path(plan.settings.get("output_dir") or _default_folder(plan.settings)).expanduser()
+    folder = RunFolder(path, plan.settings.unread)
+    resume = plan.settings.get("resume_from_checkpoint")
+    if overwrite_output_dir:
+        folder.require_replaceable(resume, plan.settings.model_name_or_path)
+    replaces = overwrite_output_dir and folder.record_path.is_file()
+
+    # All that can be refused is refused here, before anything is written.
+    trial = try_arguments(plan)
+    record = RunRecord(
+        overrides=shareable(plan.settings.given),
+        settings=shareable(plan.settings),
+        data=plan.describe_data(),
+        pairs_sha256=plan.hash_pairs(),
+        environment=describe_environment(trial.args.device, trial.args.world_size),
+    )
+    has_scores = not replaces and (folder.earlier_record(record) or record).scores
+    may_resume = not (replaces or (has_scores and folder.has_model()))
+    if may_resume and (checkpoint := folder.resume_point(resume, record)[0]):
+        require_whole(checkpoint)
+    is_main, wait_for_everyone = trial.is_world_process_zero(), trial.accelerator.wait_for_everyone
+    pushes = is_main and plan.settings.get("push_to_hub")
+    uploads = [Uploads(plan.settings, folder.path)] if pushes else []
+
+    trained = None
+    with folder.locked() if is_main else nullcontext():
+        if replaces and is_main:
+            folder.start_over(record)
+        wait_for_everyone()
+        if (earlier := folder.earlier_record(record)) and earlier.scores and folder.has_model():
+            logger.info("%s already holds this run, finished.", folder.path)
+            if change := earlier.difference(record, folder.ignored):
+                logger.warning("Its preset has changed since (%s).", change)
+            record = earlier
+        else:
+            if earlier and earlier.scores:
+                logger.warning("The model in %s is missing or damaged. Making it again.", path)
+            checkpoint, record = folder.resume_point(resume, record)
+            wait_for_everyone()
+            about_data = plan.report_data()
+            trainer, scores = fit(plan, folder, record, checkpoint, [*(callbacks or ()), *uploads])
+            record.scores = scores | plan.score_held_out(trainer) | about_data
+            if is_main:
+                _finish(folder, record, plan.write_card(record, trainer.model))
+            model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+            trained = model.eval(), plan.tokenizer
+        wait_for_everyone()
+    for upload in uploads:
+        upload.finish()
+    example = next(iter(widget_commands(folder.path)), plan.example)
+    return RunResult(folder.path, record, example, is_main, trained)
+
+
+def _default_folder(settings: Settings) -> Path:
+    task = settings.task.replace("/", "-").replace(":", "-")
+    if task == OWN_DATA:
+        task = Path(settings.train_file or settings.dataset_name or task).name.partition(".")[0]
+    return Path("runs") / f"{task}-{Path(settings.preset).stem}-seed{settings['seed']}"
+
+
+def _finish(folder: RunFolder, record: RunRecord, card: str) -> None:
+    """The record goes last, as its scores mark the run's end."""
+    with saving_in(folder.path), staged(folder.path / STAGING, last=RECORD_NAME) as staging:
+        write_json(staging / SCORES_NAME, record.scores)
+        write_text(staging / "README.md", card)
+        record.save(staging / RECORD_NAME)
 
 
 def try_arguments(plan: Plan) -> BaseTrainer:
     """A trainer that only shows whether the arguments work, and leaves no folder behind."""
-    trainer = _trainer(plan, {"output_dir": tempfile.gettempdir(), "report_to": "none"}, Attempt())
+    trainer = make_trainer(plan, tempfile.gettempdir(), report_to="none")
     if trainer.args.n_gpu and trainer.args.world_size == 1 and torch.cuda.device_count() > 1:
         logger.warning("Training on the first GPU. To use them all, start with accelerate launch.")
     if is_mac_gpu() and "use_cpu" not in plan.settings:
@@ -108,8 +184,7 @@ def fit(
     attempt = Attempt(record.restarts, record.deepenings, filled)
     best: Candidate | None = None
     while True:
-        seed = settings["seed"] + record.restarts * RESTART_SEED_STRIDE
-        trainer = _trainer(plan, {"output_dir": str(folder.path), "seed": seed % 2**32}, attempt)
+        trainer = make_trainer(plan, folder.path, attempt)
         is_main = trainer.is_world_process_zero()
         chooses = settings.best_of > 1 and trainer.eval_dataset is not None
         if chooses and origin and checkpoint and record.restarts:
@@ -170,12 +245,17 @@ def _announce(split: str, share: float, restart: int, most: int) -> None:
     logger.warning(message, 100 * share, split, restart, most)
 
 
-def _trainer(plan: Plan, own: Mapping[str, Any], attempt: Attempt) -> BaseTrainer:
+def make_trainer(
+    plan: Plan, output_dir: str | Path, attempt: Attempt | None = None, **overrides: Any
+) -> BaseTrainer:
+    """A trainer with a new model of the plan, which writes nothing but checkpoints there."""
+    attempt, settings = attempt or Attempt(), pick(plan.settings, TRAINER_FIELDS)
+    if attempt.restarts:
+        settings["seed"] = (settings["seed"] + attempt.restarts * RESTART_SEED_STRIDE) % 2**32
     # Uploads are ours to make, and Trainer would pickle the token into each checkpoint.
-    settings = pick(plan.settings, TRAINER_FIELDS)
-    settings |= {"push_to_hub": False, "hub_token": None, **own}
+    settings |= {"push_to_hub": False, "hub_token": None, "output_dir": str(output_dir)}
     with _as_input_errors():
-        args = CGPSTrainingArguments(**settings)
+        args = CGPSTrainingArguments(**settings | overrides)
         args._n_gpu = min(args.n_gpu, 1)  # or Trainer would give a whole batch to each GPU it sees
         set_seed(args.seed)
         return plan.build_trainer(args, attempt)
@@ -187,6 +267,42 @@ def _as_input_errors() -> Iterator[None]:
         yield
     except (ValueError, TypeError, ImportError) as error:  # the libraries' checks of arguments
         raise InputError(" ".join(str(error).split())) from error
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The outcome of one attempt."""
+
+    model: PreTrainedModel
+    state: TrainerState
+    scores: dict[str, float]
+
+    @classmethod
+    def load(cls, path: Path, device: str) -> "Candidate":
+        model, _ = load_checkpoint(path, device)
+        state = TrainerState.load_from_json(str(path / TRAINER_STATE_NAME))
+        return cls(model, state, read_json(path / SCORES_NAME))
+
+    def save(self, path: Path, tokenizer: PreTrainedTokenizerBase, scores: bool = False) -> None:
+        with saving_in(path):
+            path.mkdir(exist_ok=True)
+            with staged(path / STAGING, last=SCORES_NAME) as staging:
+                self.model.save_pretrained(staging)
+                tokenizer.save_pretrained(staging)
+                self.state.save_to_json(str(staging / TRAINER_STATE_NAME))
+                add_code(staging)
+                if scores:
+                    write_json(staging / SCORES_NAME, self.scores)
+
+    def or_better(self, earlier: "Candidate | None") -> "Candidate":
+        """The better of the two on the validation set, and then on the training pairs."""
+        first = earlier.scores[FIRST_VALIDATION] if earlier else self.scores[VALIDATION]
+        best = max(earlier or self, self, key=_rank)
+        return replace(best, scores=best.scores | {FIRST_VALIDATION: first})
+
+
+def _rank(candidate: Candidate) -> tuple[float, float]:
+    return candidate.scores[VALIDATION], candidate.scores["train_exact_match"]
 
 
 class _Clock(TrainerCallback):
@@ -204,119 +320,3 @@ class _Clock(TrainerCallback):
         self.record.saved_seconds = self.seconds
         if state.is_world_process_zero:
             self.record.save(self.folder.record_path)
-
-
-Loaded = tuple[PreTrainedModel, PreTrainedTokenizerBase]
-
-
-@dataclass
-class RunResult:
-    output_dir: Path
-    record: RunRecord
-    example: str  # a command that the model can read
-    is_main_process: bool
-    _trained: Loaded | None = field(default=None, repr=False, compare=False)
-
-    @property
-    def model(self) -> PreTrainedModel:
-        return self._loaded()[0]
-
-    @property
-    def tokenizer(self) -> PreTrainedTokenizerBase:
-        return self._loaded()[1]
-
-    def _loaded(self) -> Loaded:
-        """A run that had finished before is loaded on first use."""
-        self._trained = self._trained or load_checkpoint(self.output_dir)
-        return self._trained
-
-    @property
-    def scores(self) -> dict[str, float]:
-        return self.record.scores
-
-
-@slow_work_bars_only()
-def train(
-    *,
-    callbacks: Sequence[TrainerCallback] | None = None,
-    overwrite_output_dir: bool = False,
-    **settings: Any,
-) -> RunResult:
-    """Train, score and save a model. The keywords are the flags of `cgps train`.
-
-    Python may also give `train_dataset`, `eval_dataset` and `test_dataset`, each a `Dataset` or a
-    list of rows, and a function as `labeller`. `callbacks` go to the Trainer of each attempt.
-
-    An unfinished run of the same settings in `output_dir` is resumed, and a finished one returned.
-    With `overwrite_output_dir`, any run there is replaced.
-    """
-    plan = make_plan(settings)
-    path = Path(plan.settings.get("output_dir") or _default_folder(plan.settings)).expanduser()
-    folder, resume = RunFolder(path, plan.ignored), plan.settings.get("resume_from_checkpoint")
-    if overwrite_output_dir:
-        folder.require_replaceable(resume, plan.settings.get("model_name_or_path"))
-    replaces = overwrite_output_dir and folder.record_path.is_file()
-    begun = None if replaces else folder.begun_as(shareable(plan.settings.given), resume)
-    if begun and (
-        change := begun.difference(replace(begun, settings=shareable(plan.settings)), plan.ignored)
-    ):
-        logger.warning("Its preset has changed (%s). The run keeps its own settings.", change)
-        plan = plan_as_recorded(plan, begun.settings)
-
-    # All that can be refused is refused here, before anything is written.
-    trial = try_arguments(plan)
-    record = RunRecord(
-        overrides=shareable(plan.settings.given),
-        settings=shareable(plan.settings),
-        data=plan.describe_data(),
-        pairs_sha256=plan.hash_pairs(),
-        environment=describe_environment(trial.args.device, trial.args.world_size),
-    )
-    has_scores = not replaces and (folder.earlier_record(record) or record).scores
-    may_resume = not (replaces or (has_scores and folder.has_model()))
-    if may_resume and (checkpoint := folder.resume_point(resume, record)[0]):
-        require_whole(checkpoint)
-    is_main, wait_for_everyone = trial.is_world_process_zero(), trial.accelerator.wait_for_everyone
-    pushes = is_main and plan.settings.get("push_to_hub")
-    uploads = [Uploads(plan.settings, folder.path)] if pushes else []
-
-    trained = None
-    with folder.locked() if is_main else nullcontext():
-        if replaces and is_main:
-            folder.start_over(record)
-        wait_for_everyone()
-        if (earlier := folder.earlier_record(record)) and earlier.scores and folder.has_model():
-            logger.info("%s already holds this run, finished.", folder.path)
-            record = earlier
-        else:
-            if earlier and earlier.scores:
-                logger.warning("The model in %s is missing or damaged. Making it again.", path)
-            checkpoint, record = folder.resume_point(resume, record)
-            wait_for_everyone()
-            about_data = plan.report_data()
-            trainer, scores = fit(plan, folder, record, checkpoint, [*(callbacks or ()), *uploads])
-            record.scores = scores | plan.score_held_out(trainer) | about_data
-            if is_main:
-                _save(trainer, plan, folder, record)
-            model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-            trained = model.eval(), plan.tokenizer
-        wait_for_everyone()
-    for upload in uploads:
-        upload.finish()
-    example = next(iter(widget_commands(folder.path)), plan.example)
-    return RunResult(folder.path, record, example, is_main, trained)
-
-
-def _default_folder(settings: Settings) -> Path:
-    task = settings.task.replace("/", "-").replace(":", "-")
-    if task == OWN_DATA:
-        task = Path(settings.train_file or settings.dataset_name or task).name.partition(".")[0]
-    return Path("runs") / f"{task}-{Path(settings.preset).stem}-seed{settings['seed']}"
-
-
-def _save(trainer: BaseTrainer, plan: Plan, folder: RunFolder, record: RunRecord) -> None:
-    card = plan.write_card(record, trainer.model)
-    with saving_in(folder.path), folder.finishing() as staging:
-        write_json(staging / SCORES_NAME, record.scores)
-        write_text(staging / "README.md", card)
-        record.save(staging / RECORD_NAME)

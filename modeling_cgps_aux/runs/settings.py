@@ -1,24 +1,26 @@
-"""Presets: small YAML files of settings. One may build on another with `extends`."""
+"""A run's settings: one flat namespace, shared by presets, flags, sweep files and `train()`.
+
+Each setting is a field of a dataclass or of a model's config, which makes it a flag. The flag's
+type also checks a value from a file or from Python. A preset is a YAML file of settings, and may
+build on another with `extends`.
+"""
 
 import argparse
-import dataclasses
 import json
 import os
 from collections import ChainMap
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
-from dataclasses import Field, dataclass, field, replace
+from collections.abc import Collection, Container, Iterator, Mapping
+from dataclasses import Field, dataclass, field, make_dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Any, get_origin
 
 from transformers import HfArgumentParser, TrainingArguments
 from transformers.hf_argparser import string_to_bool
 
 from ..data.text import read_yaml
 from ..models.cgps_network import DECODER_OPTIONS
-from ..models.configuration_cgps import CGPSConfig
-from ..models.configuration_goal import GoalConfig
-from ..models.configuration_tree import TreeConfig
+from ..models.shared import BaseConfig
 from ..models.validation import (
     InputError,
     check_value,
@@ -29,15 +31,19 @@ from ..models.validation import (
     unknown,
 )
 from ..tasks import DEFAULT_TASK, find_any_task
-from ..tasks.own_data import COLUMN_SETTINGS
-from ..tasks.selection import DATASETS, DataArguments
+from ..tasks.selection import DataArguments
 from ..tasks.task import OWN_DATA, TASK_OPTIONS, SceneArguments
 from ..training.arguments import CGPSTrainingArguments
 
+FOLDER = Path(__file__).with_name("presets")
+DEFAULT_PRESET = "fast"
+COMMON_SETTINGS = {"task": DEFAULT_TASK, "seed": 0, "save_total_limit": 2}
+GUESSES = 3  # known names to offer for an unknown one
+
 
 @dataclass
-class RunArguments(DataArguments):
-    """What to train on, and which kind of model."""
+class RunArguments:
+    """Which kind of model, what it finds in the pairs, and how often to try."""
 
     preset: str | None = setting(
         None,
@@ -46,11 +52,14 @@ class RunArguments(DataArguments):
         "(the default), lstm, lstm-full; for a goal task sparse (the default), factored, plain, "
         "goal-transformer; for a pretrained model pretrained-chain or pretrained; or a YAML file.",
     )
-    architecture: Literal["cgps", "tree", "t5"] = setting(
-        "cgps", "A CGPS model, a tree model, or a stock T5."
+    architecture: str | None = setting(
+        None, "The kind of model, which each preset names: cgps, tree, t5, pretrained or goal."
     )
     model_name_or_path: str | None = setting(
         None, "Start from this checkpoint: one of ours, or a stock one such as google-t5/t5-small."
+    )
+    allow_forgetting: bool = setting(
+        False, "Train all weights of one of our checkpoints without its earlier training pairs."
     )
     whole_tokens: bool = setting(False, "Give each target token one id in a pretrained model.")
     streams_first: bool = setting(False, "Let a pretrained model remember only its counters.")
@@ -60,7 +69,7 @@ class RunArguments(DataArguments):
     lora_rank: int = setting(
         0, "Train a pretrained model by LoRA of this rank; 0 for none.", least=0
     )
-    new_words_only: bool = setting(False, "Train those words' rows, and no other weight.")
+    new_words_only: bool = setting(False, "Train the new words' rows, and no other weight.")
     word_classes: bool = setting(
         False, "Give words that swap in training one functional embedding."
     )
@@ -86,29 +95,27 @@ class RunArguments(DataArguments):
     )
 
 
-def _flags(config: type) -> dict[str, Field]:
+def flags_of(config: type) -> dict[str, Field]:
+    """The fields of a model's config that a user may set."""
     return {name: field for name, field in fields_of(config).items() if "help" in field.metadata}
 
 
-# The chained tables grow as tasks and decoders are defined.
-RUN_FIELDS, SCENE_FIELDS = fields_of(RunArguments), fields_of(SceneArguments)
-MODEL_FIELDS, GOAL_MODEL_FIELDS = ChainMap(_flags(CGPSConfig), DECODER_OPTIONS), _flags(GoalConfig)
-TREE_FIELDS = _flags(TreeConfig)
+# By model type, for each model that the package has imported.
+CONFIG_FIELDS = {config.model_type: flags_of(config) for config in BaseConfig.__subclasses__()}
+DATA_FIELDS, SCENE_FIELDS = fields_of(DataArguments), fields_of(SceneArguments)
 TRAINER_FIELDS, STOCK_FIELDS = fields_of(CGPSTrainingArguments), fields_of(TrainingArguments)
-# What each kind of task takes, besides STOCK_FIELDS.
-SEQUENCE_FIELDS = ChainMap(
+# The chained tables grow as tasks and decoders are defined.
+MODEL_FIELDS = ChainMap(CONFIG_FIELDS["cgps"], DECODER_OPTIONS)
+OWN_FIELDS = ChainMap(
     {name: field for name, field in TRAINER_FIELDS.items() if name not in STOCK_FIELDS},
     MODEL_FIELDS,
-    TREE_FIELDS,
+    *CONFIG_FIELDS.values(),
     TASK_OPTIONS,
-    RUN_FIELDS,
+    DATA_FIELDS,
+    SCENE_FIELDS,
+    fields_of(RunArguments),
 )
-GOAL_FIELDS = {
-    **{name: RUN_FIELDS[name] for name in ("task", "preset", "data_dir", "fit_threshold")},
-    **SCENE_FIELDS,
-    **GOAL_MODEL_FIELDS,
-}
-OWN_FIELDS = ChainMap(SEQUENCE_FIELDS, GOAL_FIELDS)
+ALL_FIELDS = ChainMap(TRAINER_FIELDS, OWN_FIELDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +123,10 @@ class Settings(Mapping[str, Any]):
     """A preset's settings with the user's on top. An attribute gives the default of the rest."""
 
     stated: Mapping[str, Any]
-    given: Mapping[str, Any]  # by the user
-    objects: Mapping[str, Any] = field(default_factory=dict)  # datasets, a labeller function
+    given: Mapping[str, Any]  # as flags or keywords
+    chosen: Collection[str]  # the names of those, and of the lines of the user's own preset
+    objects: Mapping[str, Any]  # datasets, and a labeller as a function
+    unread: Mapping[str, str] = field(default_factory=dict)  # each with the reason
 
     def __getitem__(self, name: str) -> Any:
         return self.stated[name]
@@ -135,52 +144,97 @@ class Settings(Mapping[str, Any]):
 
     @property
     def data(self) -> DataArguments:
-        return DataArguments(**pick(self, fields_of(DataArguments)))
+        return DataArguments(**pick(self, DATA_FIELDS))
 
-    def with_terms(self, terms: set[str]) -> "Settings":
+    def updated(self, **values: Any) -> "Settings":
+        return replace(self, stated={**self, **values})
+
+    def leaving_out(self, unread: Mapping[str, str]) -> "Settings":
+        """Less those of the user's own that the model does not read."""
+        kept = self.keys() - (unread.keys() & self.chosen)
+        return replace(self, stated=pick(self, kept), given=pick(self.given, kept), unread=unread)
+
+    def with_terms(self, terms: Container[str]) -> "Settings":
         """Less the preset's entries for streams and terms of the loss that this run lacks."""
         kept = {
             name: {k: v for k, v in entries.items() if k in terms or k in self.given.get(name, ())}
             for name, entries in pick(self, ("heads", "loss_weights", "reads")).items()
         }
-        return replace(self, stated={**self, **kept})
-
-
-READING = ("train_file", "validation_file", "test_file", "dataset_name", *DATASETS)
-OF_PRETRAINED = ("whole_tokens", "streams_first", "new_rate_factor", "lora_rank")
-# Settings that act only together with another: why they would not, and whether that is so.
-IDLE: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
-    ("label_fraction", "outermost_weight", "tie_aux_embeddings", "stream_kinds"): (
-        "with no streams",
-        lambda s: s.aux == "none",
-    ),
-    ("labelled_share",): ("with no streams", lambda s: s.aux == "none"),
-    OF_PRETRAINED: ("without a pretrained model", lambda s: not s.model_name_or_path),
-    ("token_classes",): ("without word_classes", lambda s: not s.word_classes),
-    ("clean_every",): ("without embedding_noise", lambda s: not s.embedding_noise),
-    ("deepen_below",): ("without max_restarts", lambda s: not s.max_restarts),
-    ("mask_width",): ("without a learned mask", lambda s: s.supervision != "learned_mask"),
-    ("subset_seed",): ("with no subset", lambda s: s.train_fraction == s.label_fraction == 1),
-    ("tuned_on_tenth",): ("without a test_file", lambda s: not s.test_file),
-    ("split_size", "split_seed"): ("without split_by", lambda s: not s.split_by),
-    tuple(TREE_FIELDS.keys() - MODEL_FIELDS.keys()): (
-        "outside a tree model",
-        lambda s: s.architecture != "tree",
-    ),
-    COLUMN_SETTINGS: ("with no file", lambda s: not pick({**s, **s.objects}, READING)),
-}
+        return self.updated(**kept)
 
 
 def pick(settings: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in names}
 
 
-def is_mapping(name: str) -> bool:
-    """Whether a setting maps names to values. An override then adds to the preset's entries."""
+def without_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Less those of our own that are at their default. The libraries' defaults may move."""
+    return {k: v for k, v in settings.items() if k not in OWN_FIELDS or v != OWN_FIELDS[k].default}
+
+
+def resolve_settings(
+    given: Mapping[str, Any], preset: str | None = None, objects: Mapping[str, Any] | None = None
+) -> Settings:
+    """The user's checked settings, on top of `preset` or else of the one that they call for."""
+    named = preset or given.get("preset")
+    preset = named or find_any_task(given.get("task", OWN_DATA)).preset or DEFAULT_PRESET
+    base = load_preset(preset)
+    if given.get("model_name_or_path") and not named:
+        base.pop("architecture", None)  # the checkpoint says which it is
+    stated = merge(base, given) | {"preset": preset}
+    if stated.get("train_file") or stated.get("dataset_name"):
+        stated.setdefault("task", OWN_DATA)
+    if given.get("labeller") and "aux" not in given and stated.get("aux"):
+        stated["aux"] = "task"  # the user's labeller outranks the preset's source of streams
+    if "max_steps" in given and "max_restarts" not in given:
+        stated["max_restarts"] = 0  # the user asked for exactly that many steps
+    if "max_steps" in given and "best_of" not in given:
+        stated.pop("best_of", None)
+    own_lines = {} if preset in preset_names() else read_yaml(Path(preset))
+    chosen = {name for name, value in {**own_lines, **given}.items() if value is not None}
+    return Settings(COMMON_SETTINGS | stated, given, chosen, objects or {})
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.yaml"))
+
+
+def load_preset(name: str, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """The settings of a built-in preset, or of the file at the path `name`."""
+    beside = extended_by[-1].parent if extended_by else Path()
+    path = FOLDER / f"{name}.yaml" if name in preset_names() else beside / name
+    if not os.path.isfile(path):  # unlike Path.is_file, it takes any name
+        raise unknown("preset", name, [*preset_names(), "the path of a YAML file"])
+    if path.resolve() in extended_by:
+        raise InputError(f"The preset {path} extends itself.")
+    content = read_yaml(path)
+    parent = content.pop("extends", "")
+    try:
+        settings = checked(content)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    base = load_preset(str(parent), (*extended_by, path.resolve())) if parent != "" else {}
+    return merge(base, settings)
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a setting maps names to values, an override adds to the entries of the base."""
+    merged = {**base, **overrides}
+    for name in filter(_is_mapping, base.keys() & overrides.keys()):
+        merged[name] = _merge_deep(base[name], overrides[name])
+    if "num_train_epochs" in overrides and "max_steps" not in overrides:
+        merged.pop("max_steps", None)  # it would outrank the epochs that were asked for
+    return merged
+
+
+def _merge_deep(base: Any, override: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return base | {key: _merge_deep(base.get(key), value) for key, value in override.items()}
+
+
+def _is_mapping(name: str) -> bool:
     return name in OWN_FIELDS and get_origin(OWN_FIELDS[name].type) is dict
-
-
-GUESSES = 3
 
 
 class SettingsParser(HfArgumentParser):
@@ -193,14 +247,14 @@ class SettingsParser(HfArgumentParser):
             if name not in TRAINER_FIELDS
         ]
         super().__init__(
-            [dataclasses.make_dataclass("Settings", own), CGPSTrainingArguments],
+            [make_dataclass("Settings", own), CGPSTrainingArguments],
             formatter_class=argparse.HelpFormatter,
             allow_abbrev=False,
             **kwargs,
         )
         for action in self._actions:
             action.default = argparse.SUPPRESS
-            if is_mapping(action.dest):
+            if _is_mapping(action.dest):
                 action.type = json_object
             if action.type is string_to_bool:  # one whose default is None would need a value
                 action.nargs, action.const = "?", True
@@ -242,7 +296,7 @@ def refuse_extra(parser: argparse.ArgumentParser, extra: list[str]) -> None:
 
 
 @cache
-def _actions(fields: tuple[dataclasses.Field, ...]) -> dict[str, argparse.Action]:
+def _actions(fields: tuple[Field, ...]) -> dict[str, argparse.Action]:
     return {action.dest: action for action in reversed(SettingsParser(add_help=False)._actions)}
 
 
@@ -268,10 +322,10 @@ def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _convert(action: argparse.Action, value: Any) -> Any:
     if value is None:
-        if {**OWN_FIELDS, **TRAINER_FIELDS}[action.dest].default is not None:
+        if ALL_FIELDS[action.dest].default is not None:
             raise TypeError(value)
         return None
-    if is_mapping(action.dest):
+    if _is_mapping(action.dest):
         return json_object(value if isinstance(value, str) else json.dumps(value))
     if action.dest == "resume_from_checkpoint":
         return {"true": True, "false": False}.get(str(value).lower(), str(value))
@@ -281,73 +335,3 @@ def _convert(action: argparse.Action, value: Any) -> Any:
     if action.nargs == "+":
         return [convert(str(item)) for item in (value if isinstance(value, list) else [value])]
     return convert(str(getattr(value, "value", value)))  # YAML reads 3e-3 as text
-
-
-FOLDER = Path(__file__).with_name("presets")
-DEFAULT_PRESET = "fast"
-COMMON_SETTINGS = {"task": DEFAULT_TASK, "seed": 0, "save_total_limit": 2}
-
-
-def preset_names() -> list[str]:
-    return sorted(path.stem for path in FOLDER.glob("*.yaml"))
-
-
-def load_preset(name: str, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """The settings of a built-in preset, or of the file at the path `name`."""
-    beside = extended_by[-1].parent if extended_by else Path()
-    path = FOLDER / f"{name}.yaml" if name in preset_names() else beside / name
-    if not os.path.isfile(path):  # unlike Path.is_file, it takes any name
-        raise unknown("preset", name, [*preset_names(), "the path of a YAML file"])
-    if path.resolve() in extended_by:
-        raise InputError(f"The preset {path} extends itself.")
-    content = read_yaml(path)
-    parent = content.pop("extends", "")
-    try:
-        settings = checked(content)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    base = load_preset(str(parent), (*extended_by, path.resolve())) if parent != "" else {}
-    return merge(base, settings)
-
-
-def own_preset_names(name: str) -> set[str]:
-    """The settings that a user's own preset file states itself."""
-    return set() if name in preset_names() else set(read_yaml(Path(name)))
-
-
-def resolve_settings(
-    given: Mapping[str, Any], preset: str | None = None, objects: Mapping[str, Any] | None = None
-) -> Settings:
-    """The user's checked settings, on top of `preset` or else of the one that they call for."""
-    task = find_any_task(given.get("task", OWN_DATA))
-    preset = preset or given.get("preset") or task.preset or DEFAULT_PRESET
-    stated = merge(load_preset(preset), given) | {"preset": preset}
-    if stated.get("train_file") or stated.get("dataset_name"):
-        stated.setdefault("task", OWN_DATA)
-    if given.get("labeller") and "aux" not in given and stated.get("aux"):
-        stated["aux"] = "task"  # the user's labeller outranks the preset's source of streams
-    if "max_steps" in given and "max_restarts" not in given:
-        stated["max_restarts"] = 0  # the user asked for exactly that many steps
-    if "max_steps" in given and "best_of" not in given:
-        stated.pop("best_of", None)
-    return Settings(COMMON_SETTINGS | stated, given, objects or {})
-
-
-def without_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Less those of our own that are at their default. The libraries' defaults may move."""
-    return {k: v for k, v in settings.items() if k not in OWN_FIELDS or v != OWN_FIELDS[k].default}
-
-
-def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**base, **overrides}
-    for name in filter(is_mapping, base.keys() & overrides.keys()):
-        merged[name] = _merge_deep(base[name], overrides[name])
-    if "num_train_epochs" in overrides and "max_steps" not in overrides:
-        merged.pop("max_steps", None)  # it would outrank the epochs that were asked for
-    return merged
-
-
-def _merge_deep(base: Any, override: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(override, dict)):
-        return override
-    return base | {key: _merge_deep(base.get(key), value) for key, value in override.items()}

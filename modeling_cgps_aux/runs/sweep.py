@@ -213,14 +213,14 @@ class Runner:
             if (key := data_key(resolve_settings(run.overrides))) not in data:
                 data[key] = make_plan(self._settings(run)).describe_data()
             path = self.records_dir / f"{run.name}.json"
-            if not path.is_file() or not RunRecord.load(path).has_data(data[key]):
+            if not path.is_file() or RunRecord.load(path).data != data[key]:
                 left.append(run)
                 self._set_aside_if_stale(run, data[key])
         return left
 
     def _set_aside_if_stale(self, run: Run, data: dict[str, Any]) -> None:
         folder = self.runs_dir / run.name
-        if (path := folder / RECORD_NAME).is_file() and not RunRecord.load(path).has_data(data):
+        if (path := folder / RECORD_NAME).is_file() and RunRecord.load(path).data != data:
             with RunFolder(folder).locked():
                 aside = tempfile.mkdtemp(prefix=f"{run.name}-old-data-", dir=self.runs_dir)
                 shutil.move(folder, aside)

@@ -1,24 +1,32 @@
 """A stock T5 from scratch: the control with no part of the method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from transformers import PreTrainedConfig, T5Config, T5ForConditionalGeneration
+from transformers import T5Config, T5ForConditionalGeneration
 
 from ..data.tokenization import build_tokenizer, id_ranges
 from ..models.configuration_cgps import CGPSConfig
 from ..models.shared import PIPELINES
 from ..tasks.selection import Source, prepare
-from ..tasks.task import GoalTask, Task
-from .cgps import FOUND
-from .seq2seq import Seq2SeqFamily, Seq2SeqPlan
-from .settings import MODEL_FIELDS, Settings, pick
+from .kinds import Kind
+from .seq2seq import Seq2SeqPlan, common_settings
+from .settings import Settings, pick
 
-SIZES = (
-    *("hidden_size", "intermediate_size", "num_attention_heads"),
-    *("encoder_layers", "decoder_layers", "dropout"),
-)
-OF_STREAMS = ("labeller", "stream_set", "streams", "stream_kinds", "label_fraction")
-OF_OUR_LOSS = ("labelled_share", "loss_weights", "outermost_weight", "new_words_only")
+SIZES = {"hidden_size", "intermediate_size", "num_attention_heads", "dropout"}
+SIZES |= {"encoder_layers", "decoder_layers"}
+
+
+def reads(settings: Settings) -> set[str]:
+    names = {*common_settings(), *SIZES, "deepen_below"}
+    return names | {"aux"} if settings.aux == "none" else names
+
+
+def plan(source: Source, settings: Settings) -> "T5Plan":
+    settings = settings.updated(aux="none").with_terms(())
+    data = prepare(source, settings.data, settings["seed"], set_is_optional=True)
+    train = data.splits["train"]
+    size = CGPSConfig(**id_ranges(train), **pick(settings, SIZES))
+    return T5Plan(settings, build_tokenizer(train, data.style), source.task, data, size)
 
 
 @dataclass
@@ -50,39 +58,5 @@ class T5Plan(Seq2SeqPlan):
         )
         return T5ForConditionalGeneration(config)
 
-    def build_model(self, deepenings: int = 0) -> T5ForConditionalGeneration:
-        model = super().build_model(deepenings)
-        if model.config.num_layers < model.config.num_decoder_layers:
-            model.generation_config.use_cache = False  # Transformers sizes it by the encoder
-        return model
 
-
-class T5Family(Seq2SeqFamily):
-    @classmethod
-    def trains(cls, task: Task | GoalTask, settings: Settings) -> bool:
-        return settings.architecture == "t5"
-
-    @classmethod
-    def holds(cls, config: PreTrainedConfig) -> bool:
-        return config.is_encoder_decoder
-
-    @classmethod
-    def unread(cls, settings: Settings) -> dict[str, str]:
-        names = [
-            *MODEL_FIELDS,
-            *FOUND,
-            *OF_STREAMS,
-            *OF_OUR_LOSS,
-            *["aux"] * (settings.aux != "none"),
-        ]
-        return {name: "in a stock T5" for name in names if name not in SIZES}
-
-    @classmethod
-    def plan(cls, source: Source, settings: Settings) -> T5Plan:
-        args = replace(settings.data, aux="none", labeller=None)
-        data = prepare(source, args, settings["seed"], set_is_optional=True)
-        train = data.splits["train"]
-        size = CGPSConfig(**id_ranges(train), **pick(settings, SIZES))
-        return T5Plan(
-            settings.with_terms(set()), build_tokenizer(train, data.style), source.task, data, size
-        )
+KIND = Kind(reads, plan)

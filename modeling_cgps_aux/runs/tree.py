@@ -1,12 +1,11 @@
 """Tree models: each word writes a template, whose holes other words fill."""
 
 import random
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
 from ..data.examples import MAX_TARGET_TOKENS, Example, Pair
 from ..data.tokenization import build_open_tokenizer
@@ -23,20 +22,34 @@ from ..models.prediction import Prediction
 from ..models.tree_counts import Counts
 from ..models.tree_tally import Tally
 from ..tasks.selection import Data, Source, prepare
-from ..tasks.task import GoalTask, Task
+from ..tasks.task import Task
 from ..training.arguments import CGPSTrainingArguments
 from ..training.trainer import CGPSTrainer
-from .card import About
-from .cgps import FOUND
-from .record import RunRecord
-from .saved import Attempt, Page, Request, Unsuited
-from .seq2seq import PAPER, Seq2SeqFamily, Seq2SeqPlan
-from .settings import MODEL_FIELDS, TREE_FIELDS, Settings, pick
-from .t5 import OF_OUR_LOSS, OF_STREAMS
+from .kinds import Attempt, Kind, Unsuited
+from .saved import PAPER, Figures, Page, Request, SavedModel
+from .seq2seq import Seq2SeqPlan, common_settings
+from .settings import Settings, flags_of, pick
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 TRIAL_ROWS = 200  # training pairs on which the counts are tried with no network
 TIE_BREAKER, FEW_STEPS = 0.1, 100  # the network's weight and training where they get all right
 TALLIED_ROWS = 2000
+
+
+def reads(settings: Settings) -> set[str]:
+    names = {*common_settings(), *flags_of(TreeConfig), "pretrained_encoder", "deepen_below"}
+    return names | {"aux"} if settings.aux == "trees" else names
+
+
+def plan(source: Source, settings: Settings) -> "TreePlan | Unsuited":
+    data = prepare(
+        source, replace(settings.data, aux="none"), settings["seed"], set_is_optional=True
+    )
+    if (templates := induce_templates(data.splits["train"])) is None:
+        return Unsuited("No small set of templates explains the training pairs.", "pointer")
+    return TreePlan.of(source.task, data, templates, settings)
 
 
 class TreeTrainer(CGPSTrainer):
@@ -58,6 +71,12 @@ class TreePlan(Seq2SeqPlan):
     templates: Templates
     config: TreeConfig
     needs_network: bool
+    decoding = "searched for"
+    limits = (
+        "It writes only what its templates can, and copies names and numbers that it never "
+        "saw. Any other new word gives an answer with a warning.",
+        "Heed `warning` and `confidence`, which the pipeline and `generate` both give.",
+    )
 
     @classmethod
     def of(cls, task: Task, data: Data, templates: Templates, settings: Settings) -> "TreePlan":
@@ -66,13 +85,13 @@ class TreePlan(Seq2SeqPlan):
             vocab_size=len(tokenizer),
             vocabulary=tokenizer.convert_ids_to_tokens(range(len(tokenizer))),
             **templates.config_fields(),
-            **pick(settings, TREE_FIELDS),
+            **pick(settings, flags_of(TreeConfig)),
         )
         if config.network_weight is None:
             config.network_weight = TIE_BREAKER if _counts_suffice(config, templates) else 1.0
         needs_network = config.network_weight > TIE_BREAKER
         if not (needs_network or settings.given.keys() & {"max_steps", "num_train_epochs"}):
-            settings = replace(settings, stated={**settings, "max_steps": FEW_STEPS})
+            settings = settings.updated(max_steps=FEW_STEPS)
         if not config.in_order and config.tally_weight:
             config.update(Tally.config_fields(Counts(config), _sample(templates, TALLIED_ROWS)))
         if name := settings.pretrained_encoder:
@@ -112,15 +131,6 @@ class TreePlan(Seq2SeqPlan):
         grafted = grafts(sentences, len(sentences)) if self.needs_network else []
         return TreeTrainer(self.templates, grafted, model, args, self.tokenizer, rows, held_out)
 
-    def about(self, record: RunRecord, samples: list[Prediction]) -> About:
-        limits = [
-            "It writes only what its templates can, and copies names and numbers that it never "
-            "saw. Any other new word gives an answer with a warning.",
-            "Heed `warning` and `confidence`, which the pipeline and `generate` both give.",
-        ]
-        measure = "Exact match of the whole output, searched for from the command alone"
-        return replace(super().about(record, samples), limits=limits, measure=measure)
-
 
 def _sample(templates: Templates, most: int) -> list[Pair]:
     return random.Random(0).sample(list(templates.trees), min(most, len(templates.trees)))
@@ -138,34 +148,8 @@ def _counts_suffice(config: TreeConfig, templates: Templates) -> bool:
     )
 
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-class TreeFamily(Seq2SeqFamily):
-    formats = (*Seq2SeqFamily.formats, "tree")
-
-    @classmethod
-    def trains(cls, task: Task | GoalTask, settings: Settings) -> bool:
-        return settings.architecture == "tree"
-
-    @classmethod
-    def holds(cls, config: PreTrainedConfig) -> bool:
-        return isinstance(config, TreeConfig)
-
-    @classmethod
-    def unread(cls, settings: Settings) -> dict[str, str]:
-        names = {*MODEL_FIELDS, *FOUND, *OF_STREAMS, *OF_OUR_LOSS, "steps_per_example"}
-        names |= {"aux"} if settings.aux != "trees" else set()
-        return dict.fromkeys(names - {*TREE_FIELDS, "pretrained_encoder"}, "in a tree model")
-
-    @classmethod
-    def plan(cls, source: Source, settings: Settings) -> TreePlan | Unsuited:
-        args = replace(settings.data, aux="none", labeller=None)
-        data = prepare(source, args, settings["seed"], set_is_optional=True)
-        if (templates := induce_templates(data.splits["train"])) is None:
-            return Unsuited("No small set of templates explains the training pairs.", "pointer")
-        return TreePlan.of(source.task, data, templates, settings)
+class SavedTree(SavedModel):
+    formats = (*SavedModel.formats, "tree")
 
     def render(self, found: Prediction, format: str) -> str:
         if format != "tree":
@@ -179,7 +163,7 @@ class TreeFamily(Seq2SeqFamily):
         return TreeView(found, words, tree, list(map(self.model.counts.own_token, words)))
 
     @property
-    def figures(self) -> dict[str, Callable[[Request], "Figure"]]:
+    def figures(self) -> Figures:
         from ..evaluation.plots import tree_figure
 
         def tree(request: Request) -> "Figure":
@@ -202,3 +186,6 @@ class TreeFamily(Seq2SeqFamily):
                 show=show,
             )
         )
+
+
+KIND = Kind(reads, plan, SavedTree)

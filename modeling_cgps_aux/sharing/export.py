@@ -21,7 +21,6 @@ from ..models.processing import MAX_COMMAND_WORDS, WordProcessor
 from ..models.shared import ACTION, POINTER, resolve_options
 from ..models.validation import InputError
 from ..plugins import require
-from ..runs.cgps import SavedCGPS
 from ..runs.saved import SavedModel
 
 OPSET = 18
@@ -160,10 +159,10 @@ GRAPH, TOKENIZER, SUMMARY = "model.onnx", "tokenizer.json", "export.json"
 DECODERS = ("transformer", "chain")
 
 
-def exportable(family: SavedModel) -> SavedCGPS:
+def exportable(family: SavedModel) -> SavedModel:
     """The same model, if it can be exported here."""
     config = family.model.config
-    if not isinstance(family, SavedCGPS) or config.model_type != CGPSConfig.model_type:
+    if config.model_type != CGPSConfig.model_type:
         reason = f"is a {config.model_type} model"
     elif config.decoder_type not in DECODERS:
         reason = f"has the {config.decoder_type} decoder"
@@ -178,7 +177,7 @@ def exportable(family: SavedModel) -> SavedCGPS:
     )
 
 
-def write_export(family: SavedCGPS, folder: Path) -> None:
+def write_export(family: SavedModel, folder: Path) -> None:
     model = family.model
     options = resolve_options(model.config, model.generation_config, None, {})
     if options.num_beams > 1 or options.warpers is not None or options.min_new_tokens:
@@ -188,7 +187,7 @@ def write_export(family: SavedCGPS, folder: Path) -> None:
     write_json(folder / SUMMARY, _summary(family, options.max_new_tokens))
 
 
-def _summary(family: SavedCGPS, max_steps: int) -> dict[str, Any]:
+def _summary(family: SavedModel, max_steps: int) -> dict[str, Any]:
     config, spellings = family.model.config, family.predictor.processor.spellings
     tokens = [spellings[index] for index in range(config.stream_sizes[ACTION])]
     streams = [

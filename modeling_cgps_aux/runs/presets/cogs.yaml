@@ -1,4 +1,5 @@
 # The pointer decoder, for targets that quote their command. It has no streams.
+architecture: cgps
 aux: none
 
 decoder_type: pointer

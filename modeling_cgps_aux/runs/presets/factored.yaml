@@ -1,4 +1,5 @@
 # A goal model whose words match each attribute of a cell apart.
+architecture: goal
 scorer: factored
 hidden_size: 48
 

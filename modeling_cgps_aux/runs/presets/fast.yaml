@@ -1,4 +1,5 @@
 # Our variant: the chain decoder, three counters, and word classes found in the training pairs.
+architecture: cgps
 stream_set: counters
 word_classes: true
 token_classes: true

@@ -1,4 +1,5 @@
 # The model of lstm-full, on a schedule for a CPU: 3% as many examples.
+architecture: cgps
 stream_set: paper
 
 decoder_type: lstm

@@ -1,4 +1,5 @@
 # For --model_name_or_path: learn the new words' rows, and leave all other weights as they are.
+architecture: cgps
 new_words_only: true
 
 max_steps: 150

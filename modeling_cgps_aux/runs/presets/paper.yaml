@@ -1,4 +1,5 @@
 # The architecture, streams and loss of Jiang & Bansal (2021), at a width and schedule for a CPU.
+architecture: cgps
 stream_set: paper
 
 decoder_type: transformer

@@ -1,4 +1,5 @@
 # Fine-tunes a pretrained sequence-to-sequence model, with any streams or none.
+architecture: pretrained
 hidden_size: 64
 intermediate_size: 128
 embedding_std: 0.5

@@ -1,4 +1,5 @@
 # Our model for grounded commands: factored attention picks a cell, and a chain of heads acts.
+architecture: cgps
 stream_set: segments
 quote_outermost: true
 
