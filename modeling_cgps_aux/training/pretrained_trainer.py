@@ -1,26 +1,33 @@
 """The Trainer for a pretrained model, with streams or without."""
 
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers import PreTrainedModel
 from transformers.trainer_utils import PredictionOutput, TrainOutput
+from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..data.examples import Example
 from ..evaluation.scores import scoring_limit
 from ..models.prediction import Prediction, Predictor
+from ..models.validation import InputError
 from ..plugins import require
 from .batching import EpochSampler
 from .trainer import CGPSTrainer
+
+LORA_NAME = "lora.safetensors"
 
 
 class PretrainedTrainer(CGPSTrainer):
     """Weights that are not the `backbone`'s own are new, and learn `new_rate_factor` times as fast.
 
     With a `lora_rank`, only they, adapters and the embeddings of `new_ids` learn. The adapters are
-    merged at the end of training, so that the model needs no `peft` to load.
+    merged into whatever is saved, so that it needs no `peft` to load. A checkpoint also has them
+    apart, in `LORA_NAME`, to resume from.
     """
 
     checkpoints_gradients = True
@@ -47,6 +54,39 @@ class PretrainedTrainer(CGPSTrainer):
         self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
         self.optimizer = self.lr_scheduler = None  # twice the model's size, and of no further use
         return output
+
+    def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
+        if self.adapted is None:
+            return super()._save(output_dir, state_dict)
+        # Merging in place, and undoing that, would round the weights that go on training.
+        weights = self.model.state_dict()
+        adapters = {name: weights.pop(name) for name in list(weights) if ".lora_" in name}
+        merged = {name.replace(".base_layer.", "."): weight for name, weight in weights.items()}
+        for name, layer in self.model.named_modules():
+            if hasattr(layer, "lora_A"):
+                change = layer.get_delta_weight(self.adapted.active_adapter).detach()
+                merged[f"{name}.weight"] = merged[f"{name}.weight"] + change
+        super()._save(output_dir, merged)
+        save_file(adapters, Path(output_dir or self.args.output_dir, LORA_NAME))
+
+    def _load_from_checkpoint(self, folder: str, model: nn.Module | None = None) -> None:
+        if self.adapted is None:
+            return super()._load_from_checkpoint(folder, model)
+        # An adapted layer's merged weight goes by another name, so its original stays.
+        weights = load_file(Path(folder, SAFE_WEIGHTS_NAME))
+        if (adapters := Path(folder, LORA_NAME)).is_file():
+            weights |= load_file(adapters)
+        missing = self.model.load_state_dict(weights, strict=False).missing_keys
+        if any(".lora_" in name for name in missing):
+            raise InputError(
+                f"Cannot resume from {folder}: its {LORA_NAME} is missing. Name an earlier one "
+                "with --resume_from_checkpoint, or pass false to start over."
+            )
+
+    def _load_best_model(self) -> None:
+        if self.adapted is None:
+            return super()._load_best_model()
+        self._load_from_checkpoint(self.state.best_model_checkpoint)
 
     def predict(self, test_dataset: Any, *args: Any, **kwargs: Any) -> PredictionOutput:
         """In batches by length, as a stock `generate` runs every row until the last has ended."""
