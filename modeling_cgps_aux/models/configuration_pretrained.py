@@ -33,8 +33,9 @@ class CGPSPretrainedConfig(CGPSConfig):
         if isinstance(backbone, dict):
             backbone = AutoConfig.for_model(**backbone)
         self.backbone_config = backbone
-        self.vocab_size = self.target_vocab_size = backbone.vocab_size
-        self.pad_token_id, self.eos_token_id = backbone.pad_token_id, backbone.eos_token_id
+        self.vocab_size = self.target_vocab_size = getattr(backbone, "decoder", backbone).vocab_size
+        self.pad_token_id, ends = backbone.pad_token_id, backbone.eos_token_id
+        self.eos_token_id = ends[0] if isinstance(ends, list) else ends
         chosen = backbone._attn_implementation
         super().__post_init__(**kwargs)
         # The base class clears it, and a loaded backbone would then attend with no masks.

@@ -1,4 +1,7 @@
-"""Auxiliary streams on a pretrained sequence-to-sequence model, such as T5 or BART."""
+"""Auxiliary streams on a pretrained sequence-to-sequence model, such as T5 or BART.
+
+Shapes: B rows, S pieces of the command, T steps, D the backbone's width, W the heads' width.
+"""
 
 import inspect
 from copy import copy
@@ -17,11 +20,30 @@ from .cgps_network import Decoder, Encoded, Encoder, State
 from .configuration_pretrained import CGPSPretrainedConfig
 from .modeling_cgps import CGPSModel
 from .shared import NEVER, module_list
+from .validation import InputError
 
-# Each step reads the previous token, plus an embedding of each stream's previous value. The
-# backbone's own head then writes a token, and a small head for each stream follows it in a chain.
-#
-# Shapes: B rows, S pieces of the command, T steps, D the backbone's width, W the heads' width.
+SMALLEST_SCALE = 0.02  # of embeddings: Transformers' usual deviation, for a start token of zeros
+
+
+def complete_config(backbone: PreTrainedModel) -> None:
+    """Have its config state one start token, one end token, and the size of its vocabulary.
+
+    The start token is the one that it trains from. T5Gemma names none, and mBART none or another.
+    """
+    config = backbone.config
+    if isinstance(config.eos_token_id, list):
+        config.eos_token_id = config.eos_token_id[0]
+    if shift := getattr(backbone, "prepare_decoder_input_ids_from_labels", None):
+        empty_target = torch.tensor([[config.eos_token_id]], device="cpu")
+        config.decoder_start_token_id = int(shift(empty_target))
+    if getattr(config, "decoder_start_token_id", None) is None:
+        raise InputError(
+            f"This {config.model_type} model does not say which token its outputs start with. "
+            "Add decoder_start_token_id to its config.json."
+        )
+    # Where each side has a config of its own, resizing updates only the decoder's.
+    config.vocab_size = len(backbone.get_output_embeddings().weight)
+    getattr(config, "encoder", config).vocab_size = len(backbone.get_input_embeddings().weight)
 
 
 class IdsOnly(Encoder):
@@ -44,6 +66,8 @@ class BackboneDecoder(Decoder):
     def __init__(self, config: CGPSPretrainedConfig, backbone: PreTrainedModel | None) -> None:
         super().__init__(config)
         self.backbone = backbone or AutoModelForSeq2SeqLM.from_config(config.backbone_config)
+        if getattr(self.backbone.config, "decoder_start_token_id", None) is None:
+            complete_config(self.backbone)
         self.width = self.backbone.get_input_embeddings().weight.shape[1]
         takes = inspect.signature(self.backbone.forward).parameters
         self.cache_name = "cache" if "cache" in takes else "past_key_values"  # by the version
@@ -72,9 +96,9 @@ class BackboneDecoder(Decoder):
         start = self.backbone.config.decoder_start_token_id
         return self.embed(torch.tensor(start, device=self.backbone.device))
 
-    def loudness(self) -> Tensor:
+    def embedding_scale(self) -> Tensor:
         """The size of the backbone's embeddings: T5's are some hundred times BART's."""
-        return self.start_vector().detach().float().square().mean().sqrt().clamp(min=0.02)
+        return self.start_vector().detach().float().square().mean().sqrt().clamp(min=SMALLEST_SCALE)
 
     def cache_options(self, cache: EncoderDecoderCache | None) -> dict[str, Any]:
         return {self.cache_name: cache, "use_cache": cache is not None}
@@ -134,6 +158,11 @@ class StreamHead(nn.Module):
 
 
 class TokensFirstDecoder(BackboneDecoder):
+    """Each step reads the previous token, plus an embedding of each stream's previous value.
+
+    The backbone's own head then writes a token, and a small head for each stream follows it.
+    """
+
     takes_pointers = True
 
     def __init__(self, config: CGPSPretrainedConfig, backbone: PreTrainedModel | None) -> None:
@@ -158,9 +187,9 @@ class TokensFirstDecoder(BackboneDecoder):
         vectors = self.embed(previous[..., 0])  # (B, T, D)
         if not state.length:
             vectors = torch.cat([self.start_vector().expand(len(mask), 1, -1), vectors[:, 1:]], 1)
-        loudness = self.loudness()
+        embedding_scale = self.embedding_scale()
         for column, head in enumerate(self.heads, start=1):
-            vectors = vectors + loudness * head.widen(self._value(state, previous, column))
+            vectors = vectors + embedding_scale * head.widen(self._value(state, previous, column))
 
         cache = state.cache
         if cache is None and not self.training:
@@ -194,14 +223,15 @@ class TokensFirstDecoder(BackboneDecoder):
         return self.heads[column - 1].embed(frames[..., column], state.tensors[f"values-{column}"])
 
 
-# The chain decoder's heads predict the counters from the backbone's reading of the command. The
-# backbone's decoder is then shown only the counters of this step and the last. As in the paper, its
-# output is the query of one last attention, whose values are the command's words out of context,
-# and that gives the token. No part sees how long the output has grown, so none can stop at the
-# training lengths.
-
-
 class StreamsFirstDecoder(BackboneDecoder):
+    """The chain decoder's heads predict the counters from the backbone's reading of the command.
+
+    The backbone's decoder is then shown only the counters of this step and the last. As in the
+    paper, its output is the query of one last attention, whose values are the command's words out
+    of context, and that gives the token. No part sees how long the output has grown, so none can
+    stop at the training lengths.
+    """
+
     needs_streams = memoryless = True
 
     def __init__(self, config: CGPSPretrainedConfig, backbone: PreTrainedModel | None) -> None:
@@ -256,7 +286,7 @@ class StreamsFirstDecoder(BackboneDecoder):
         _, rows, steps = counters.shape
         each = [table(ids) for table, ids in zip(self.embeddings, counters, strict=True)]
         vectors = add_noise(torch.stack(each).sum(0), self.config.state_noise, self.training)
-        vectors = self.loudness() * vectors
+        vectors = self.embedding_scale() * vectors
 
         def spread(name: str) -> list[Tensor]:
             """Each step is a sequence of its own: (B, ...) -> (B * T, ...)."""
@@ -292,6 +322,7 @@ class CGPSPretrainedModel(CGPSModel):
     config_class = CGPSPretrainedConfig
     supports_gradient_checkpointing = True
     _supports_sdpa = True
+    uses_all_weights = False  # a backbone may drop layers
     decoder: BackboneDecoder
 
     def __init__(
