@@ -6,15 +6,13 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from support import SHIPPED, TINY, labelled, tiny_model, tiny_tokenizer
-from transformers import T5Config, T5ForConditionalGeneration
+from support import SHIPPED, TINY, tiny_model
 
 from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, Example, InputError, train
 from modeling_cgps_aux.induction import induce_rules
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.models.processing import split_by_length
 from modeling_cgps_aux.runs.loading import load_checkpoint
-from modeling_cgps_aux.training.batching import parts_of
 
 MODEL = SHIPPED / "fast-length"
 
@@ -35,31 +33,6 @@ def test_a_long_command_is_decoded_apart_and_keeps_its_place():
     assert [found[0].text, found[2].text] == ["I_JUMP", "I_LOOK I_LOOK"]
 
 
-@pytest.mark.parametrize("kind", ["transformer", "chain", "t5"])
-def test_a_batch_in_parts_has_the_loss_and_gradients_of_the_whole(kind, tmp_path, monkeypatch):
-    rows = labelled(kind)[:5]
-    aux = {name: list(values) * 300 for name, values in rows[0].aux.items()}
-    rows.append(
-        Example(rows[0].source, (rows[0].target * 300)[:300], {k: v[:300] for k, v in aux.items()})
-    )
-    config = T5Config(
-        vocab_size=32, d_model=8, d_kv=4, d_ff=8, num_layers=1, decoder_start_token_id=0
-    )
-    model = T5ForConditionalGeneration(config) if kind == "t5" else tiny_model(kind)
-    args = CGPSTrainingArguments(str(tmp_path), use_cpu=True)
-    trainer = CGPSTrainer(model.eval(), args, tiny_tokenizer(), rows)
-    batch = trainer.data_collator(trainer.train_dataset)
-    assert [len(part["labels"]) for part in parts_of(batch)] == [5, 1]
-
-    def outcome():
-        loss = trainer.compute_loss(model, batch, num_items_in_batch=(batch["labels"] >= 0).sum())
-        return loss, torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
-
-    in_parts = outcome()
-    monkeypatch.setattr("modeling_cgps_aux.training.batching.LONG", 1000)
-    torch.testing.assert_close(in_parts, outcome(), atol=1e-4, rtol=1e-3)
-
-
 def test_a_long_target_does_not_raise_the_limit_at_which_the_others_are_checked(tmp_path):
     rows = [Example(["tap"], ["T"]), Example(["long"], ["T"] * 300), Example(["two"], ["T", "T"])]
     limits, stream = {}, Predictor.stream
@@ -77,14 +50,15 @@ def test_a_long_target_does_not_raise_the_limit_at_which_the_others_are_checked(
 
 
 @pytest.mark.parametrize(("length", "is_boosted"), [(200, True), (300, False)])
-def test_a_very_long_row_is_not_drawn_more_often_for_being_rare(length, is_boosted, tmp_path):
+def test_a_very_long_row_trains_apart_and_once_an_epoch(length, is_boosted, tmp_path):
     rows = [Example(["walk", "twice"], ["I_WALK"] * 2)] * 99
     rows.append(Example(["walk"], ["I_WALK"] * length))
     args = CGPSTrainingArguments(tmp_path, use_cpu=True, rare_length_boost=1.0)
     model, tokenizer = load_checkpoint(SHIPPED / "paper-length")
     batches = CGPSTrainer(model, args, tokenizer, rows).get_train_dataloader()
-    draws = sum(int(((batch["labels"] >= 0).sum(1) >= length).sum()) for batch in batches)
-    assert draws == (50 if is_boosted else 1)
+    lengths = [(batch["labels"] >= 0).sum(1).tolist() for batch in batches]
+    assert sum(batch.count(length + 1) for batch in lengths) == (50 if is_boosted else 1)
+    assert is_boosted or ([length + 1] in lengths and sum(map(len, lengths)) == len(rows))
 
 
 def test_too_many_beams_are_refused(cgps):

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 from datasets import Dataset
-from support import DECODERS, labelled, tiny_model, tiny_tokenizer
+from support import DECODERS, batch_of, labelled, tiny_model, tiny_tokenizer
 from transformers import (
     Seq2SeqTrainer,
     Seq2SeqTrainingArguments,
@@ -251,15 +251,77 @@ def test_a_save_that_was_cut_short_is_undone(last, make, tmp_path, monkeypatch):
     assert contents() == before
 
 
-def test_a_nan_stops_training_and_names_the_step_and_the_term(make):
+@pytest.mark.parametrize("arguments", [{"save_steps": 2}, {"logging_steps": 4}, {"max_steps": 3}])
+def test_a_nan_stops_training_is_never_saved_and_is_named(arguments, make, tmp_path):
     model = tiny_model()
-    trainer = make(model)
+    trainer = make(model, **arguments)
     trainer.add_callback(
         AtStep(3, lambda: model.decoder.heads[2].output.bias.data.fill_(torch.nan))
     )
     with pytest.raises(FloatingPointError, match=r"at step 3: seq2 is nan\."):
         trainer.train()
-    assert model.encoder.functional.weight.isfinite().all()
+    saved = [path.parent.name for path in tmp_path.rglob("*.safetensors")]
+    assert saved == (["checkpoint-2"] if "save_steps" in arguments else [])
+
+
+def test_a_gradient_that_overflows_in_the_last_step_is_never_saved(make, tmp_path):
+    model = tiny_model()
+    model.encoder.primitive.weight.register_hook(lambda gradient: gradient * torch.inf)
+    with pytest.raises(FloatingPointError, match="at step 1: its update overflowed"):
+        make(model, max_steps=1).train()
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_between_logs_a_step_reads_nothing_back_and_pads_no_list(decoder, parts, make, monkeypatch):
+    arguments = {"steps_per_example": 4} if decoder == "chain" else {"muon_rate_factor": 1.0}
+    trainer = make(tiny_model(decoder), gradient_accumulation_steps=parts, **arguments)
+    refuse = Mock(side_effect=AssertionError("The step would wait for a GPU."))
+
+    def forbid():
+        for name in ("item", "tolist", "numpy", "nonzero", "__bool__", "__int__", "__float__"):
+            monkeypatch.setattr(torch.Tensor, name, refuse)
+        monkeypatch.setattr(StreamCollator, "__call__", refuse)
+
+    trainer.add_callback(AtStep(2, forbid))
+    trainer.add_callback(AtStep(4, monkeypatch.undo))
+    assert trainer.train().global_step == 4
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_it_compiles_as_one_graph_with_the_plain_loss_and_gradients(decoder):
+    layers = {"encoder_layers": 1, "decoder_layers": 1, "clean_every": 2}
+    model, batch = tiny_model(decoder, **layers).train(), batch_of(labelled(decoder)[:4])
+    batch |= {"loss_weights": {"action": 2.0}, "num_items_in_batch": torch.tensor(30)}
+    if decoder == "chain":
+        batch["steps_to_keep"] = torch.tensor([[0, 1]] * 4)
+
+    def outcome(forward):
+        torch.manual_seed(0)
+        loss = forward(**batch).loss
+        return loss, torch.autograd.grad(loss, list(model.parameters()))
+
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(outcome(compiled), outcome(model), rtol=1e-4, atol=1e-5)
+
+
+def test_a_compiled_model_gets_the_same_rows_in_a_few_shapes(make):
+    model, epochs = tiny_model(**QUIET), []
+    for is_compiled in (False, True):
+        trainer = make(model, per_device_train_batch_size=4, batch_by_length=True)
+        trainer.args.torch_compile = is_compiled
+        epochs.append(list(trainer.get_train_dataloader()))
+    plain, fixed = ({(b["input_ids"].shape, b["labels"].shape) for b in each} for each in epochs)
+    assert len(fixed) <= 4 < len(plain)
+    for batch, padded in zip(*epochs, strict=True):
+        torch.testing.assert_close(model(**padded).loss, model(**batch).loss)
+
+
+def test_pairs_that_teach_nothing_are_refused_before_the_first_step(make):
+    rows = [replace(row, aux={}) for row in labelled("chain")]
+    with pytest.raises(InputError, match="No training pair has all the streams"):
+        make(tiny_model("chain"), rows)
 
 
 @pytest.mark.parametrize("decoder", DECODERS)

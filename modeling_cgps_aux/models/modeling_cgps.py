@@ -188,7 +188,7 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         decoder_input_ids: Tensor | None = None,
         steps_to_keep: Tensor | None = None,
         loss_weights: Mapping[str, float] | None = None,
-        term_counts: Mapping[str, int] | None = None,
+        term_counts: Mapping[str, Tensor | int] | None = None,
         num_items_in_batch: Tensor | int | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
@@ -252,22 +252,20 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
 
         loss, terms = None, None
         if labels is not None:
-            counts: Mapping[str, Tensor | int]
-            if term_counts is None:
-                counts = {k: n.clamp(min=1) for k, n in forced.counts(self.decoder).items()}
-            else:
-                counts = {k: max(n, 1) for k, n in term_counts.items()}
-            if not (any(term_counts.values()) if term_counts else forced.trained_steps.any()):
-                warnings.warn(self._why_no_loss(labels), stacklevel=1)
+            counts = forced.counts(self.decoder) if term_counts is None else term_counts
+            if term_counts is None and not torch.compiler.is_compiling():
+                self._warn_of_no_loss(labels, aux_labels or {})
             share: Tensor | float = 1.0
             if term_counts is None and num_items_in_batch is not None:
                 share = (labels != IGNORE).sum() / num_items_in_batch
             sums = self._term_sums(logits, forced, encoded, state, labels)
-            terms = {name: sums[name] * (share / counts[name]) for name in sums}
+            # A term with no items has a sum of 0, which is divided by 1.
+            terms = {k: sums[k] * (share / (counts[k] + (counts[k] == 0))) for k in sums}
             weights = loss_weights or {}
             loss = torch.stack([weights.get(name, 1.0) * terms[name] for name in terms]).sum()
 
-        heads = {name: record[0] for name in logits if (record := trace.get(f"head-{name}"))}
+        records = {name: trace.get(f"head-{name}") for name in logits}
+        heads = {name: record[0] for name, record in records.items() if record}
         output = CGPSOutput(
             loss=loss,
             logits=logits.pop(ACTION),
@@ -333,15 +331,26 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         """The names that `loss_weights` may use."""
         return [*self.decoder.streams, *self.encoder.term_names, "state_penalty"]
 
-    def _why_no_loss(self, labels: Tensor) -> str:
-        reason = f"All its labels are {IGNORE}, so no stream has a target."
-        if (labels != IGNORE).any():
+    @property
+    def uses_all_weights(self) -> bool:
+        """Only a rewired action head can leave the last layer or p out of the loss."""
+        return ACTION not in self.config.heads
+
+    def _warn_of_no_loss(self, labels: Tensor, aux_labels: Mapping[str, Tensor]) -> None:
+        """In training it reads no label, as the step would have to wait for the device."""
+        streams = self.decoder.streams[1:]
+        if self.decoder.needs_streams and aux_labels.keys() != set(streams):
             reason = (
                 f"The {self.config.decoder_type} decoder needs aux_labels for the streams "
-                f"{', '.join(self.decoder.streams[1:])}, and no row has them all. Use "
-                "encode_examples and StreamCollator on rows with aux_NAME columns."
+                f"{', '.join(streams)}, and no row has them all. Use encode_examples and "
+                "StreamCollator on rows with aux_NAME columns."
             )
-        return f"This batch teaches nothing, and its loss of 0.0 means nothing. {reason}"
+        elif not self.training and (labels == IGNORE).all():
+            reason = f"All its labels are {IGNORE}, so no stream has a target."
+        else:
+            return
+        message = f"This batch teaches nothing, and its loss of 0.0 means nothing. {reason}"
+        warnings.warn(message, stacklevel=1)
 
     def _term_sums(
         self,

@@ -86,6 +86,8 @@ class CGPSTrainingArguments(TrainingArguments):
         default=None, metadata={"help": "Use no accelerator. Default: only on a Mac."}
     )
     logging_steps: float = field(default=50, metadata={"help": "Steps between log entries."})
+    # The stock filter reads each step's loss back, and hides one that is not finite. We stop.
+    logging_nan_inf_filter: bool = field(default=False, metadata={"help": "Leave it off."})
     disable_tqdm: bool | None = field(default=False, metadata={"help": "Hide the progress bars."})
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""What all our Trainers share: progress, safe stops, exact resumes, a log of each loss term."""
+"""What all our Trainers share: exact resumes, a log of each term of the loss, the optimiser."""
 
 import math
 import sys
@@ -7,40 +7,267 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from tqdm.auto import tqdm
+from torch.utils.data import DataLoader
 from transformers import (
     PrinterCallback,
     ProgressCallback,
-    TrainerCallback,
     TrainerControl,
     TrainerState,
-    TrainingArguments,
 )
 from transformers.trainer_utils import TrainOutput
 
 from ..data.progress import slow_work_bars_only
-from ..models.shared import ACTION, IGNORE
+from ..models.shared import ACTION
 from ..models.validation import InputError, unknown
 from .arguments import CGPSTrainingArguments, keep_freed_memory
-from .batching import EpochSampler, parts_of
+from .batching import Batches, EpochSampler
 from .stopping import SaveOnSignal, WholeCheckpointTrainer
 
-# `torch.optim.Muon` takes one matrix at a time in bfloat16, which most CPUs only emulate. Here
-# matrices of one shape go together, in float32, within the optimiser that has the other weights.
+LOG_FILE_INTERVAL_SECONDS = 10  # between redraws of the bar where there is no terminal
 
-
-MOMENTUM = 0.9
+MOMENTUM = 0.9  # Muon's, as are the next three
 ITERATIONS = 5
 POLYNOMIAL = (3.4445, -4.775, 2.0315)  # of the Newton-Schulz iteration, as published
 ADAM_STEP = 0.2  # the usual root mean square of AdamW's update, so that rates mean the same
 
 
+class LossBar(ProgressCallback):
+    """The stock bar, with the latest loss beside it in place of a line for each log."""
+
+    def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
+        super().on_train_begin(*args, **kwargs)
+        if self.training_bar is not None:
+            self.training_bar.set_description("Training", refresh=False)
+            if not sys.stderr.isatty():
+                self.training_bar.mininterval = LOG_FILE_INTERVAL_SECONDS
+
+    def on_log(self, args: Any, state: TrainerState, control: Any, logs: Any, **_: Any) -> None:
+        if (bar := self.training_bar) is None:
+            return
+        if "loss" in logs:
+            bar.set_postfix(loss=f"{logs['loss']:.4f}", refresh=False)
+        if scores := [f"{key} {value:.2%}" for key, value in logs.items() if "exact_match" in key]:
+            bar.write(f"Step {state.global_step}: {', '.join(scores)}", file=sys.stderr)
+
+
+class LossNotFinite(FloatingPointError):
+    """Training diverged. Nothing was saved from the step that the message names, or a later one."""
+
+    def __init__(self, step: int, faults: list[str]) -> None:
+        super().__init__(
+            f"The loss is not finite at step {step}: {', '.join(faults)}. "
+            "Try a lower --learning_rate."
+        )
+
+
+class LossLog:
+    """Each term of the loss. It stays on the device until it is read, so no step waits for it."""
+
+    def __init__(self, accelerator: Accelerator) -> None:
+        self.accelerator = accelerator
+        self.unread: list[tuple[int, list[str], Tensor]] = []
+        self.totals: dict[str, float] = defaultdict(float)
+        self.steps: set[int] = set()
+
+    def add(self, step: int, terms: dict[str, Tensor], share: float) -> None:
+        values = torch.stack([term.detach().sum() for term in terms.values()])
+        self.unread.append((step, list(terms), values * share))
+
+    def read(self) -> None:
+        """Every process calls this together, so that all see a failure and none is left waiting."""
+        unread, self.unread = self.unread, []
+        if not unread:
+            return
+        rows = self.accelerator.reduce(torch.stack([values for *_, values in unread]), "sum")
+        for (step, names, _), row in zip(unread, rows.tolist(), strict=True):
+            terms = dict(zip(names, row, strict=True))
+            if faults := [f"{k} is {v}" for k, v in terms.items() if not math.isfinite(v)]:
+                raise LossNotFinite(step, faults)
+            self.steps.add(step)
+            for name, value in terms.items():
+                self.totals[name] += value
+
+    def pop_means(self) -> dict[str, float]:
+        means = {f"loss_{name}": total / len(self.steps) for name, total in self.totals.items()}
+        self.totals, self.steps = defaultdict(float), set()
+        return means
+
+
+class BaseTrainer(WholeCheckpointTrainer):
+    """A subclass gives `predict`, by which this one evaluates."""
+
+    args: CGPSTrainingArguments
+    control: TrainerControl
+    optimizer: Any
+    metrics: tuple[str, ...] = ("exact_match",)  # what can choose the best model
+    checkpoints_gradients = False
+    takes_padding = False  # whether padding a batch further leaves its loss as it is
+
+    def __init__(self, args: CGPSTrainingArguments, **kwargs: Any) -> None:
+        super().__init__(args=args, **kwargs)
+        for name in ("gradient_checkpointing", "activation_checkpointing"):  # by the version
+            if getattr(args, name, None) and not self.checkpoints_gradients:
+                raise InputError(f"{name} is for pretrained models; use a smaller batch here.")
+        rows = len(self.train_dataset or ())
+        if args.dataloader_drop_last and 0 < rows < args.train_batch_size * args.world_size:
+            raise InputError(f"dataloader_drop_last would drop all {rows} training examples.")
+        best = args.metric_for_best_model
+        if best and not best.endswith(self.metrics) and self.compute_metrics is None:
+            raise unknown("metric_for_best_model", best, self.metrics)
+        self._losses = LossLog(self.accelerator)
+        self._bar, self._signals = LossBar(), SaveOnSignal()
+        for printer in (PrinterCallback, ProgressCallback):
+            self.remove_callback(printer)
+        if not args.disable_tqdm:
+            self.add_callback(self._bar)
+        self.add_callback(self._signals)
+
+    def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
+        """As `Trainer.train`. Ctrl-C or SIGTERM saves, then raises `TrainingInterrupted`."""
+        keep_freed_memory()
+        try:
+            with self._signals.watching(), slow_work_bars_only():
+                output = super().train(*args, **kwargs)
+            self._require_finite()
+            return output
+        finally:
+            self._losses = LossLog(self.accelerator)
+            if self._bar.training_bar is not None:  # so that an error gets a line of its own
+                self._bar.training_bar.close()
+
+    def save_model(self, *args: Any, **kwargs: Any) -> None:
+        self._require_finite()
+        super().save_model(*args, **kwargs)
+
+    def _require_finite(self) -> None:
+        """The weights too, as a gradient can overflow where its loss did not."""
+        self._losses.read()
+        if not nn.utils.get_total_norm(self.model.parameters()).isfinite():
+            raise LossNotFinite(self.state.global_step, ["its update overflowed"])
+
+    def _optimizer_of(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        """The optimiser that the arguments name. A group's own settings win over theirs."""
+        optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(
+            self.args, self.model
+        )
+        groups = [{"weight_decay": self.args.weight_decay} | group for group in groups]
+        return with_muon(optimizer(groups, **options))
+
+    def get_train_dataloader(self) -> Any:
+        args, strategy = self.args, getattr(self.args, "train_sampling_strategy", "random")
+        if self.train_dataset is None or strategy != "random":
+            return super().get_train_dataloader()
+        batches, size = Batches(self.train_dataset, self.data_collator), self._train_batch_size
+        options = self._sampler_options(self.train_dataset)
+        sampler = EpochSampler(
+            batch_size=size,
+            seed=self._data_seed,
+            epoch=lambda: int(self.state.epoch or 0),
+            **options,
+        )
+        if args.torch_compile and self.takes_padding and batches.table is not None:
+            batches.table.fix_shapes(sampler.rows.tolist())
+        # Starting workers draws a seed. Only a resumed run would do so after the first epoch.
+        lasting = args.dataloader_persistent_workers
+        loader = DataLoader(
+            batches,
+            size,
+            sampler=sampler,
+            collate_fn=dict,  # they come whole
+            drop_last=args.dataloader_drop_last,
+            pin_memory=args.dataloader_pin_memory,
+            num_workers=args.dataloader_num_workers,
+            prefetch_factor=args.dataloader_prefetch_factor,
+            persistent_workers=lasting,
+            generator=torch.Generator().manual_seed(self._data_seed) if lasting else None,
+        )
+        return self.accelerator.prepare(loader)
+
+    def _sampler_options(self, rows: Any) -> dict[str, Any]:
+        return {"lengths": [1] * len(rows)}
+
+    @property
+    def _data_seed(self) -> int:
+        return self.args.seed if self.args.data_seed is None else self.args.data_seed
+
+    def _step_generator(self) -> torch.Generator:
+        """For drawing a batch: a resumed run restores the global generator only after that."""
+        seed = hash((self._data_seed, self.state.global_step, self.args.process_index))
+        return torch.Generator().manual_seed(seed % 2**32)
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator, num_batches: int, device: torch.device
+    ) -> tuple[list, Any]:
+        if self.state.global_step >= self.state.max_steps:
+            # Resumed from the last step, from which Trainer would take one more.
+            self.control.should_training_stop = True
+            return [], None
+        return super().get_batch_samples(epoch_iterator, num_batches, device)
+
+    def compute_loss(
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Tensor | int | None = None,
+    ) -> Any:
+        loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+        if model.training and self.is_in_train:
+            parts = 1
+            if num_items_in_batch is None:  # each part of the update is then a mean of its own
+                parts = self.current_gradient_accumulation_steps * self.args.world_size
+            terms = outputs.get("loss_terms") or {ACTION: loss}
+            self._losses.add(self.state.global_step + 1, terms, 1 / parts)
+        return (loss, outputs) if return_outputs else loss
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs:
+            self._losses.read()
+            logs |= self._losses.pop_means()
+        super().log(logs, start_time)
+
+    def floating_point_ops(self, inputs: dict[str, Any]) -> int:
+        return 0  # the stock estimate walks the whole model at every step, and ignores the target
+
+    def evaluate(
+        self,
+        eval_dataset: Any = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> dict[str, float]:
+        """Score as `predict` does, with the loss where there is one, and log the result."""
+        self._losses.read()
+        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
+        if dataset is None:
+            raise InputError("There is no dataset to evaluate on.")
+        named = dataset if isinstance(dataset, dict) else {"": dataset}
+        metrics: dict[str, float] = {}
+        for name, rows in named.items():
+            prefix = f"{metric_key_prefix}_{name}".rstrip("_")
+            metrics |= self.predict(rows, metric_key_prefix=prefix).metrics or {}
+            metrics |= {f"{prefix}_{key}": value for key, value in self._loss_on(rows).items()}
+        self.log(dict(metrics))
+        self.control = self.callback_handler.on_evaluate(
+            self.args, self.state, self.control, metrics
+        )
+        return metrics
+
+    def _loss_on(self, rows: Any) -> dict[str, float]:
+        return {}
+
+
+# Muon (Jordan et al. 2024): a matrix moves along its momentum, with every singular value near 1.
+# `torch.optim.Muon` takes one matrix at a time in bfloat16, which most CPUs only emulate. Here
+# matrices of one shape go together, in float32, within the optimiser that has the other weights.
+
+
 def with_muon(optimizer: Optimizer) -> Optimizer:
     """Update the groups that are marked `muon` in that way. Schedules and checkpoints see both."""
     if any(group.get("muon") for group in optimizer.param_groups):
-        optimizer.register_step_pre_hook(_step)
+        optimizer.register_step_pre_hook(_muon_step)
     return optimizer
 
 
@@ -58,7 +285,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _step(optimizer: Optimizer, *_: Any) -> None:
+def _muon_step(optimizer: Optimizer, *_: Any) -> None:
     if getattr(optimizer, "found_inf", False):  # under fp16, a step that is to be skipped
         return
     for group in (group for group in optimizer.param_groups if group.get("muon")):
@@ -80,230 +307,3 @@ def _nesterov(weight: Any, state: dict[str, Tensor]) -> Tensor:
     if not state:  # Adam looks for a step in every state that it loads
         state.update(step=torch.tensor(0.0), momentum=torch.zeros_like(weight))
     return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
-
-
-LOG_FILE_INTERVAL_SECONDS = 10  # between redraws where there is no terminal
-
-
-class ProgressBar(TrainerCallback):
-    """One bar with the latest loss beside it, and a line for each evaluation."""
-
-    bar: tqdm | None = None
-
-    def on_train_begin(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
-        if state.is_world_process_zero and not args.disable_tqdm:
-            self.bar = tqdm(
-                desc="Training",
-                total=state.max_steps,
-                initial=state.global_step,
-                unit="step",
-                dynamic_ncols=True,
-                mininterval=0.2 if sys.stderr.isatty() else LOG_FILE_INTERVAL_SECONDS,
-            )
-
-    def on_step_end(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
-        if self.bar is not None:
-            self.bar.update()
-
-    def on_log(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
-        logs = kwargs["logs"]
-        if self.bar is None:
-            return
-        if "loss" in logs:
-            self.bar.set_postfix(loss=f"{logs['loss']:.4f}", refresh=False)
-        if scores := [
-            f"{name} {value:.2%}" for name, value in logs.items() if "exact_match" in name
-        ]:
-            self.bar.write(f"Step {state.global_step}: {', '.join(scores)}", file=sys.stderr)
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
-            self.bar = None
-
-
-class LossNotFinite(FloatingPointError):
-    """Training diverged. No weights were updated or saved from the step that the message names."""
-
-
-class BaseTrainer(WholeCheckpointTrainer):
-    """A subclass gives `predict`, by which this one evaluates."""
-
-    args: CGPSTrainingArguments
-    control: TrainerControl
-    optimizer: Any
-    metrics: tuple[str, ...] = ("exact_match",)  # what can choose the best model
-    checkpoints_gradients = False
-
-    def __init__(self, args: CGPSTrainingArguments, **kwargs: Any) -> None:
-        super().__init__(args=args, **kwargs)
-        for name in ("gradient_checkpointing", "activation_checkpointing"):  # by the version
-            if getattr(args, name, None) and not self.checkpoints_gradients:
-                raise InputError(f"{name} is for pretrained models; use a smaller batch here.")
-        rows = len(self.train_dataset or ())
-        if args.dataloader_drop_last and 0 < rows < args.train_batch_size * args.world_size:
-            raise InputError(f"dataloader_drop_last would drop all {rows} training examples.")
-        best = args.metric_for_best_model
-        if best and not best.endswith(self.metrics) and self.compute_metrics is None:
-            raise unknown("metric_for_best_model", best, self.metrics)
-        self._term_totals: dict[str, float] = {}
-        self._steps_since_log = 0
-        self._progress, self._signals = ProgressBar(), SaveOnSignal(self.accelerator)
-        for printer in (PrinterCallback, ProgressCallback):
-            self.remove_callback(printer)
-        self.add_callback(self._progress)
-        self.add_callback(self._signals)
-
-    def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
-        """As `Trainer.train`. Ctrl-C or SIGTERM saves, then raises `TrainingInterrupted`."""
-        self._term_totals, self._steps_since_log = {}, 0
-        keep_freed_memory()
-        try:
-            with self._signals.watching(), slow_work_bars_only():
-                return super().train(*args, **kwargs)
-        finally:
-            self._progress.close()
-
-    def _optimizer_of(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        """The optimiser that the arguments name. A group's own settings win over theirs."""
-        optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(
-            self.args, self.model
-        )
-        groups = [{"weight_decay": self.args.weight_decay} | group for group in groups]
-        return with_muon(optimizer(groups, **options))
-
-    def get_train_dataloader(self) -> Any:
-        loader: Any = super().get_train_dataloader()
-        if getattr(self.args, "train_sampling_strategy", "random") == "random":
-            sampler = EpochSampler(
-                batch_size=self.args.train_batch_size,
-                seed=self._data_seed,
-                epoch=lambda: int(self.state.epoch or 0),
-                **self._sampler_options(self.train_dataset),
-            )
-            loader.set_sampler(sampler)
-        if self.args.dataloader_persistent_workers:
-            # Starting workers draws a seed. Only a resumed run would do so after the first epoch.
-            loader.base_dataloader.generator = torch.Generator().manual_seed(self._data_seed)
-        return loader
-
-    def _sampler_options(self, rows: Any) -> dict[str, Any]:
-        return {"lengths": [1] * len(rows)}
-
-    @property
-    def _data_seed(self) -> int:
-        return self.args.seed if self.args.data_seed is None else self.args.data_seed
-
-    def _step_generator(self) -> torch.Generator:
-        """For drawing a batch: a resumed run restores the global generator only after that."""
-        seed = hash((self._data_seed, self.state.global_step, self.args.process_index))
-        return torch.Generator().manual_seed(seed % 2**32)
-
-    def get_batch_samples(
-        self, epoch_iterator: Iterator, num_batches: int, device: torch.device
-    ) -> tuple[list, Any]:
-        if self.state.global_step >= self.state.max_steps:
-            # Resumed from the last step, from which Trainer would take one more.
-            self.control.should_training_stop = True
-            return [], None
-        batches, num_items = super().get_batch_samples(epoch_iterator, num_batches, device)
-        self._steps_since_log += bool(batches)
-        return batches, num_items
-
-    def compute_loss(
-        self,
-        model: nn.Module,
-        inputs: dict[str, Any],
-        return_outputs: bool = False,
-        num_items_in_batch: Tensor | int | None = None,
-    ) -> Any:
-        # Several processes must each make the same passes, so theirs stay whole.
-        if not return_outputs and self.args.world_size == 1 and (parts := parts_of(inputs)):
-            loss, outputs = self._loss_in_parts(model, inputs, parts, num_items_in_batch)
-        else:
-            loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
-        if model.training:
-            terms = outputs.get("loss_terms") or {ACTION: loss}
-            if num_items_in_batch is None:  # each part of the update is then a mean of its own
-                count = getattr(self, "current_gradient_accumulation_steps", 1)
-                terms = {
-                    name: term / (count * self.args.world_size) for name, term in terms.items()
-                }
-            self._record_terms(terms)
-        return (loss, outputs) if return_outputs else loss
-
-    def _loss_in_parts(
-        self, model: nn.Module, whole: dict[str, Any], parts: list[dict[str, Any]], items: Any
-    ) -> tuple[Any, dict[str, Any]]:
-        """The loss of the whole batch, and its terms."""
-        counts, total, terms = self._term_counts(whole), 0.0, defaultdict[str, Any](float)
-        for part in parts:
-            # A model that takes no counts gives a mean over the part's target tokens.
-            tokens, of_all = ((batch["labels"] != IGNORE).sum() for batch in (part, whole))
-            share = 1 if counts else tokens / of_all
-            loss, outputs = super().compute_loss(
-                model, part | counts, True, items and items * share
-            )
-            total = total + share * loss
-            for name, term in (outputs.get("loss_terms") or {ACTION: loss}).items():
-                terms[name] += share * term.detach()
-        return total, {"loss_terms": terms}
-
-    def _term_counts(self, batch: dict[str, Any]) -> dict[str, Any]:
-        """The inputs that tell the model what to divide the sums of a part of this batch by."""
-        return {}
-
-    def _record_terms(self, terms: dict[str, Tensor]) -> None:
-        values = torch.stack([term.detach().sum() for term in terms.values()])
-        if self.args.world_size > 1:  # every process must see a failure, or the others would hang
-            values = self.accelerator.reduce(values, "sum")
-        failed = []
-        for name, value in zip(terms, values.tolist(), strict=True):
-            self._term_totals[name] = self._term_totals.get(name, 0.0) + value
-            if not math.isfinite(value):
-                failed.append(f"{name} is {value}")
-        if failed:
-            raise LossNotFinite(
-                f"The loss is not finite at step {self.state.global_step + 1}: "
-                f"{', '.join(failed)}. Try a lower --learning_rate."
-            )
-
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs and self._steps_since_log:
-            logs |= {f"loss_{k}": v / self._steps_since_log for k, v in self._term_totals.items()}
-            self._term_totals, self._steps_since_log = {}, 0
-        super().log(logs, start_time)
-
-    def floating_point_ops(self, inputs: dict[str, Any]) -> int:
-        return 0  # the stock estimate walks the whole model at every step, and ignores the target
-
-    def evaluate(
-        self,
-        eval_dataset: Any = None,
-        ignore_keys: list[str] | None = None,
-        metric_key_prefix: str = "eval",
-    ) -> dict[str, float]:
-        """Score as `predict` does, with the loss where there is one, and log the result."""
-        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
-        if dataset is None:
-            raise InputError("There is no dataset to evaluate on.")
-        named = dataset if isinstance(dataset, dict) else {"": dataset}
-        metrics: dict[str, float] = {}
-        for name, rows in named.items():
-            prefix = f"{metric_key_prefix}_{name}".rstrip("_")
-            metrics |= self.predict(rows, metric_key_prefix=prefix).metrics or {}
-            metrics |= {f"{prefix}_{key}": value for key, value in self._loss_on(rows).items()}
-        self.log(dict(metrics))
-        self.control = self.callback_handler.on_evaluate(
-            self.args, self.state, self.control, metrics
-        )
-        return metrics
-
-    def _loss_on(self, rows: Any) -> dict[str, float]:
-        return {}

@@ -1,4 +1,4 @@
-"""Stopping safely: whole checkpoints, saved also on a signal or when the time is up."""
+"""Stopping safely: whole checkpoints with their code, also on a signal or when the time is up."""
 
 import json
 import shutil
@@ -14,7 +14,6 @@ from types import FrameType
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 from accelerate.utils import gather_object
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -29,6 +28,10 @@ from ..data.paths import sync
 from ..models.validation import InputError
 
 MODELS = Path(__file__).parents[1] / "models"
+STAGING, BEFORE = ".saving", "before-"
+# What the writers of weights, of optimiser states and of tokenizers raise on a full disk.
+WRITERS_ERRORS = (SafetensorError, RuntimeError, Exception)
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def add_code(folder: Path) -> None:
@@ -41,15 +44,6 @@ def add_code(folder: Path) -> None:
         if module.stem in named:
             for source in (module, *map(Path, get_relative_import_files(module))):
                 shutil.copyfile(source, folder / source.name)
-
-
-# Trainer writes `checkpoint-N` in place. Until that is on the disk, `.saving/before-checkpoint-N`
-# marks it as unfinished, and holds what the folder held before: nothing, as a rule.
-
-
-STAGING, BEFORE = ".saving", "before-"
-# What the writers of weights, of optimiser states and of tokenizers raise on a full disk.
-WRITERS_ERRORS = (SafetensorError, RuntimeError, Exception)
 
 
 def require_whole(checkpoint: Path) -> None:
@@ -114,6 +108,12 @@ class _Saving(ExitStack, TrainerCallback):
 
 
 class WholeCheckpointTrainer(Trainer):
+    """Trainer writes `checkpoint-N` in place, so a kill or a full disk can leave half of one.
+
+    Until it is on the disk, `.saving/before-checkpoint-N` marks it as unfinished, and holds what
+    the folder held before: nothing, as a rule.
+    """
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._saving = _Saving()
@@ -168,11 +168,11 @@ class WholeCheckpointTrainer(Trainer):
         )
 
 
-# Trainer's `enable_jit_checkpoint` ignores Ctrl-C, lets each process stop at a step of its own, may
-# save within a step, which spoils exact resuming, and then returns as if training were complete.
-
-
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+def _on_any_process(flag: int, args: TrainingArguments, control: TrainerControl) -> int:
+    """The highest flag. Asking makes each process wait for its device, so several ask at logs."""
+    if args.world_size > 1 and args.logging_strategy == "steps" and not control.should_log:
+        return 0
+    return max(gather_object([flag]))
 
 
 class TrainingInterrupted(KeyboardInterrupt):
@@ -186,12 +186,14 @@ class TrainingInterrupted(KeyboardInterrupt):
 
 
 class SaveOnSignal(TrainerCallback):
-    """Lets the current step finish, then has every process save and stop."""
+    """Lets the current step finish, then has every process save and stop.
 
-    def __init__(self, accelerator: Accelerator) -> None:
-        self.accelerator = accelerator
-        self.received = 0
-        self.stopped_at: int | None = None
+    Trainer's `enable_jit_checkpoint` ignores Ctrl-C, lets each process stop at a step of its own,
+    may save within a step, which spoils exact resuming, and returns as if training were complete.
+    """
+
+    received = 0
+    stopped_at: int | None = None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -215,10 +217,7 @@ class SaveOnSignal(TrainerCallback):
     def on_step_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        agreed = self.received
-        if self.accelerator.num_processes > 1:
-            agreed = int(self.accelerator.gather(torch.tensor([agreed], device=args.device)).max())
-        if agreed:
+        if agreed := _on_any_process(self.received, args, control):
             self.received, self.stopped_at = agreed, state.global_step
             control.should_save = control.should_training_stop = True
             control.should_evaluate = False
@@ -237,7 +236,7 @@ class TimeLimit(TrainerCallback):
     def on_step_end(
         self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        is_late = any(gather_object([time.monotonic() >= self.deadline]))  # on any process
+        is_late = _on_any_process(time.monotonic() >= self.deadline, args, control)
         if is_late and not control.should_training_stop:
             self.has_stopped = control.should_save = control.should_training_stop = True
 

@@ -30,15 +30,15 @@ from ..models.validation import InputError, unknown
 from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
 from .batching import (
+    Batch,
     StreamCollator,
+    batches_by_tokens,
     encode_examples,
-    loss_batches,
+    outliers,
     rare_word_weights,
     rarity_weights,
     readable,
     sample_steps,
-    unboosted,
-    with_own_streams,
     with_share,
 )
 
@@ -100,16 +100,18 @@ class CGPSTrainer(BaseTrainer):
         self.model = model_init(*[None] * number_of_arguments(model_init)) if model_init else model
         config = self.model.config
         self._check_arguments(args)
+        self.takes_padding = has_streams = self.stream_model is not None
         if kwargs.get("data_collator") is None:
-            with_streams = self.stream_model is not None
-            kwargs["data_collator"] = StreamCollator(config.pad_token_id, with_streams)
+            kwargs["data_collator"] = StreamCollator(config.pad_token_id, has_streams)
         examples = as_examples([] if train_dataset is None else train_dataset)
-        usable = self._usable(examples)
+        features = self.encode(self._usable(examples), processing_class, config)
+        if examples and not features:
+            raise InputError("The model can learn from none of the training pairs.")
         super().__init__(
             model=model,
             args=args,
             processing_class=processing_class,
-            train_dataset=self.encode(usable, processing_class, config) or None,
+            train_dataset=features or None,
             eval_dataset=eval_dataset,
             **kwargs,
         )
@@ -118,15 +120,18 @@ class CGPSTrainer(BaseTrainer):
 
     @property
     def stream_model(self) -> CGPSModel | None:
-        """The model, out of any PEFT wrapper, if it is one with streams."""
+        """The model, out of any PEFT wrapper, if it counts the terms of its loss by stream."""
         model = self.model.get_base_model() if hasattr(self.model, "peft_type") else self.model
-        return model if isinstance(model, CGPSModel) else None
+        return model if hasattr(model, "count_terms") else None
 
     def encode(
         self, examples: list[Example], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig
     ) -> list[dict[str, Any]]:
         """The features that the collator takes. A subclass may leave out rows with no loss."""
-        return encode_examples(examples, tokenizer, config)
+        features = encode_examples(examples, tokenizer, config)
+        if self.stream_model is None:  # a stock collator would fail on them
+            return [{k: v for k, v in row.items() if k != "aux_labels"} for row in features]
+        return features
 
     def _usable(self, examples: list[Example]) -> list[Example]:
         """A decoder that needs the streams learns nothing from rows that lack one."""
@@ -150,8 +155,8 @@ class CGPSTrainer(BaseTrainer):
         if args.steps_per_example and not (model is not None and model.decoder.memoryless):
             raise InputError("steps_per_example needs a memoryless decoder, such as the chain.")
         if args.ddp_find_unused_parameters is None:
-            # Only a rewired action head can leave the last layer or p unused.
-            args.ddp_find_unused_parameters = model is not None and ACTION in model.config.heads
+            # Looking costs time, but a model may skip weights, as LayerDrop does.
+            args.ddp_find_unused_parameters = not getattr(model, "uses_all_weights", False)
 
     # Batches
 
@@ -163,13 +168,14 @@ class CGPSTrainer(BaseTrainer):
         commands = [row["input_ids"] for row in rows]
         weights = [weigh(commands, power) for weigh, power in boosts.items() if power]
         lengths = [len(row["labels"]) for row in rows]
-        sizes = list(map(max, lengths, map(len, commands)))
-        boosted = unboosted(np.prod(weights, axis=0), sizes) if weights else None
+        long = outliers(list(map(max, lengths, map(len, commands))))
+        boosted = np.prod(weights, axis=0) if weights else None
         labelled = np.array([bool(row.get("aux_labels")) for row in rows])
         return {
             "weights": with_share(boosted, labelled, self.args.labelled_share),
             "lengths": lengths,
             "by_length": self.args.batch_by_length,
+            "apart": batches_by_tokens(long, self._train_batch_size),
         }
 
     def get_batch_samples(
@@ -182,24 +188,29 @@ class CGPSTrainer(BaseTrainer):
         if self.args.steps_per_example:
             self._sample_steps(batches, self.stream_model.decoder.streams[1])
         if len(batches) > 1 or self.args.world_size > 1 or self.args.n_gpu > 1:
-            counts = [
-                self.stream_model.count_terms(b["labels"], b["aux_labels"], b.get("steps_to_keep"))
-                for b in batches
-            ]
-            local = torch.stack([torch.stack(list(count.values())) for count in counts]).sum(0)
-            totals = self.accelerator.reduce(local.to(device), "sum").tolist()
+            totals = self._count_terms(batches, over_processes=True)
             for batch in batches:
-                batch["term_counts"] = dict(zip(counts[0], totals, strict=True))
+                batch["term_counts"] = totals
         return batches, num_items
 
-    def _sample_steps(self, batches: list[dict[str, Any]], outermost: str) -> None:
-        generator = self._step_generator()
+    def _count_terms(self, batches: list[Batch], over_processes: bool) -> dict[str, Any]:
+        """What to divide each term's sum by, so that these batches have the loss of one."""
+        model: Any = self.stream_model
+        counts = [
+            model.count_terms(batch["labels"], batch.get("aux_labels"), batch.get("steps_to_keep"))
+            for batch in batches
+        ]
+        totals = torch.stack([torch.stack(list(count.values())) for count in counts]).sum(0)
+        if over_processes:
+            totals = self.accelerator.reduce(totals.to(self.args.device), "sum")
+        # DataParallel would divide a tensor among its GPUs.
+        return dict(zip(counts[0], totals.tolist() if self.args.n_gpu > 1 else totals, strict=True))
+
+    def _sample_steps(self, batches: list[Batch], outermost: str) -> None:
+        generator, count = self._step_generator(), self.args.steps_per_example
         for batch in batches:
-            labels = batch["labels"]
-            stream = batch["aux_labels"].get(outermost, labels)
-            batch["steps_to_keep"] = sample_steps(
-                labels, stream, self.args.steps_per_example, generator
-            )
+            stream = batch["aux_labels"].get(outermost, batch["labels"])
+            batch["steps_to_keep"] = sample_steps(batch["labels"], stream, count, generator)
 
     # Loss
 
@@ -216,12 +227,6 @@ class CGPSTrainer(BaseTrainer):
                 weights[outermost] = weights.get(outermost, 1.0) * self.args.outermost_weight
             inputs = {**inputs, "loss_weights": weights}
         return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
-
-    def _term_counts(self, batch: dict[str, Any]) -> dict[str, Any]:
-        if (model := self.stream_model) is None:
-            return {}
-        own = model.count_terms(batch["labels"], batch["aux_labels"], batch.get("steps_to_keep"))
-        return {"term_counts": batch.get("term_counts") or {k: int(n) for k, n in own.items()}}
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
@@ -317,21 +322,40 @@ class CGPSTrainer(BaseTrainer):
         was_training = self.model.training
         self.model.eval()
         try:
-            parts = loss_batches(features, self.args.eval_batch_size)
-            batches = [self._prepare_inputs(self.data_collator(part)) for part in parts]
+            lengths = [len(row["input_ids"]) + len(row["labels"]) for row in features]
+            parts = batches_by_tokens(dict(enumerate(lengths)), self.args.eval_batch_size)
+            collated = (self.data_collator([features[row] for row in part]) for part in parts)
+            batches = list(map(self._prepare_inputs, collated))
             if model is None:  # a mean over target tokens, as a rule
-                sizes = [sum(len(row.get("labels", [0])) for row in part) for part in parts]
+                sizes = [sum(len(features[row]["labels"]) for row in part) for part in parts]
                 shares = [size / sum(sizes) for size in sizes]
             else:
-                batches = [with_own_streams(model, batch) for batch in batches]
-                counts = [model.count_terms(b["labels"], b.get("aux_labels")) for b in batches]
-                totals = {name: int(sum(count[name] for count in counts)) for name in counts[0]}
+                batches = [_with_own_streams(model, batch) for batch in batches]
+                totals = self._count_terms(batches, over_processes=False)
                 batches, shares = [b | {"term_counts": totals} for b in batches], [1] * len(parts)
             with self.accelerator.autocast():
                 losses = [float(self.compute_loss(self.model, batch)) for batch in batches]
         finally:
             self.model.train(was_training)
         return left_out | {"loss": sum(map(operator.mul, shares, losses))}
+
+
+def _with_own_streams(model: CGPSModel, batch: Batch) -> Batch:
+    """A decoder that has no loss without streams fills in those that a row lacks."""
+    labels, given = batch["labels"], batch.get("aux_labels", {})
+    none = torch.full_like(labels, IGNORE)
+    aux = {name: given.get(name, none) for name in model.decoder.streams[1:]}
+    if not model.decoder.needs_streams or all((ids[:, 0] != IGNORE).all() for ids in aux.values()):
+        return batch
+    output: Any = model.generate(
+        **{name: batch.get(name) for name in ("input_ids", "attention_mask", "grid")},
+        follow={ACTION: labels, **aux},
+        max_new_tokens=labels.shape[1],
+        do_sample=False,
+        num_return_sequences=1,
+        return_dict_in_generate=True,
+    )
+    return batch | {"aux_labels": {name: ids[:, 1:] for name, ids in output.aux_sequences.items()}}
 
 
 def _with_any_targets(rows: Iterable[Example | Mapping[str, Any] | str]) -> list[Example]:
