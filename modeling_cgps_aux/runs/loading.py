@@ -19,6 +19,7 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.utils import is_protobuf_available, is_sentencepiece_available
 
 from ..data.progress import DelayedBar, slow_work_bars_only
 from ..data.text import read_json
@@ -36,12 +37,20 @@ MODEL_FILES = (
     RECORD_NAME,
     "README.md",
 )
+SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model")
 # What a stock checkpoint may have in place of two of those.
 OTHER_FORMS = {
     "model.safetensors": ("model.safetensors.index.json", "model-*.safetensors"),
-    "tokenizer.json": ("spiece.model", "sentencepiece.bpe.model", "vocab.json", "merges.txt"),
+    "tokenizer.json": (*SENTENCEPIECE_FILES, "vocab.json", "merges.txt"),
 }
 STOCK_FILES = (*chain(*OTHER_FORMS.values()), "special_tokens_map.json", "added_tokens.json")
+UNFINISHED = " Its run has not finished; give the same command again."
+REMEDIES = {
+    "model.safetensors": " If its weights are in pytorch_model.bin, convert them: load the model "
+    "and its tokenizer with from_pretrained, and call save_pretrained on both with a new folder.",
+    "tokenizer.json": " A model with no fast tokenizer, such as ByT5, cannot be used. Choose "
+    "another, such as google-t5/t5-small.",
+}
 
 
 def locate(name: str | Path) -> Path:
@@ -83,6 +92,12 @@ def load_config(name: str | Path) -> PreTrainedConfig:
 
 
 def load_tokenizer(name: str | Path) -> PreTrainedTokenizerBase:
+    files = {path.name for path in locate(name).iterdir()}
+    needs_converting = "tokenizer.json" not in files and files & {*SENTENCEPIECE_FILES}
+    if needs_converting and not (is_sentencepiece_available() and is_protobuf_available()):
+        raise InputError(
+            f"{name} has only a SentencePiece tokenizer. Run: pip install sentencepiece protobuf"
+        )
     with _reading(name) as folder:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     if not hasattr(tokenizer, "backend_tokenizer"):
@@ -143,16 +158,12 @@ def _gist(error: Exception) -> str:
 
 def require_checkpoint(path: Path, name: str | Path | None = None) -> None:
     if not path.is_dir():
-        hint = " On the Hub, a model's name is as in google-t5/t5-small." * (len(path.parts) == 1)
-        raise InputError(f"There is no folder {path}.{hint}")
-    forms = {file: (file, *OTHER_FORMS.get(file, ())) for file in CHECKPOINT_FILES}
-    if missing := [file for file in forms if not any((path / f).is_file() for f in forms[file])]:
-        hint = (
-            " Its run has not finished; give the same command again."
-            if (path / RECORD_NAME).is_file()
-            else ""
-        )
-        raise InputError(f"{name or path} is not a checkpoint: it has no {missing[0]}.{hint}")
+        hint = " On the Hub, a model's name is as in google-t5/t5-small."
+        raise InputError(f"There is no folder {path}.{hint if len(path.parts) == 1 else ''}")
+    for file in CHECKPOINT_FILES:
+        if not any((path / form).is_file() for form in (file, *OTHER_FORMS.get(file, ()))):
+            remedy = UNFINISHED if (path / RECORD_NAME).is_file() else REMEDIES.get(file, "")
+            raise InputError(f"{name or path} is not a checkpoint: it has no {file}.{remedy}")
 
 
 def find_record(name: str | Path) -> RunRecord | None:
