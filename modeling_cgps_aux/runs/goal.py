@@ -69,6 +69,8 @@ def plan(task: GoalTask, settings: Settings) -> "GoalPlan":
     )
     if config.supervision != "goal_cells":
         splits["train"] = replace(train, goals=None)  # so that no label can reach the model
+    elif not train.column("goals").any():
+        raise InputError("No training scene has a goal cell, so there is nothing to learn.")
 
     finder = GoalFinder(GoalModel(config), tokenizer)
     for split, scenes in splits.items():

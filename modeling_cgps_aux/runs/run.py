@@ -1,6 +1,7 @@
 """One whole run: plan, train until the model fits, score, save."""
 
 import logging
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ from transformers import (
     set_seed,
 )
 from transformers.trainer import TRAINER_STATE_NAME
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+from transformers.utils import CONFIG_NAME
 
 from ..data.paths import staged, write_json, write_text
 from ..data.progress import slow_work_bars_only
@@ -25,7 +28,7 @@ from ..data.text import read_json
 from ..models.prediction import is_mac_gpu
 from ..models.validation import InputError
 from ..tasks.task import OWN_DATA
-from ..training.arguments import CGPSTrainingArguments
+from ..training.arguments import CGPSTrainingArguments, use_one_thread
 from ..training.base_trainer import BaseTrainer
 from ..training.stopping import STAGING, add_code, require_whole, saving_in
 from .card import widget_commands
@@ -72,6 +75,18 @@ class RunResult:
         return self.record.scores
 
 
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """As the commands run. The caller's program then gets its own number of threads back."""
+    threads = torch.get_num_threads()
+    use_one_thread()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_on_one_thread()
 @slow_work_bars_only()
 def train(
     *,
@@ -159,6 +174,8 @@ def _finish(folder: RunFolder, record: RunRecord, card: str) -> None:
 def try_arguments(plan: Plan) -> BaseTrainer:
     """A trainer that only shows whether the arguments work, and leaves no folder behind."""
     trainer = make_trainer(plan, tempfile.gettempdir(), report_to="none")
+    if not trainer.train_dataset:
+        raise InputError("This model can learn from none of the training rows. Try another preset.")
     if trainer.args.n_gpu and trainer.args.world_size == 1 and torch.cuda.device_count() > 1:
         logger.warning("Training on the first GPU. To use them all, start with accelerate launch.")
     if is_mac_gpu() and "use_cpu" not in plan.settings:
@@ -178,7 +195,7 @@ def fit(
     callbacks: Sequence[TrainerCallback],
 ) -> tuple[BaseTrainer, dict[str, float]]:
     """A trainer with the attempt that is kept, and its scores. Test data decides nothing."""
-    settings, clock = plan.settings, _Clock(record, folder)
+    settings, keeper = plan.settings, _Bookkeeper(record, folder)
     origin = RunFolder(checkpoint.parent) if checkpoint else None
     filled = origin.filled_streams(record.restarts) if origin else {}
     attempt = Attempt(record.restarts, record.deepenings, filled)
@@ -189,7 +206,7 @@ def fit(
         chooses = settings.best_of > 1 and trainer.eval_dataset is not None
         if chooses and origin and checkpoint and record.restarts:
             best = Candidate.load(origin.earlier_best, str(trainer.args.device))
-        for callback in (clock, *callbacks):
+        for callback in (keeper, *callbacks):
             trainer.add_callback(callback)
         if is_main:
             if chooses and best:
@@ -201,7 +218,7 @@ def fit(
         if checkpoint is not None:
             logger.info("Resuming from %s.", checkpoint)
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-        seconds = clock.seconds
+        seconds = keeper.seconds
         latest = Candidate(trainer.model, trainer.state, {})
         if is_main:  # before scoring, which may fail or be stopped
             latest.save(folder.path, plan.tokenizer)
@@ -288,6 +305,7 @@ class Candidate:
             path.mkdir(exist_ok=True)
             with staged(path / STAGING, last=SCORES_NAME) as staging:
                 self.model.save_pretrained(staging)
+                _share_weights(staging)
                 tokenizer.save_pretrained(staging)
                 self.state.save_to_json(str(staging / TRAINER_STATE_NAME))
                 add_code(staging)
@@ -301,12 +319,18 @@ class Candidate:
         return replace(best, scores=best.scores | {FIRST_VALIDATION: first})
 
 
+def _share_weights(folder: Path) -> None:
+    """safetensors lets only the owner read its files, so a server's user could not load them."""
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / CONFIG_NAME, weights)
+
+
 def _rank(candidate: Candidate) -> tuple[float, float]:
     return candidate.scores[VALIDATION], candidate.scores["train_exact_match"]
 
 
-class _Clock(TrainerCallback):
-    """Training time, over restarts and over the sittings of a resumed run."""
+class _Bookkeeper(TrainerCallback):
+    """Counts training time over restarts and resumes, and completes each checkpoint."""
 
     def __init__(self, record: RunRecord, folder: RunFolder) -> None:
         self.record, self.folder = record, folder
@@ -320,3 +344,4 @@ class _Clock(TrainerCallback):
         self.record.saved_seconds = self.seconds
         if state.is_world_process_zero:
             self.record.save(self.folder.record_path)
+            _share_weights(self.folder.path / f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
