@@ -325,3 +325,20 @@ def test_label_shows_and_writes_streams(cgps, tmp_path):
         "aux_steps",
     ]
     assert_refused(cgps("label", "twice jump"), "not a command of scan/length")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "remedy"),
+    [
+        ("model.safetensors", "pytorch_model.bin", "save_pretrained"),
+        ("tokenizer.json", "spiece.model", "pip install sentencepiece"),
+        ("tokenizer.json", "added_tokens.json", "such as ByT5"),
+    ],
+)
+def test_a_stock_model_in_another_form_gets_a_remedy(
+    old, new, remedy, stock, cgps, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("modeling_cgps_aux.runs.loading.is_sentencepiece_available", lambda: False)
+    copy = shutil.copytree(stock["t5"], tmp_path / "copy")
+    (copy / old).rename(copy / new)
+    assert_refused(cgps("predict", copy, "jump"), remedy)

@@ -18,10 +18,12 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForC
 from modeling_cgps_aux import CGPSTrainer, Example, InputError, Task, train
 from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.runs.kinds import Attempt
-from modeling_cgps_aux.runs.planning import make_plan
+from modeling_cgps_aux.runs.planning import make_plan, plan_for
 from modeling_cgps_aux.runs.record import RunRecord
-from modeling_cgps_aux.runs.settings import SettingsParser, load_preset
+from modeling_cgps_aux.runs.run import make_trainer
+from modeling_cgps_aux.runs.settings import SettingsParser, load_preset, resolve_settings
 from modeling_cgps_aux.tasks.scan import counters, load_split
+from modeling_cgps_aux.tasks.selection import Source
 
 
 def plan(**settings):
@@ -312,3 +314,66 @@ def test_a_newer_record_is_refused(tmp_path):
     RunRecord({}, {}, {}, format_version=2).save(tmp_path / "run.json")
     with pytest.raises(InputError, match="newer release"):
         RunRecord.load(tmp_path / "run.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "recorded"),
+    [("acme/plans/a.tsv", "a.tsv"), ("acme/plans/a.en,acme/plans/a.fr", "a.en,a.fr")],
+)
+def test_a_run_names_no_folder_and_evaluate_finds_its_pairs(
+    name, recorded, cgps, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "acme/plans").mkdir(parents=True)
+    pairs = [(row.source_text, row.target_text) for row in support.short_pairs()[:40]]
+    for file, lines in {"a.tsv": map("\t".join, pairs), "a.en": dict(pairs)}.items():
+        (folder / file).write_text("\n".join(lines))
+    (folder / "a.fr").write_text("\n".join(dict(pairs).values()))
+    (folder / "mine.yaml").write_text("extends: baseline\n")
+    settings = {"preset": "acme/plans/mine.yaml", "split_by": "random", "max_steps": 1, **TINY}
+    result = train(train_file=name, **settings, output_dir="acme/run")
+    assert result.record.settings["train_file"] == recorded
+    assert files_with(b"acme", result.output_dir) == []
+    monkeypatch.chdir(folder)
+    assert json.loads(cgps("evaluate", "../run")[1])["test_rows"] == 8
+
+
+def test_a_fine_tuned_model_does_not_name_the_folder_of_its_start(stock, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(stock["t5"], "acme/base")
+    rows = [{"source": "walk", "target": "left", "aux_n": [0]}]
+    best = {"load_best_model_at_end": True, "eval_strategy": "steps", "eval_steps": 1}
+    settings = {"train_dataset": rows, "eval_dataset": rows, "max_steps": 1, **best}
+    run = train(model_name_or_path="acme/base", **settings, output_dir="acme/run")
+    assert files_with(b"acme", run.output_dir) == []
+
+
+def files_with(text, folder):
+    return [path.name for path in folder.iterdir() if path.is_file() and text in path.read_bytes()]
+
+
+def test_weights_are_as_readable_as_the_other_files(tiny_runs):
+    for folder in (tiny_runs("fast"), tiny_runs("fast") / "checkpoint-60"):
+        weights, config = (folder / name for name in ("model.safetensors", "config.json"))
+        assert weights.stat().st_mode == config.stat().st_mode
+
+
+def test_python_trains_on_one_thread_and_gets_its_own_back(tmp_path, monkeypatch):
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    torch.set_num_threads(2)
+    try:
+        record = train(task=TINY_TASK, max_steps=1, output_dir=tmp_path, **TINY).record
+        assert (record.environment["threads"], torch.get_num_threads()) == (1, 2)
+    finally:
+        torch.set_num_threads(1)
+
+
+def test_a_kind_is_planned_trained_and_scored_on_rows_with_no_run_folder(tmp_path):
+    rows = support.short_pairs()
+    source = Source(support.plain_task, {"train": rows[:30], "validation": rows[:5]})
+    given = {"preset": "transformer", "max_steps": 2, "save_strategy": "no", **TINY}
+    planned = plan_for(source, resolve_settings(given))
+    (trainer := make_trainer(planned, tmp_path)).train()
+    assert planned.score_held_out(trainer)["eval_rows"] == 5 and trainer.state.global_step == 2
+    assert list(tmp_path.iterdir()) == []

@@ -207,6 +207,7 @@ class PretrainedPlan(Seq2SeqPlan):
                 {"whole_tokens": settings.whole_tokens, "custom_pipelines": PIPELINES}
             )
             return backbone
+        backbone.config.name_or_path = ""  # a local path, which a nested config would save
         unknown, end = self.tokenizer.unk_token_id, self.tokenizer.eos_token_id
         target_ids = {index for ids in self.labels for index in ids if index != end}
         config = CGPSPretrainedConfig(

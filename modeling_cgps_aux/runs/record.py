@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from ..data.examples import score_prefix
-from ..data.paths import write_json
+from ..data.paths import named_pair, write_json
 from ..data.text import read_json
 from ..models.validation import InputError
 from ..tasks.task import OWN_DATA
@@ -28,6 +28,7 @@ RECORD_VERSION = 1
 INCIDENTAL = {
     "output_dir",
     "data_dir",
+    "logging_dir",
     "resume_from_checkpoint",
     "disable_tqdm",
     "report_to",
@@ -44,7 +45,9 @@ INCIDENTAL = {
     "push_to_hub",
 }
 DATA_FILES = ("train_file", "validation_file", "test_file")  # the data's hashes stand for them
-PATHS = (*DATA_FILES, "dataset_name", "model_name_or_path", "pretrained_encoder", "preset")
+# Each of these is a local path, or else a name on the Hub or a text.
+PATHS = {"preset", "dataset_name", "model_name_or_path", "pretrained_encoder"}
+PATHS |= {"deepspeed", "fsdp_config", "accelerator_config"}
 IMPLIED_KINDS = ("cgps", "goal", "pretrained")  # by the task or the checkpoint, so not recorded
 PACKAGES = ("modeling-cgps-aux", "torch", "transformers", "accelerate")
 
@@ -58,9 +61,15 @@ def essential(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def shareable(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The essential settings, with only the last part of an absolute path."""
-    paths = {name: Path(settings[name]).expanduser() for name in PATHS if settings.get(name)}
-    return essential(settings) | {k: path.name for k, path in paths.items() if path.is_absolute()}
+    """The essential settings, with only the last part of each local path."""
+    shared = essential(settings)
+    for name, value in shared.items():
+        if name in DATA_FILES and value:
+            files = named_pair(Path(value).expanduser()) or [Path(value)]
+            shared[name] = ",".join(file.name for file in files)
+        elif name in PATHS and isinstance(value, str) and os.path.exists(os.path.expanduser(value)):
+            shared[name] = Path(os.path.abspath(value)).name
+    return shared
 
 
 @dataclass
@@ -99,14 +108,12 @@ class RunRecord:
 
         Settings that no longer exist are not compared, nor are those `ignored`.
         """
-        names = sorted(
-            ({*self.settings, *other.settings} & {*ALL_FIELDS}) - {*DATA_FILES, *ignored},
-            key=lambda k: (k not in ("task", "preset"), k),
-        )
-        for name in names:
-            mine, theirs = (run.settings.get(name, "the default") for run in (self, other))
-            if mine != theirs:
-                return f"{name} was {mine}, and is now {theirs}"
+        mine, theirs = shareable(self.settings), shareable(other.settings)
+        names = ({*mine, *theirs} & {*ALL_FIELDS}) - {*DATA_FILES, *ignored}
+        for name in sorted(names, key=lambda name: (name not in ("task", "preset"), name)):
+            was, now = mine.get(name, "the default"), theirs.get(name, "the default")
+            if was != now:
+                return f"{name} was {was}, and is now {now}"
         return None if self.data == other.data else "the data differs"
 
     @property

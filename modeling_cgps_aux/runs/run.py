@@ -39,6 +39,7 @@ from .planning import make_plan
 from .publishing import Uploads
 from .record import RECORD_NAME, RunRecord, describe_environment, shareable
 from .settings import TRAINER_FIELDS, Settings, pick
+from .training_pairs import note_training_file
 
 logger = logging.getLogger(__name__)
 
@@ -150,6 +151,8 @@ def train(
             model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
             trained = model.eval(), plan.tokenizer
         wait_for_everyone()
+    if is_main and plan.settings.train_file:
+        note_training_file(record, plan.settings.train_file, plan.settings.data_dir)
     for upload in uploads:
         upload.finish()
     example = next(iter(widget_commands(folder.path)), plan.example)
@@ -307,7 +310,8 @@ class Candidate:
                 self.model.save_pretrained(staging)
                 _share_weights(staging)
                 tokenizer.save_pretrained(staging)
-                self.state.save_to_json(str(staging / TRAINER_STATE_NAME))
+                state = replace(self.state, best_model_checkpoint=None)  # a local path
+                state.save_to_json(str(staging / TRAINER_STATE_NAME))
                 add_code(staging)
                 if scores:
                     write_json(staging / SCORES_NAME, self.scores)

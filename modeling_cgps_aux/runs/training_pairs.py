@@ -1,14 +1,20 @@
 """Finding again the pairs that a saved run was trained on."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ..data.examples import Splits
 from ..data.files import read_pairs
+from ..data.paths import named_pair, write_text
 from ..evaluation.overlap import pairs_hash
 from ..models.validation import InputError
 from ..tasks import TASKS, data_folder, find_any_task
+from ..tasks.downloads import cache_dir
 from ..tasks.own_data import COLUMN_SETTINGS, chosen_columns, find_file
 from ..tasks.selection import DataArguments, prepare, read_source
 from ..tasks.task import OWN_DATA, Task
@@ -18,6 +24,18 @@ logger = logging.getLogger(__name__)
 
 SPLITTING = ("split_by", "split_size", "split_seed")
 SUBSET = ("drop_duplicates", "train_fraction", "subset_seed")
+
+
+def note_training_file(record: RunRecord, name: str, data_dir: str | None) -> None:
+    """Keep the file's place in the user's cache, since a record is shared and holds no path."""
+    path = find_file(name, data_folder(data_dir))
+    with suppress(OSError):  # `cgps evaluate` will then ask for --train_file
+        write_text(_note(record), ",".join(str(f.absolute()) for f in named_pair(path) or [path]))
+
+
+def _note(record: RunRecord) -> Path:
+    key = hashlib.sha256(json.dumps(record.data, sort_keys=True).encode()).hexdigest()
+    return cache_dir() / "training-files" / key
 
 
 def splits_of_run(record: RunRecord, given: Mapping[str, Any]) -> Splits:
@@ -48,6 +66,8 @@ def _origin(record: RunRecord, given: Mapping[str, Any]) -> dict[str, Any]:
     """The recorded settings that name its data, if reading that runs no code unasked."""
     settings, name = record.settings, record.settings["task"]
     if name == OWN_DATA:
+        if (note := _note(record)).is_file():
+            settings = settings | {"train_file": note.read_text(encoding="utf-8")}
         names = ("task", "train_file", *COLUMN_SETTINGS)
         return {k: settings.get(k) for k in names} if settings.get("train_file") else {}
     task = find_any_task(name) if name in TASKS or name == given.get("task") else None
