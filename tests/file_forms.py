@@ -29,6 +29,15 @@ def chat(source, target, role="role", content="content", speakers=("user", "assi
     ]
 
 
+def tool_call(name, arguments):
+    return {"id": "7", "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def calling(*calls, **reply):
+    reply |= {"role": "assistant", "tool_calls": list(calls)}
+    return {"messages": [{"role": "user", "content": "Call Mei."}, reply]}
+
+
 def json_lines(record):
     return "".join(json.dumps(record(*pair)) + "\n" for pair in PAIRS)
 
@@ -37,6 +46,7 @@ def workbook(**sheets):
     book = openpyxl.Workbook()
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "hidden" else "visible"
         for row in rows:
             sheet.append(row)
     book.save(saved := io.BytesIO())
@@ -48,6 +58,19 @@ def zipped(files):
         for name, content in files.items():
             archive.writestr(name, content)
     return saved.getvalue()
+
+
+def strict(book):
+    """The workbook with the namespaces of Strict Open XML."""
+    spaces = {
+        b"schemas.openxmlformats.org/spreadsheetml/2006": b"purl.oclc.org/ooxml/spreadsheetml",
+        b"schemas.openxmlformats.org/officeDocument/2006": b"purl.oclc.org/ooxml/officeDocument",
+    }
+    archive = zipfile.ZipFile(io.BytesIO(book))
+    files = {name: archive.read(name) for name in archive.namelist()}
+    for usual, other in spaces.items():
+        files = {name: content.replace(usual, other) for name, content in files.items()}
+    return zipped(files)
 
 
 def tarred(name, content):
@@ -68,6 +91,7 @@ CSV = lines("{},{}", "source,target")
 FORMS = {
     "scan.txt": lines("IN: {} OUT: {}"),
     "plain.csv": CSV,
+    "fenced.csv": f"```csv\n{CSV}```\n",
     "misnamed.tsv": CSV,
     "bare.tsv": lines("{}\t{}"),
     "bare.txt": lines("{};{}"),
@@ -117,6 +141,11 @@ FORMS = {
     "speakers.csv": lines("{},{}", "user,assistant"),
     "twice-packed.zip": zipped({"pairs.csv.gz": gzip.compress(CSV.encode())}),
     "pasted.xlsx": workbook(pairs=[("jump_x000D_\ntwice", "J J"), *PAIRS[1:]]),
+    "escaped.xlsx": workbook(pairs=[("jump_x000A_twice", "J J"), *PAIRS[1:]]),
+    "hidden.xlsx": workbook(hidden=[HEADER, ["old", "OLD"]], pairs=PAIRS),
+    "wrapped-pair.jsonl": json_lines(
+        lambda source, target: {"input": {"prompt": source}, "output": {"response": target}}
+    ),
     "logged-chat.jsonl": json_lines(
         lambda *pair: {"user": "ann", "model": "large", "messages": chat(*pair)}
     ),

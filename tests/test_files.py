@@ -13,6 +13,7 @@ from xopen import xopen
 from modeling_cgps_aux import Example, InputError
 from modeling_cgps_aux.data.files import read_pairs
 from modeling_cgps_aux.data.paths import refuse_overwriting, replacing, write_text
+from modeling_cgps_aux.data.tables import Columns
 from modeling_cgps_aux.data.text import read_json, read_json_rows, read_text, read_yaml
 from modeling_cgps_aux.tasks.scan import load_split
 
@@ -79,10 +80,49 @@ def test_utf_8_that_is_unlike_prose_is_still_utf_8(text, tmp_path):
     assert commands_in(path) == [line.split("\t")[0].split() for line in text.splitlines()]
 
 
-def test_windows_1252_is_read_with_a_warning(tmp_path, caplog):
-    (path := tmp_path / "pairs.csv").write_bytes("läuft,€ 5\n".encode("cp1252"))
-    assert read_pairs(path) == [Example(["läuft"], ["€", "5"])]
+def saved_in(encoding, command, folder):
+    (path := folder / "pairs.csv").write_bytes(f"input,output\n{command},X\n".encode(encoding))
+    return path
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "läuft € 5",
+        "Règle le réveil d’Hélène",
+        "¿Dónde está el niño?",
+        "Call Zoë",
+        "Chiama Niccolò più tardi",
+    ],
+)
+def test_windows_1252_needs_no_flag(command, tmp_path, caplog):
+    assert read_pairs(saved_in("cp1252", command, tmp_path))[0].source_text == command
     assert "read as Windows-1252" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "command"),
+    [
+        ("cp1251", "Позвони Ивану"),
+        ("cp1253", "Κάλεσε τον Νίκο"),
+        ("cp1250", "Włącz światło u Małgorzaty"),
+        ("shift_jis", "田中さんに電話して"),
+        ("gbk", "查一下天津的天气"),
+    ],
+)
+def test_another_code_page_must_be_named(encoding, command, tmp_path):
+    with pytest.raises(InputError, match=r"line 2: .*--encoding"):
+        read_pairs(saved_in(encoding, command, tmp_path))
+    for actual in (encoding, "utf-8", "utf-16"):  # one flag serves all the files of a command
+        (row,) = read_pairs(saved_in(actual, command, tmp_path), Columns(encoding=encoding))
+        assert row.source_text == command
+
+
+def test_only_a_real_encoding_can_be_named_and_only_by_the_flag(tmp_path):
+    path = saved_in("utf-8", command := "set charset=windows-1252 for café", tmp_path)
+    assert read_pairs(path)[0].source_text == command
+    with pytest.raises(InputError, match="no encoding 'klingon'"):
+        read_pairs(path, Columns(encoding="klingon"))
 
 
 def test_a_benchmarks_files_need_none_of_the_readers_libraries(tmp_path, monkeypatch):

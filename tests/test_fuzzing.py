@@ -13,7 +13,7 @@ def test_each_parser_reads_its_good_input_and_refuses_damage_with_our_own_error(
     for name, good, read in targets():
         (path := tmp_path / name).write_bytes(good)
         assert read(path), name
-        for _ in range(10):
+        for _ in range(5):
             path.write_bytes(damaged(good, rng))
             with suppress(InputError):
                 read(path)

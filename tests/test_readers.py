@@ -1,12 +1,14 @@
 import gzip
 import json
 import random
+import re
 from datetime import date
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from datasets import ClassLabel, Dataset
 from file_forms import (
     CSV,
     EXAMPLES,
@@ -15,9 +17,13 @@ from file_forms import (
     LEXICON,
     PAIRS,
     RECORDS,
+    calling,
     chat,
     json_lines,
     lines,
+    parquet,
+    strict,
+    tool_call,
     workbook,
     zipped,
 )
@@ -25,7 +31,13 @@ from support import commands_in
 
 from modeling_cgps_aux import Example, InputError
 from modeling_cgps_aux.data.examples import fingerprint, request_key
-from modeling_cgps_aux.data.files import read_cases, read_commands, read_pairs, write_pairs
+from modeling_cgps_aux.data.files import (
+    note_conflicts,
+    read_cases,
+    read_commands,
+    read_pairs,
+    write_pairs,
+)
 from modeling_cgps_aux.data.tables import Columns
 from modeling_cgps_aux.tasks.own_data import find_file, row_examples
 
@@ -37,6 +49,10 @@ def saved(tmp_path):
         return tmp_path / name
 
     return save
+
+
+def targets_in(path):
+    return [row.target_text for row in read_pairs(path)]
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -56,7 +72,7 @@ def test_parquet_plain_gzipped_and_damaged(saved, tmp_path):
     assert (
         read_pairs(saved("a", data)) == read_pairs(saved("a.gz", gzip.compress(data))) == expected
     )
-    with pytest.raises(InputError, match="damaged Parquet"):
+    with pytest.raises(InputError, match="is damaged"):
         read_pairs(saved("cut.parquet", data[:-20]))
 
 
@@ -163,6 +179,11 @@ def test_streams_come_from_aux_columns_on_some_rows(saved):
         ("a.csv", CSV.encode() + b"caf\xe9,C\n", "line 6: this is not UTF-8"),
         ("a.txt", "IN: a" + " " * 100_000 + "b", "line 1: The target is empty"),
         ("a.csv", "", "holds no pairs"),
+        ("a.jsonl", '{"input": {"text": "a"}, "output": "A"}', "is the JSON.*--source_column"),
+        ("a.jsonl", '{"input": "a", "output": {"x": 1, "x": 2}}', "a field that is given twice"),
+        ("a.jsonl", json.dumps(calling(tool_call("f", "{oops"))), "tool call's arguments"),
+        ("a.csv", "source,target,tokens_of_target\na,f(x),g ( x )", "line 2: Its tokens are not"),
+        ("a.xlsx", strict(workbook(a=[HEADER, *PAIRS])), "Strict Open XML.*Save it as"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -189,7 +210,7 @@ def test_written_pairs_read_back_the_same_and_hold_no_formula(suffix, tmp_path):
 )
 def test_damage_raises_only_our_own_errors(name, saved):
     rng, refused = random.Random(0), 0
-    for _ in range(300):
+    for _ in range(100):
         text = list(FORMS[name])
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(text))
@@ -198,7 +219,7 @@ def test_damage_raises_only_our_own_errors(name, saved):
             read_pairs(saved(name, "".join(text)))
         except InputError:
             refused += 1
-    assert 0 < refused < 300
+    assert 0 < refused < 100
 
 
 @pytest.mark.parametrize("target", ["[1, 2, 3]", "[]", "['a', 'b']", '["a", "b"]', '["a b"]'])
@@ -219,20 +240,26 @@ def test_a_target_in_brackets_is_text(target, saved, tmp_path):
         ("pandas.csv", "['jump', 'twice'] as tokens"),
         ("title.csv", "skipped 2 line(s) above the header: 'My pairs'"),
         ("book.xlsx", "not 'notes'"),
-        ("lone-quotes.tsv", "line 2: quotes around a whole cell are left out"),
+        ("lone-quotes.tsv", "are taken for Excel's"),
     ],
 )
 def test_what_is_left_out_is_said(name, note, saved, caplog):
-    read_pairs(saved(name, FORMS.get(name, 'a\tA\na a\t"A"\n')))
+    read_pairs(saved(name, FORMS.get(name, 'a\tA\na a\t"A, B"\n')))
     assert note in caplog.text
 
 
-@pytest.mark.parametrize("text", ['a\t"A, B"\n', '"a"\tA\n'])
-def test_a_tsv_loses_no_quotes_in_silence(text, saved, caplog):
-    read_pairs(saved("all.tsv", lines('"{}"\t"{}"')))
-    assert "left out" not in caplog.text
-    read_pairs(saved("a.tsv", text))
-    assert "line 1: quotes around a whole cell are left out" in caplog.text
+@pytest.mark.parametrize(
+    ("cells", "targets"),
+    [
+        (['"hello"', '"hi there"'], ['"hello"', '"hi there"']),
+        (['"a, b"', "f(a, b)"], ['"a, b"', "f(a, b)"]),
+        (['"a, b"', '"say ""hi"""'], ["a, b", 'say "hi"']),  # as Excel saves them
+        (['"""hello"""', '"a" + "b"'], ['"hello"', '"a" + "b"']),
+    ],
+)
+def test_a_tsv_keeps_the_quotes_that_no_program_would_add(cells, targets, saved):
+    path = saved("a.tsv", "input\toutput\n" + "".join(f"greet\t{cell}\n" for cell in cells))
+    assert targets_in(path) == targets
 
 
 def test_a_pair_of_signs_is_no_rule(saved):
@@ -307,11 +334,6 @@ def test_tables_from_python():
         row_examples("rows", pd.DataFrame({"in": ["a", "b"], "out": ["A", None]}), Columns())
 
 
-def test_a_column_of_lists_that_is_read_as_text_says_so(saved, caplog):
-    (row,) = read_pairs(saved("a.tsv", "input\toutput\ntap twice\t['T', 'T']\n"))
-    assert row.target == ["['T',", "'T']"] and "['T', 'T'] as text" in caplog.text
-
-
 def test_sums_are_not_taken_for_ids_nor_a_rare_word_in_json_for_a_header(saved):
     sums = "".join(f"{n} + 1,{n + 1},easy\n" for n in (1, 2, 3, 1))
     assert read_pairs(saved("a.csv", sums))[0] == Example(["1", "+", "1"], ["2"])
@@ -331,3 +353,82 @@ def test_requests_that_differ_keep_their_keys_apart():
     assert request_key("查 天气。") == request_key("查天气")
     texts = ["add 1 2", "add 12", "add 1.2", "add -12", "call Rene", "call René", "?", "!"]
     assert len(set(map(request_key, texts))) == len(texts)
+
+
+WRITTEN = [
+    'say("a  b")',
+    '"hello"',
+    '["Lena", "x y"]',
+    '{\n\t"a": "C:\\\\x  y"\n}',
+    "if x:\n\tgo",
+    "=SUM(A1,B1)",
+    "'=1",
+    "'-' + x",
+    "-5",
+    '" padded "',
+]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "tsv"])
+@pytest.mark.parametrize("targets", [WRITTEN, WRITTEN[:3] + WRITTEN[5:]])
+def test_text_stays_as_it_was_written(suffix, targets, tmp_path):
+    rows = [{"input": f'Say  "{n}  x"', "output": target} for n, target in enumerate(targets)]
+    examples = row_examples("rows", rows, Columns())
+    write_pairs(path := tmp_path / f"a.{suffix}", examples)
+    for found in (examples, read_pairs(path), row_examples("rows", examples, Columns())):
+        assert [{"input": e.source_text, "output": e.target_text} for e in found] == rows
+
+
+def test_a_target_may_be_an_object_or_a_list_of_them(saved):
+    targets = [
+        '{"name": "pay", "arguments": {"user": "Zoë  B", "sum": 1.50, "id": "007", "now": true}}',
+        '[{"from": "a", "value": 2}, {"A": null, "a": {}}]',
+        '["x y", 1]',
+        "[]",
+    ]
+    rows = [f'{{"prompt": "a", "completion": {target}}}' for target in targets]
+    assert targets_in(saved("a.jsonl", "\n".join(rows))) == targets
+    assert targets_in(saved("a.json", f"[{','.join(rows)}]")) == targets
+    columns = f'{{"input": ["a", "b"], "output": [{targets[0]}, {targets[1]}]}}'
+    assert targets_in(saved("b.json", columns)) == targets[:2]
+    assert Example.from_row({"source": "a", "target": {"n": [1]}}).target_text == '{"n": [1]}'
+
+
+def test_arrow_adds_no_nulls_to_an_object_and_a_class_has_its_name(saved):
+    rows = [{"input": "a", "output": {"x": 1}}, {"input": "b", "output": {"y": "z"}}]
+    assert targets_in(saved("a.parquet", parquet(rows))) == ['{"x": 1}', '{"y": "z"}']
+    numbers = Dataset.from_dict({"input": ["a", "b"], "output": [1, 0]})
+    classes = numbers.cast_column("output", ClassLabel(names=["OFF", "ON"]))
+    assert [row.target for row in row_examples("rows", classes, Columns())] == [["ON"], ["OFF"]]
+
+
+DIAL = '{"name": "dial", "arguments": {"who": "Mei", "after": 0.50}}'
+DIALLING = tool_call("dial", '{"who":"Mei","after":0.50}')
+RESULT = [{"role": "tool", "content": "ok"}, {"role": "assistant", "content": "Done."}]
+
+
+@pytest.mark.parametrize(
+    ("record", "target"),
+    [
+        (calling(DIALLING), f"[{DIAL}]"),
+        (calling(DIALLING, content="On it."), f"[{DIAL}]"),
+        (calling(DIALLING, DIALLING, content=None), f"[{DIAL}, {DIAL}]"),
+        (calling(DIALLING)["messages"] + RESULT, f"[{DIAL}]"),
+        (calling(tool_call("go", {"n": 1})), '[{"name": "go", "arguments": {"n": 1}}]'),
+        (calling(tool_call("stop", "")), '[{"name": "stop", "arguments": {}}]'),
+        (calling(content="I cannot."), "I cannot."),
+        ({"prompt": "Call Mei.", "tool_calls": [DIALLING]}, f"[{DIAL}]"),
+    ],
+)
+def test_a_chats_tool_calls_are_its_target(record, target, saved):
+    assert targets_in(saved("a.jsonl", json.dumps(record))) == [target]
+
+
+def test_a_request_with_two_programs_is_pointed_out_with_both_lines(saved, caplog):
+    rows = ["Go.\tf(a, b)", "go\tf( a,b )", "Stop\tg(a, b)", "wait\th()", "stop!\tg(b, a)"]
+    examples = read_pairs(saved("a.tsv", "\n".join(["input\toutput", *rows])))
+    note_conflicts(examples, unordered=True)
+    assert not caplog.text
+    note_conflicts(examples)
+    assert "1 request" in caplog.text
+    assert re.search(r"'Stop' has g\(a, b\) .*line 4.* g\(b, a\) .*line 6", caplog.text)

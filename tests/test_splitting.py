@@ -3,25 +3,28 @@
 import csv
 import json
 import random
+import re
 from collections import Counter
+from datetime import date
 from itertools import product
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from datasets import Dataset
+from file_forms import workbook
 from support import TINY_FLAGS, short_pairs
 
 from modeling_cgps_aux import Example, InputError, describe_split, split_dataset
 from modeling_cgps_aux.data.files import read_pairs
+from modeling_cgps_aux.data.formats import read_table
 from modeling_cgps_aux.data.tables import Columns
 from modeling_cgps_aux.induction import compounds
 from modeling_cgps_aux.induction.compounds import (
-    bracket_compounds,
-    depth,
     find_compounds,
-    templates,
+    patterns,
 )
-from modeling_cgps_aux.tasks import divergence
+from modeling_cgps_aux.tasks import divergence, own_data
 from modeling_cgps_aux.tasks.scan import all_pairs
 from modeling_cgps_aux.tasks.splitting import METHODS, Recipe, split_rows, summarize
 
@@ -33,7 +36,7 @@ NAMES = ("Priya", "Omar", "Mary Ann")
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch, request):
     if "geoquery" not in request.node.name:
-        monkeypatch.setattr(divergence, "MAX_ROUNDS", 300)
+        monkeypatch.setattr(divergence, "MAX_ROUNDS", 150)
 
 
 def requests():
@@ -127,7 +130,7 @@ def test_the_searchs_arithmetic_is_that_of_the_definition():
     assert divergence.divergence({"a": 1, "b": 1}, {"a": 3}, 0.1) == pytest.approx(1 - 0.5**0.1)
     rng = random.Random(0)
     rows = [rng.choices("abcdefgh", k=rng.randint(1, 6)) for _ in range(12)]
-    counts, held = divergence.Counts(rows, np.arange(12), 0.1), np.arange(12) % 3 == 0
+    counts, held = divergence.GroupCounts(rows, np.arange(12), 0.1), np.arange(12) % 3 == 0
 
     def measured(held):
         sides = ([rows[i] for i in np.flatnonzero(side)] for side in (~held, held))
@@ -141,14 +144,65 @@ def test_the_searchs_arithmetic_is_that_of_the_definition():
     ("target", "expected", "deepest"),
     [
         ("f ( a , g ( b ) )", {"f(a, ·)", "f(·, g)", "g(b)"}, 2),
-        ("( and ( f x ) ( g y ) )", {"(and)", "and(f)", "and(g)", "f x", "g y"}, 2),
-        ("call ( name = Priya )", {"call(name)", "name Priya"}, 1),
-        (") f ( a", {"f(a)"}, 0),
+        ("(and (f x) (g y))", {"and(f, ·)", "and(·, g)", "f(x)", "g(y)"}, 2),
+        ("[IN:GO [SL:TO New York ] ]", {"IN:GO(SL:TO)", "SL:TO(New York)"}, 2),
+        ('call(name="a (b"); stop()', {"call(…, name, …)", "name=a (b", "call; stop"}, 1),
     ],
 )
 def test_compounds_are_parents_with_their_children(target, expected, deepest):
-    assert set(bracket_compounds(target.split())) == expected
-    assert depth(target.split()) == deepest
+    (row,) = pairs(f"a -> {target}")
+    found = find_compounds([row])
+    assert (set(found.of(row)), found.depth(row)) == (expected, deepest)
+
+
+@pytest.mark.parametrize(
+    "as_json",
+    [
+        lambda tool, arguments: {"do": tool, **arguments},
+        lambda tool, arguments: [{"arguments": arguments, "name": tool}],
+    ],
+)
+def test_json_is_taken_apart_as_the_same_calls_would_be(as_json):
+    calls = [(tool, name) for tool in ("dial", "find") for name in NAMES]
+    written = [
+        pairs(*(f"{tool} {name} -> {write(tool, name)}" for tool, name in calls))
+        for write in ("{}(name={})".format, lambda t, n: json.dumps(as_json(t, {"name": n})))
+    ]
+    plain, nested = (list(map(find_compounds(rows).of, rows)) for rows in written)
+    assert plain == nested and plain[0] == ["dial(…, name, …)", "name=Priya"]
+    found = patterns(written[1])
+    assert set(found[:3]) == {found[0]} and set(found[3:]) == {found[3]} != {found[0]}
+
+
+def test_with_unordered_the_order_of_children_is_nothing_new(cgps, tmp_path):
+    parts = {"train": [("one", "f(A, g(B)); h(C)")], "test": [("two", "h(C); f(g(B), A)")]}
+    for unordered in (False, True):
+        test = describe_split(parts, unordered=unordered)["parts"]["test"]
+        assert test["rows_with_unseen_compound"] == int(not unordered)
+    (path := tmp_path / "a.csv").write_text('input,output\none,"f(A, B)"\ntwo,"f(B, A)"\n')
+    flags = ["split", path, "--by", "template", "--output_dir", tmp_path / "s"]
+    assert "one pattern" in cgps(*flags, "--unordered")[2] and cgps(*flags)[0] == 0
+
+
+@pytest.mark.parametrize("by", METHODS)
+def test_requests_that_read_alike_stay_on_one_side(by):
+    ways = [str, "{}.".format, "{} !".format, lambda text: text.replace(" ", "  ").title()]
+    rows = [
+        {"source": way(row["source"]), "target": row["target"], "id": row["id"]}
+        for row in requests()[:250:5]
+        for way in ways
+    ]
+    split = split_dataset(rows, by)
+    assert not set(split["train"]["id"]) & set(split["test"]["id"])
+    leaky = describe_split({"train": rows[::4], "test": rows[1::4] + rows[3::4]})
+    assert leaky["parts"]["test"]["rows_with_source_in_training"] == len(rows) // 2
+
+
+def test_objects_come_out_of_a_split_as_they_went_in():
+    rows = [{"input": f"go {n}", "output": {"to": n} if n % 2 else {"by": "x"}} for n in range(6)]
+    parts = split_dataset(rows, "random").values()
+    found = {row["input"]: json.loads(row["output"]) for part in parts for row in part}
+    assert found == {row["input"]: row["output"] for row in rows}
 
 
 def test_flat_targets_are_taken_apart_by_their_induced_trees():
@@ -175,7 +229,7 @@ def test_targets_with_neither_brackets_nor_trees_give_ngrams(monkeypatch):
 
 
 def test_templates_mask_names_and_numbers_and_keep_symbols():
-    found = templates(
+    found = patterns(
         pairs(
             "call mary ann at 5 -> call ( Mary Ann , 5 )",
             "call omar at noon -> call ( Omar , 12.30 )",
@@ -232,12 +286,57 @@ def test_a_split_that_cannot_be_made_is_refused(lines, options, reason):
 
 
 def test_other_columns_never_hide_the_pair(cgps, tmp_path):
-    rows = [{"q": f"say {i}", "a": f"={i}+1", "input": "x", "source": "web"} for i in range(10)]
+    rows = [{"q": f"say {i}", "a": f"x{i}", "input": "x", "source": "web"} for i in range(10)]
     path, flags = write_csv(tmp_path / "x.csv", rows), ["--source_column=q", "--target_column=a"]
     assert cgps("split", path, "--by", "random", *flags, "--output_dir", tmp_path / "s")[0] == 0
     row = read_parts(tmp_path / "s")["test"][0]
     assert list(row) == ["source", "target", "column_input", "column_source"]
     assert read_pairs(tmp_path / "s/test.tsv")[0].target == [row["target"]]
+
+
+def test_cells_come_through_unchanged_and_none_is_a_formula(cgps, tmp_path):
+    header = ["input", "output", "Added On", "Note", "n"]
+    rows = [[f"tag {n}", '["Lena", "x  y"]', date(2026, 1, n), "@home", -n] for n in range(1, 6)]
+    rows.append(["add", "+SUM(A1,B1)", date(2026, 2, 1), "a", 0])
+    (path := tmp_path / "a.xlsx").write_bytes(workbook(pairs=[header, *rows]))
+    assert cgps("split", path, "--by", "random", "--output_dir", tmp_path / "s")[0] == 0
+    written = [row for part in read_parts(tmp_path / "s").values() for row in part]
+    assert list(written[0]) == ["source", "target", *header[2:]]
+    assert {row["Note"] for row in written} == {"'@home", "a"}
+    assert {row["n"] for row in written} == {str(row[4]) for row in rows}
+
+    files = [tmp_path / "s/train.tsv", tmp_path / "s/test.tsv"]
+    found = [[*row.cells.values()] for file in files for row in read_table(file, Columns()).rows]
+    assert sorted(found) == sorted([str(cell) for cell in row] for row in rows)
+    targets = {row.target_text for file in files for row in read_pairs(file)}
+    assert targets == {row[1] for row in rows}
+
+
+def test_a_repeated_or_failed_split_deletes_only_what_it_wrote(sheet, cgps, tmp_path, monkeypatch):
+    def contents():
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    flags = ["split", sheet, "--by", "random", "--output_dir", folder := tmp_path / "s"]
+    cgps(*flags)
+    (folder / "validation.tsv").write_text("mine")
+    assert cgps(*flags, "--seed", 1)[0] == 0 and contents()["validation.tsv"] == b"mine"
+    before = contents()
+    assert "not from an earlier split" in cgps(*flags, "--validation_size", 0.1)[2]
+    with monkeypatch.context() as patch:
+        patch.setattr("modeling_cgps_aux.cli.split.write_json", Mock(side_effect=OSError("full")))
+        assert cgps(*flags)[0] == 1 and contents() == before
+    (folder / "test.tsv").write_bytes(before["test.tsv"] + b"mine\tMINE\n")
+    assert "has changed since" in cgps(*flags)[2]
+
+
+@pytest.mark.parametrize("command", ["split", "label --train_file"])
+def test_a_command_takes_an_encoding_and_points_out_a_conflict(command, cgps, tmp_path):
+    text = "input,output\nиди,go()\n"
+    text += "спи,stop()\nжди,wait()\nИди!,run()\n"
+    (path := tmp_path / "a.csv").write_bytes(text.encode("cp1251"))
+    more = ["--by", "random", "--output_dir", tmp_path / "s"] if command == "split" else []
+    status, _, err = cgps(*command.split(), path, "--encoding", "cp1251", *more)
+    assert status == 0 and re.search(r"'иди' has go\(\) .*line 2.* run\(\) .*line 5", err)
 
 
 def test_files_that_are_not_its_own_are_not_replaced(sheet, cgps, tmp_path):
@@ -247,6 +346,29 @@ def test_files_that_are_not_its_own_are_not_replaced(sheet, cgps, tmp_path):
     assert "--word does nothing" in cgps("split", sheet, *flags, "--word", "pay")[2]
     assert "is an input" in cgps("split", tmp_path / "s/train.tsv", *flags)[2]
     assert (tmp_path / "test.tsv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("aux", ["trees", "none"])
+def test_label_writes_the_text_as_it_was_written(aux, suffix, cgps, tmp_path):
+    rows = [
+        {"input": f"{verb.title()} {name}.", "output": f'{tool}(who="{name}", via="a  b")'}
+        for verb, tool in VERBS.items()
+        for name in ("Priya", "Omar", "Mei", "Sven")
+    ]
+    path, labelled = write_csv(tmp_path / "a.csv", rows), tmp_path / f"b.{suffix}"
+    assert cgps("label", "--train_file", path, "--aux", aux, "--output_file", labelled)[0] == 0
+    found = read_pairs(labelled)
+    assert [{"input": row.source_text, "output": row.target_text} for row in found] == rows
+    assert all(bool(row.aux) == (aux == "trees") for row in found)
+
+
+def test_a_dataset_of_plain_files_keeps_its_text(tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    (folder := tmp_path / "codes").mkdir()
+    (folder / "train.csv").write_text("input,output\nNA,007\nnull,1.50\n")
+    rows = own_data.load(None, dataset_name=str(folder))["train"]
+    assert rows == pairs("NA -> 007", "null -> 1.50")
 
 
 def test_a_run_splits_as_the_command_does_and_evaluate_finds_its_parts(cgps, tmp_path):

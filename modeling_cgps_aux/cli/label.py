@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from ..data.examples import Example
+from ..data.examples import Example, as_tokens, request_key
 from ..data.files import write_pairs
 from ..data.paths import refuse_overwriting
 from ..data.streams import label
@@ -24,7 +24,8 @@ DATA_FLAGS = {
     name: field
     for name, field in fields_of(DataArguments).items()
     if name.endswith(("_file", "_name", "_column"))
-    or name in ("task", "data_dir", "aux", "labeller", "stream_set", "split_punctuation")
+    or name
+    in ("task", "data_dir", "aux", "labeller", "stream_set", "split_punctuation", "encoding")
 }
 
 
@@ -34,6 +35,7 @@ def run(argv: list[str]) -> int:
     parser.add_argument("commands", nargs="*", help="show these, from any split of the data")
     for name, field in (flags := DATA_FLAGS | TASK_OPTIONS).items():
         parser.add_argument(f"--{name}", help=field.metadata.get("help"))
+    parser.add_argument("--unordered", action="store_true", help="as in cgps train")
     parser.add_argument("--split", default="train", help="train (the default), validation or test")
     parser.add_argument("--show", type=positive, default=3, help="how many rows to show")
     parser.add_argument("--output_file", type=Path, help="for the split: .jsonl, .csv or .tsv")
@@ -44,7 +46,8 @@ def run(argv: list[str]) -> int:
     name = args.train_file or args.dataset_name or args.task
     given = checked({k: v for k, v in vars(args).items() if k in flags and v is not None})
     settings = DataArguments(**{k: v for k, v in given.items() if k in DATA_FLAGS})
-    data = prepare(source := read_source({"split_punctuation": True} | given), settings, seed=0)
+    source = read_source({"split_punctuation": True, "unordered": args.unordered} | given)
+    data = prepare(source, settings, seed=0)
     if data.aux == "induce" and not (data.induced or settings.aux):
         data = prepare(source, replace(settings, aux="trees"), seed=0)
     if args.split not in data.splits:
@@ -53,7 +56,7 @@ def run(argv: list[str]) -> int:
         labeller = data.induced.stream_sets[data.stream_set or next(iter(data.induced.stream_sets))]
         data.splits = {split: label(rows, labeller) for split, rows in data.splits.items()}
     if args.commands:
-        pairs = {_key(" ".join(row.source)): row for rows in data.splits.values() for row in rows}
+        pairs = {request_key(row.source_text): row for rows in data.splits.values() for row in rows}
         examples = shown = [_look_up(command, pairs, name) for command in args.commands]
     else:
         examples = data.splits[args.split]
@@ -62,8 +65,10 @@ def run(argv: list[str]) -> int:
     if report := data.report():
         print(f"{report}\n")
     for example in shown:
-        print(f"{' '.join(example.source)}\n{aligned(example.target, example.aux)}\n")
+        print(f"{example.source_text}\n{aligned(example.target, example.aux)}\n")
     if args.output_file:
+        if source.style and not any(row.aux for row in examples):  # no stream needs its tokens
+            examples = list(map(_unsplit, examples))
         write_pairs(args.output_file, examples)
         logger.info("Wrote %d rows to %s.", len(examples), args.output_file)
     return 0
@@ -79,13 +84,13 @@ def _inputs(args: argparse.Namespace) -> list[Path]:
     return [*(find_file(name, folder) for name in named), *within]
 
 
-def _key(command: str) -> str:
-    return "".join(command.casefold().split())
+def _unsplit(row: Example) -> Example:
+    return replace(row, source=as_tokens(row.source_text), target=as_tokens(row.target_text))
 
 
 def _look_up(command: str, pairs: dict[str, Example], task: str) -> Example:
     if not command.strip():
         raise InputError("The command is empty.")
-    if _key(command) not in pairs:
+    if request_key(command) not in pairs:
         raise InputError(f"{command!r} is not a command of {task}.")
-    return pairs[_key(command)]
+    return pairs[request_key(command)]

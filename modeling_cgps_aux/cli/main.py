@@ -73,7 +73,7 @@ class OncePerFile(logging.Filter):
     """Lets a note on a file through once, though each of several models reads that file."""
 
     def __init__(self) -> None:
-        super().__init__("modeling_cgps_aux.data.files")
+        super().__init__("modeling_cgps_aux.data")
         self.said: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:

@@ -77,6 +77,7 @@ class Parser(argparse.ArgumentParser):
     def add_columns(self, *sides: str) -> None:
         for side in sides:
             self.add_argument(f"--{side}_column", help="a name, or a position from 1")
+        self.add_argument("--encoding", help="of a file that is not Unicode, such as cp1251")
 
     def add_held_out(self) -> None:
         """The flags that choose the pairs to score a model on."""

@@ -17,6 +17,7 @@ from ..models.prediction import Command, Grounded
 from ..models.processing import MAX_COMMAND_WORDS
 from ..models.shared import DIRECTIONS, Value
 from ..models.validation import InputError
+from .tables import is_nested, json_cell
 
 AUX_PREFIX = "aux_"
 MAX_TARGET_TOKENS = 2048
@@ -153,11 +154,19 @@ def tokens(text: str | Iterable[str]) -> list[str]:
     return [sys.intern(item) if type(item) is str else item for item in items]
 
 
-def as_tokens(side: str | Sequence[str], split: Sequence[str] | None = None) -> list[str]:
+def as_tokens(side: Any, split: Sequence[str] | None = None) -> list[str]:
     """A side's tokens, by default its words. They keep its text if joining them would not."""
+    side = json_cell(side) if is_nested(side) else side
     written = side.strip() if isinstance(side, str) else getattr(side, "written", "")
+    written = written or (" ".join(side) if split else "")
     found = tokens(split or side)
+    if split and _letters(written) != _letters("".join(found)):
+        raise InputError(f"Its tokens are not those of {written[:60]!r}. Mend or delete them.")
     return Text(found, written) if written and written != " ".join(found) else found
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFD", text.upper().casefold())))
 
 
 def request_key(text: str) -> str:
@@ -176,7 +185,7 @@ def as_examples(rows: Rows) -> list[Example]:
 
 
 def rows_of(table: Any) -> Iterable[Any]:
-    """The rows of a table of pandas, Polars or Arrow, which iterate over their columns."""
+    """The plain rows of a table of pandas, Polars, Arrow or `datasets`."""
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         if table.columns.has_duplicates:
             raise InputError("Two of the DataFrame's columns have the same name.")
@@ -184,8 +193,27 @@ def rows_of(table: Any) -> Iterable[Any]:
         rows = [{k: v.tolist() if hasattr(v, "tolist") else v for k, v in r.items()} for r in plain]
         is_unnamed = list(table.columns) == list(range(table.shape[1]))
         return [list(row.values()) for row in rows] if is_unnamed else rows
-    convert = getattr(table, "to_dicts", None) or getattr(table, "to_pylist", None)
-    return convert() if convert else table
+    if hasattr(table, "to_arrow") or hasattr(table, "to_pylist"):
+        from datasets import Dataset  # it knows what Arrow's types and notes stand for
+
+        table = Dataset(
+            table.to_arrow() if hasattr(table, "to_arrow") else table, fingerprint="rows"
+        )
+    if not (features := getattr(table, "features", None)):
+        return table
+    rows = table.with_format(None)
+    return ({name: _decoded(row[name], features[name]) for name in row} for row in rows)
+
+
+def _decoded(value: Any, feature: Any) -> Any:
+    """A class by its name, and an object without the nulls that give all rows the same fields."""
+    if isinstance(value, dict) and isinstance(feature, dict):
+        return {k: _decoded(v, feature[k]) for k, v in value.items() if v is not None}
+    if isinstance(value, list) and hasattr(feature, "feature"):
+        return [_decoded(item, feature.feature) for item in value]
+    if hasattr(feature, "int2str") and value is not None:
+        return feature.int2str(value) if value >= 0 else None
+    return value
 
 
 def with_progress(examples: Iterable[T], title: str) -> Iterable[T]:

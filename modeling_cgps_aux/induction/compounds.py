@@ -3,27 +3,231 @@
 import logging
 import random
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby, zip_longest
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
-from ..data.examples import Example, Pair, with_progress
+from ..data.examples import Example, with_progress
 from ..data.spelling import as_written
-from ..models.tree_templates import Node
+from ..models import programs
+from ..models.programs import BARE, BRACKETED, CALL, LEAVES, NAMED, OBJECT, STRING, TOKENS, Node
 from .templates import induce_templates
 from .word_classes import find_word_classes
 
-CLOSING = {"(": ")", "[": "]", "{": "}"}
-MARKS = {*CLOSING, *CLOSING.values(), ","}  # they give a target its shape, and are no atoms
-JOINERS = {"=", ":", ".", "_", '"', "'"}  # `time = noon` is one compound, and not two
+logger = logging.getLogger(__name__)
+
+SHORTEST, DRAWN = 500, 1500  # the pairs that show how the targets are written
+MOST = 0.9  # of the pairs: what holds of so many is taken for a rule
+MAX_PARSING = 100_000_000  # the sum of the sources' lengths cubed: about half a minute
 MAX_ARGUMENTS = 4  # with more it is a list, in which an item's place does not matter
 NGRAMS = (2, 3)
+WORDS_NAMED = 2  # of a class
+MASK = "\0"
+# Quoted text, or a number that is no part of a symbol such as `loc_2`.
+LITERAL = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|[-+]?\d+(?: ?[.:/-] ?\d+)*)(?!\w)""")
+
+
+class Parts(NamedTuple):
+    atoms: list[str]
+    compounds: list[str]
+    depth: int | None = None
+
+
+@dataclass(frozen=True)
+class Compounds:
+    """How a set of pairs is taken apart."""
+
+    kind: str
+    of: Callable[[Example], list[str]]
+    atoms: Callable[[Example], list[str]]
+    depth: Callable[[Example], int | None] | None
 
 
 def in_tokens(examples: list[Example]) -> list[Example]:
     """With brackets and punctuation split from the words, as a model would read them."""
     return as_written({"train": examples})[0]["train"]
+
+
+def find_compounds(examples: Sequence[Example], unordered: bool = False) -> Compounds:
+    """The choice depends on the pairs and not on their order, so a split's parts give the same."""
+    rows, sample = _distinct_and_sample(examples)
+    if 2 * sum(programs.parse(row.target_text).notation != TOKENS for row in sample) >= len(sample):
+        read = _tree_reader(sample)
+        trees = ((row.pair, read(row)) for row in with_progress(rows, "Parsing"))
+        kind, found = "brackets", {pair: _parts(tree, unordered) for pair, tree in trees if tree}
+    else:
+        found = _induced_parts(rows, sample)
+        kind = "induced trees" if found else "n-grams"
+
+    def parts(row: Example) -> Parts:
+        return found.get(row.pair) or _ngram_parts(row.target)
+
+    depth = (lambda row: parts(row).depth) if found else None
+    return Compounds(kind, lambda row: parts(row).compounds, lambda row: parts(row).atoms, depth)
+
+
+def _distinct_and_sample(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    rows = sorted(
+        {row.pair: row for row in examples}.values(), key=lambda r: (len(r.source), r.pair)
+    )
+    longer = rows[SHORTEST:]
+    return rows, rows[:SHORTEST] + random.Random(0).sample(longer, min(DRAWN, len(longer)))
+
+
+def _ngram_parts(target: Sequence[str]) -> Parts:
+    runs = [" ".join(target[i : i + n]) for n in NGRAMS for i in range(len(target) - n + 1)]
+    return Parts(list(target), runs)
+
+
+def _tree_reader(sample: Sequence[Example]) -> Callable[[Example], Node | None]:
+    """Gives a target's tree, with `{"name": "f", "arguments": {"a": 1}}` read as `f(a: 1)`.
+
+    The key that names the function is one that most calls have, and that has the fewest texts.
+    """
+    trees = (programs.parse(row.target_text).tree for row in sample)
+    calls = [call for tree in trees for call in _outer_objects(tree)]
+    values = defaultdict(list)
+    for member in (m for call in calls for m in call.children if m.kind in NAMED):
+        values[member.label, member.children[0].kind].append(member.children[0].label)
+    usual = {key: set(own) for key, own in values.items() if len(own) >= MOST * len(calls)}
+    naming = sorted((len(own), key) for (key, kind), own in usual.items() if kind == STRING)
+    function_key = next((key for count, key in naming if count > 1), None)
+
+    def as_calls(node: Node) -> Node:
+        members = {m.label: m.children[0] for m in node.children if m.kind in NAMED}
+        if (
+            node.kind != OBJECT
+            or function_key not in members
+            or (function := members[function_key]).kind != STRING
+        ):
+            return replace(node, children=tuple(map(as_calls, node.children)))
+        arguments: list[Node] = []
+        for member in node.children:
+            if (member.label, OBJECT) in usual and member.kind in NAMED:
+                arguments += member.children[0].children
+            elif member.label != function_key:
+                arguments.append(member)
+        return Node(
+            CALL, function.label, tuple(map(as_calls, sorted(arguments, key=lambda a: a.label)))
+        )
+
+    def read(example: Example) -> Node | None:
+        notation, tree = programs.parse(example.target_text)
+        return None if notation == TOKENS else as_calls(tree) if function_key else tree
+
+    return read
+
+
+def _outer_objects(node: Node) -> Iterator[Node]:
+    """An object with one member, such as `{"calls": [...]}`, may only wrap the others."""
+    if node.kind == OBJECT and len(node.children) > 1:
+        yield node
+    else:
+        yield from (found for child in node.children for found in _outer_objects(child))
+
+
+def _parts(tree: Node, unordered: bool) -> Parts:
+    """Each symbol with its parent, as in Shaw et al. (2021), and each call with the next."""
+    atoms, compounds = [], []
+    for node in tree.walk():
+        atoms += node.label.split()
+        heads = [_head(child) for child in node.children]
+        if node.kind in NAMED:
+            compounds.append(f"{node.label}={heads[0]}")
+        elif (node.label and node.kind in BRACKETED) or node.kind == OBJECT:
+            is_set = unordered or any(child.kind in NAMED for child in node.children)
+            compounds += _call_compounds(node.label, heads, is_set)
+        elif node.kind not in LEAVES:
+            compounds += map("; ".join, pairwise(sorted(heads) if unordered else heads))
+    return Parts(list(map(sys.intern, atoms)), list(map(sys.intern, compounds)), tree.depth)
+
+
+def _head(node: Node) -> str:
+    """A list or a series goes by its first item."""
+    is_unnamed = not node.label and node.children and node.kind != OBJECT
+    return _head(node.children[0]) if is_unnamed else node.label or node.kind
+
+
+def _call_compounds(parent: str, children: Sequence[str], is_set: bool = False) -> list[str]:
+    """The parent with each child in turn: `f(a, b)` has `f(a, ·)` and `f(·, b)`."""
+    if is_set or len(children) > MAX_ARGUMENTS:
+        return [f"{parent}(…, {child}, …)" for child in children]
+    return [
+        f"{parent}({', '.join(child if at == place else '·' for at in range(len(children)))})"
+        for place, child in enumerate(children)
+    ]
+
+
+def _induced_parts(rows: Sequence[Example], sample: Sequence[Example]) -> dict[tuple, Parts]:
+    """For flat targets. Each node is named by its word, as in `twice(around)`.
+
+    Words that can stand in for each other share a name, as masked names do in Shaw et al. (2021).
+    Otherwise the cheapest way to diverge is to hold out one verb here and another there.
+    """
+    if sum(len(row.source) ** 3 for row in rows) > MAX_PARSING:
+        logger.info("These pairs are too many or too long to induce trees for.")
+        return {}
+    if not (templates := induce_templates(sample)):
+        return {}
+    classes = {
+        word: "/".join([*words][:WORDS_NAMED]) + ("/…" if len(words) > WORDS_NAMED else "")
+        for words in find_word_classes(sample)
+        for word in words
+    }
+
+    def named(node: Any, words: Sequence[str]) -> Node:
+        name = classes.get(words[node.word]) or words[node.word].casefold()
+        children = tuple(named(child, words) for child in node.children)
+        return Node(CALL if children else BARE, name, children)
+
+    found, parse = {}, templates.finder.simplest(sample).tree
+    for row in with_progress(rows, "Parsing"):
+        if tree := parse(row):
+            # The nodes' words, and the target's tokens once each, so that training has those too.
+            words = (row.source[node.word].casefold() for node in tree.walk())
+            atoms = [*words, *dict.fromkeys(row.target)]
+            found[row.pair] = _parts(named(tree, row.source), False)._replace(atoms=atoms)
+    return found if len(found) >= MOST * len(rows) else {}
+
+
+def patterns(examples: Sequence[Example], unordered: bool = False) -> list[tuple]:
+    """Each target's tree or tokens, with its names, numbers and quoted texts masked."""
+    read, names = _tree_reader(_distinct_and_sample(examples)[1]), _copied_words(examples)
+
+    def masked(words: Iterable[str]) -> list[str]:
+        """A name of several words is one name."""
+        own = [*LITERAL.sub(MASK, " ".join(words)).split(), ""]
+        is_key = [after in ("=", "(") for after in own[1:]]
+        own = [MASK if w in names and not key else w for w, key in zip(own, is_key, strict=False)]
+        return [word for key, run in groupby(own) for word in ([key] if key == MASK else run)]
+
+    def masked_tree(node: Node) -> Node:
+        if node.kind not in LEAVES:
+            return replace(node, children=tuple(map(masked_tree, node.children)))
+        return Node(BARE, " ".join(masked(node.label.split())) if node.kind == BARE else MASK)
+
+    return [
+        masked_tree(tree).key(unordered) if (tree := read(row)) else tuple(masked(row.target))
+        for row in examples
+    ]
+
+
+def _copied_words(examples: Sequence[Example]) -> set[str]:
+    """The words that targets nearly always take from their sources."""
+    rows, copies = Counter[str](), Counter[str]()
+    for example in examples:
+        source = {*example.source, *map(str.casefold, example.source)}
+        rows.update(tokens := set(example.target))
+        # `JUMP` for "jump" is a symbol, where `Paris` for "paris" is a name.
+        copies.update(t for t in tokens if t in source or (t.istitle() and t.casefold() in source))
+    return {t for t, count in copies.items() if count >= MOST * rows[t] and re.search(r"\w", t)}
+
+
+CLOSING = {"(": ")", "[": "]", "{": "}"}
+MARKS = {*CLOSING, *CLOSING.values(), ","}  # they give a target its shape, and are no atoms
 
 
 def has_brackets(examples: Sequence[Example]) -> bool:
@@ -34,74 +238,6 @@ def atoms(target: Sequence[str]) -> list[str]:
     return [token for token in target if token not in MARKS]
 
 
-def ngrams(target: Sequence[str]) -> list[str]:
-    return [" ".join(target[i : i + n]) for n in NGRAMS for i in range(len(target) - n + 1)]
-
-
-@dataclass
-class _Call:
-    """An open bracket, with the first symbol of each argument so far."""
-
-    parent: str
-    bracket: str
-    children: list[str] = field(default_factory=lambda: [""])
-
-    def compounds(self) -> list[str]:
-        return call_compounds(self.parent, self.children, self.bracket)
-
-
-def call_compounds(parent: str, children: Sequence[str], bracket: str = "(") -> list[str]:
-    """The parent with each child in turn, and `·` for the others."""
-    count, found = len(children), []
-    for place, child in enumerate(children):
-        inside = ["…", child, "…"]
-        if count <= MAX_ARGUMENTS:
-            inside = ["·"] * place + [child] + ["·"] * (count - place - 1)
-        if child:
-            found.append(f"{parent}{bracket}{', '.join(inside)}{CLOSING[bracket]}")
-    return found
-
-
-def bracket_compounds(target: Sequence[str]) -> list[str]:
-    """Each symbol with its parent, as in Shaw et al. (2021): `f(a, g(b))` has `f(a, ·)`,
-    `f(·, g)` and `g(b)`.
-
-    Within an argument, a symbol's parent is the one before it. That serves `key = value`,
-    S-expressions and SQL alike.
-    """
-    found: list[str] = []
-    calls: list[_Call] = []
-    last = ""
-    for token in target:
-        if token in CLOSING:
-            calls.append(_Call(last, token))
-            last = ""
-        elif token == "," and calls:
-            calls[-1].children.append("")
-            last = ""
-        elif token in MARKS:
-            if calls:
-                found += calls[-1].compounds()
-                last = calls.pop().parent
-        elif token not in JOINERS:
-            if last:
-                found.append(f"{last} {token}")
-            elif calls:
-                calls[-1].children[-1] = token
-            last = token
-    return found + [compound for call in calls for compound in call.compounds()]
-
-
-def depth(target: Sequence[str]) -> int:
-    """How deep its brackets nest."""
-    level = deepest = 0
-    for token in target:
-        if token in MARKS and token != ",":
-            level += 1 if token in CLOSING else -1
-            deepest = max(deepest, level)
-    return deepest
-
-
 def brackets_match(target: Sequence[str]) -> bool:
     awaited = []
     for token in target:
@@ -110,126 +246,3 @@ def brackets_match(target: Sequence[str]) -> bool:
         elif token in CLOSING.values() and (not awaited or awaited.pop() != token):
             return False
     return not awaited
-
-
-logger = logging.getLogger(__name__)
-
-SHORTEST, DRAWN = 500, 1500  # the pairs that templates are induced from
-MIN_PARSED = 0.9  # the share of pairs with an induced tree, for trees to give the compounds
-MAX_PARSING = 100_000_000  # the sum of the sources' lengths cubed: about half a minute
-WORDS_NAMED = 2  # of a class
-
-
-@dataclass(frozen=True)
-class Compounds:
-    kind: str
-    of: Callable[[Example], list[str]]
-    atoms: Callable[[Example], list[str]] = lambda example: atoms(example.target)
-    depth: Callable[[Example], int | None] | None = None
-
-
-def find_compounds(examples: Sequence[Example]) -> Compounds:
-    """The choice depends on the pairs and not on their order, so a split's parts give the same."""
-    if has_brackets(examples):
-        return Compounds(
-            "brackets",
-            lambda example: bracket_compounds(example.target),
-            depth=lambda example: depth(example.target),
-        )
-    if trees := Trees.induce(examples):
-        return Compounds("induced trees", trees.compounds, trees.atoms, trees.depth)
-    return Compounds("n-grams", lambda example: ngrams(example.target))
-
-
-@dataclass
-class Trees:
-    """Names each node by its word, as in `twice(around)`. A row with no tree has n-grams.
-
-    Words that can stand in for each other share a name, as masked names do in Shaw et al. (2021).
-    Otherwise the cheapest way to diverge is to hold out one verb here and another there.
-    """
-
-    trees: Mapping[Pair, Node]
-    classes: Mapping[str, str]  # a word -> the name of its class
-
-    @classmethod
-    def induce(cls, examples: Sequence[Example]) -> "Trees | None":
-        rows = sorted({row.pair: row for row in examples}.values(), key=_shortest_first)
-        if sum(len(row.source) ** 3 for row in rows) > MAX_PARSING:
-            logger.info("These pairs are too many or too long to induce trees for.")
-            return None
-        longer = rows[SHORTEST:]
-        sample = rows[:SHORTEST] + random.Random(0).sample(longer, min(DRAWN, len(longer)))
-        if not (templates := induce_templates(sample)):
-            return None
-        parse = templates.finder.simplest(sample).tree
-        trees = {row.pair: tree for row in with_progress(rows, "Parsing") if (tree := parse(row))}
-        if len(trees) < MIN_PARSED * len(rows):
-            return None
-        classes = {
-            word: "/".join([*words][:WORDS_NAMED] + ["…"] * (len(words) > WORDS_NAMED))
-            for words in find_word_classes(sample)
-            for word in words
-        }
-        return cls(trees, classes)
-
-    def compounds(self, example: Example) -> list[str]:
-        if (tree := self.trees.get(example.pair)) is None:
-            return ngrams(example.target)
-        names = [self.classes.get(word) or word.casefold() for word in example.source]
-        return [
-            compound
-            for node in tree.walk()
-            for compound in call_compounds(names[node.word], [names[c.word] for c in node.children])
-        ]
-
-    def atoms(self, example: Example) -> list[str]:
-        """The nodes' words, and the target's tokens once each, so that training has those too."""
-        nodes = tree.walk() if (tree := self.trees.get(example.pair)) else ()
-        words = (example.source[node.word].casefold() for node in nodes)
-        return [*words, *dict.fromkeys(atoms(example.target))]
-
-    def depth(self, example: Example) -> int | None:
-        return _height(tree) if (tree := self.trees.get(example.pair)) else None
-
-
-def _shortest_first(example: Example) -> tuple[int, Pair]:
-    return len(example.source), example.pair
-
-
-def _height(node: Node) -> int:
-    return max((1 + _height(child) for child in node.children), default=0)
-
-
-MASK = "\0"
-COPIED_SHARE = 0.9
-# Quoted text, or a number that is no part of a symbol such as `loc_2`.
-LITERAL = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|[-+]?\d+(?: ?[.:/-] ?\d+)*)(?!\w)""")
-
-
-def templates(examples: Sequence[Example]) -> list[tuple[str, ...]]:
-    names = find_names(examples)
-
-    def template(target: Sequence[str]) -> tuple[str, ...]:
-        tokens = LITERAL.sub(MASK, " ".join(target)).split()
-        masked = (MASK if token in names else token for token in tokens)
-        # A name of several words is one name.
-        return tuple(t for key, run in groupby(masked) for t in ([key] if key == MASK else run))
-
-    return [template(example.target) for example in examples]
-
-
-def find_names(examples: Sequence[Example]) -> set[str]:
-    """Words that targets copy from their sources, and that never name a function or a key."""
-    rows: Counter[str] = Counter()
-    copies: Counter[str] = Counter()
-    heads: set[str] = set()
-    for example in examples:
-        source, target = {*example.source, *map(str.casefold, example.source)}, example.target
-        rows.update(tokens := set(target))
-        # `JUMP` for "jump" is a symbol, where `Paris` for "paris" is a name.
-        copies.update(t for t in tokens if t in source or (t.istitle() and t.casefold() in source))
-        following = zip_longest(target, target[1:])
-        heads.update(token for token, after in following if after in CLOSING or after == "=")
-    copied = {token for token, count in copies.items() if count >= COPIED_SHARE * rows[token]}
-    return {token for token in copied - heads if any(map(str.isalnum, token))}

@@ -8,12 +8,14 @@ from itertools import count
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..data.examples import Example
 from ..models.validation import InputError
 
-
-def source_key(example: Example) -> str:
-    return " ".join(example.source).casefold()
+ATOM_ALPHA, COMPOUND_ALPHA = 0.5, 0.1
+ATOM_LIMIT = 0.02  # the bound of Keysers et al. on the atoms' divergence
+ATOM_PENALTY = 20.0  # for each unit of divergence past that bound
+# The search stops after a fixed amount of work, and not of time, so that a seed fixes its result.
+MAX_ROUNDS, MIN_ROUNDS, WORK = 4000, 400, 300_000_000
+MAX_FAILURES, MIN_GAIN = 3, 1e-4  # a climb ends after so many rounds in a row that gain less
 
 
 def group_rows(*keys: Sequence[Hashable]) -> np.ndarray:
@@ -51,13 +53,6 @@ def draw(groups: np.ndarray, rows: int, rng: np.random.Generator) -> np.ndarray:
     return np.isin(groups, chosen if len(chosen) else present[sizes[present].argmin()])
 
 
-ATOM_ALPHA, COMPOUND_ALPHA = 0.5, 0.1
-ATOM_LIMIT = 0.02  # the bound of Keysers et al. on the atoms' divergence
-ATOM_PENALTY = 20.0  # for each unit of divergence past that bound
-# The search stops after a fixed amount of work, and not of time, so that a seed fixes its result.
-MAX_ROUNDS, MIN_ROUNDS, WORK = 4000, 400, 300_000_000
-
-
 def divergence(train: Mapping[str, int], test: Mapping[str, int], alpha: float) -> float:
     """One less the Chernoff coefficient: 0 for equal distributions, 1 for disjoint ones."""
     if not train or not test:
@@ -66,7 +61,7 @@ def divergence(train: Mapping[str, int], test: Mapping[str, int], alpha: float) 
     return max(0.0, 1 - shared / sum(train.values()) ** alpha / sum(test.values()) ** (1 - alpha))
 
 
-class Counts:
+class GroupCounts:
     """How often each group of rows has each item, an atom or a compound, as a sparse matrix."""
 
     def __init__(self, rows: Iterable[list[str]], groups: np.ndarray, alpha: float) -> None:
@@ -128,14 +123,14 @@ class Search:
 
     def __init__(
         self,
-        atoms: Counts,
-        compounds: Counts,
+        atoms: GroupCounts,
+        compounds: GroupCounts,
         sizes: np.ndarray,
         rows: int,
         rng: np.random.Generator,
     ) -> None:
         self.atoms, self.compounds, self.sizes, self.rng = atoms, compounds, sizes, rng
-        self.free = ~self._teachers()
+        self.free = ~self._kept_for_atoms()
         self.atom_limit, self.rounds = ATOM_LIMIT, 0
         first = fill(rng.permutation(np.flatnonzero(self.free)), sizes, rows)
         self.rows = sizes[first].sum()
@@ -149,7 +144,7 @@ class Search:
         self.atom_limit = max(ATOM_LIMIT, atoms.divergence(atoms.within(first)))
         self.start = self._moved(nothing, first, first[:0])
 
-    def _teachers(self) -> np.ndarray:
+    def _kept_for_atoms(self) -> np.ndarray:
         """Groups that stay in training so that it has every atom: the smallest, rarest first."""
         atoms = self.atoms
         ties = self.rng.random(atoms.height)
@@ -198,7 +193,7 @@ class Search:
 
     def _climb(self, division: Division) -> Division:
         rows, failures = max(self.rows // 8, 1), 0
-        while failures < 3 and self.rounds < self.max_rounds:
+        while failures < MAX_FAILURES and self.rounds < self.max_rounds:
             leaving, returning = self._ranked(division)
             failures += 1
             while rows:
@@ -206,7 +201,7 @@ class Search:
                 back = fill(returning, self.sizes, self.sizes[out].sum())
                 moved = self._moved(division, out, back)
                 if self._is_full(moved) and moved.value > division.value:
-                    failures *= moved.value < division.value + 1e-4
+                    failures = failures if moved.value < division.value + MIN_GAIN else 0
                     division = moved
                     break
                 rows //= 2
@@ -220,10 +215,8 @@ class Search:
         in_training = np.bincount(
             compounds.item, (self.sizes * ~held)[compounds.group], compounds.width
         )
-        is_taught = np.bincount(compounds.item, ~self.free[compounds.group], compounds.width) > 0
-        odds = (
-            compounds.totals * (in_training > 0) * (in_training <= self.rows) / (1 + 9 * is_taught)
-        )
+        is_kept = np.bincount(compounds.item, ~self.free[compounds.group], compounds.width) > 0
+        odds = compounds.totals * (in_training > 0) * (in_training <= self.rows) / (1 + 9 * is_kept)
         if not odds.any():
             return division
         item = self.rng.choice(compounds.width, p=odds / odds.sum())

@@ -45,6 +45,7 @@ class DataArguments:
     source_column: str | None = setting(None, "The commands' column: a name, or a position from 1.")
     target_column: str | None = setting(None, "The targets' column: a name, or a position from 1.")
     case_column: str | None = setting(None, "The column of kinds to score by. Default: `case`.")
+    encoding: str | None = setting(None, "Of a file that is not Unicode. Default: Windows-1252.")
     split_punctuation: bool = setting(
         False, "Split marks from words, where your own pairs call for it. On with no --preset."
     )
@@ -149,7 +150,8 @@ def read_source(settings: Mapping[str, Any]) -> Source:
     if by := given.get("split_by"):
         if "test" in splits:
             raise InputError("--split_by makes a test part, and this data already has one.")
-        recipe = Recipe(by, given.get("split_size"), seed=given.get("split_seed", 0))
+        seed, unordered = given.get("split_seed", 0), given.get("unordered", False)
+        recipe = Recipe(by, given.get("split_size"), seed=seed, unordered=unordered)
         pairs = splits["train"]
         parts = split_rows(in_tokens(pairs), recipe)
         splits |= {split: [pairs[row] for row in kept] for split, kept in parts.items()}

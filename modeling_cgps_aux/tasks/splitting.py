@@ -1,38 +1,34 @@
 """Dividing pairs so that the test part asks for generalization, and measuring how much."""
 
-import csv
-import io
-import json
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.examples import Example, Rows, rows_of
-from ..data.files import table_examples, written_cell
-from ..data.formats import numbered_table
-from ..data.paths import write_text
+from ..data.examples import SIDES, Example, Rows, request_key, rows_of
+from ..data.files import assign_columns, note_conflicts, table_examples
+from ..data.formats import rows_table
 from ..data.spelling import as_written
-from ..data.tables import USUAL_NAMES, Columns, Row, Table, column_key
-from ..induction.compounds import Compounds, find_compounds, in_tokens, templates
+from ..data.tables import USUAL_NAMES, Columns, Table, column_key, is_nested
+from ..induction.compounds import Compounds, find_compounds, in_tokens, patterns
 from ..models.validation import InputError, check_fields, setting, unknown
 from .divergence import (
     ATOM_ALPHA,
     COMPOUND_ALPHA,
-    Counts,
+    GroupCounts,
     Search,
     divergence,
     draw,
     group_rows,
-    source_key,
 )
+
+if TYPE_CHECKING:
+    from datasets import DatasetDict
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +58,7 @@ class Recipe:
     shots: int | None = setting(
         None, "By word: keep it in this many longer sources in training. Default: 0.", least=0
     )
+    unordered: bool = setting(False, "The order of a call's arguments, or of calls, means nothing.")
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -121,11 +118,8 @@ class Splitter:
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.recipe.seed)
-        self.keys = [source_key(example) for example in self.examples]
-
-    @cached_property
-    def sources(self) -> np.ndarray:
-        return group_rows(self.keys)
+        self.keys = [request_key(example.source_text) for example in self.examples]
+        self.sources = group_rows(self.keys)
 
     def by_random(self) -> np.ndarray:
         return draw(self.sources, self.rows, self.rng)
@@ -142,7 +136,7 @@ class Splitter:
         return longest[self.sources] > lengths[np.abs(longer - self.rows).argmin()]
 
     def by_template(self) -> np.ndarray:
-        groups = group_rows(self.keys, templates(self.examples))
+        groups = group_rows(self.keys, patterns(self.examples, self.recipe.unordered))
         if not groups.any():
             raise InputError(
                 "Cannot split by template: with names and numbers masked, the targets have one "
@@ -151,7 +145,7 @@ class Splitter:
         return draw(groups, self.rows, self.rng)
 
     def by_word(self) -> np.ndarray:
-        word = " ".join((self.recipe.word or self._choose_word()).casefold().split())
+        word = request_key(self.recipe.word or self._choose_word())
         shots = self.recipe.shots or 0
         uses = np.array([key != word and f" {word} " in f" {key} " for key in self.keys])
         if not uses.any():
@@ -186,31 +180,33 @@ class Splitter:
         return word
 
     def by_compound(self) -> np.ndarray:
-        found = self.compounds or find_compounds(self.examples)
-        compounds = Counts(map(found.of, self.examples), self.sources, COMPOUND_ALPHA)
+        found = self.compounds or find_compounds(self.examples, self.recipe.unordered)
+        compounds = GroupCounts(map(found.of, self.examples), self.sources, COMPOUND_ALPHA)
         if compounds.width < 2:
             raise InputError(
                 "Cannot split by compound: the targets combine tokens in at most one way. "
                 "Split by word or at random."
             )
-        tokens = Counts(map(found.atoms, self.examples), self.sources, ATOM_ALPHA)
+        tokens = GroupCounts(map(found.atoms, self.examples), self.sources, ATOM_ALPHA)
         search = Search(tokens, compounds, np.bincount(self.sources), self.rows, self.rng)
         return search.run()[self.sources]
 
 
 def summarize(
-    splits: Mapping[str, Sequence[Example]], compounds: Compounds | None = None
+    splits: Mapping[str, Sequence[Example]],
+    unordered: bool = False,
+    compounds: Compounds | None = None,
 ) -> dict[str, Any]:
     """The sizes and lengths of all parts, and for the held-out ones what is new in them."""
-    compounds = compounds or find_compounds(list(chain(*splits.values())))
+    compounds = compounds or find_compounds(list(chain(*splits.values())), unordered)
     train = splits["train"]
     known_atoms, known_compounds = _count(train, compounds.atoms), _count(train, compounds.of)
-    words, sources = set(chain(*(row.source for row in train))), set(map(source_key, train))
+    words = {word for row in train for word in row.source}
+    sources = {request_key(row.source_text) for row in train}
     parts: dict[str, dict[str, Any]] = {}
     for name, rows in splits.items():
         parts[name] = {"rows": len(rows)} | {
-            f"{side}_length": _spread([len(getattr(row, side)) for row in rows])
-            for side in ("source", "target")
+            f"{side}_length": _spread([len(getattr(row, side)) for row in rows]) for side in SIDES
         }
         if name != "train":
             own_atoms, own = _count(rows, compounds.atoms), list(map(compounds.of, rows))
@@ -222,7 +218,9 @@ def summarize(
                 "rows_with_unseen_compound": sum(
                     any(compound not in known_compounds for compound in row) for row in own
                 ),
-                "rows_with_source_in_training": sum(source_key(row) in sources for row in rows),
+                "rows_with_source_in_training": sum(
+                    request_key(row.source_text) in sources for row in rows
+                ),
                 "unseen_words": sorted({word for row in rows for word in row.source} - words),
                 "unseen_atoms": sorted(own_atoms.keys() - known_atoms.keys()),
             }
@@ -237,10 +235,6 @@ def _spread(lengths: list[int]) -> dict[str, float]:
     return {"min": min(lengths), "mean": round(fmean(lengths), 2), "max": max(lengths)}
 
 
-if TYPE_CHECKING:
-    from datasets import DatasetDict
-
-
 @dataclass
 class Sheet:
     """A table's pairs, beside its rows with the main columns under their usual names."""
@@ -250,53 +244,29 @@ class Sheet:
 
     @classmethod
     def of(cls, table: Table, columns: Columns) -> "Sheet":
-        if not table.rows:
-            raise InputError(f"{table.origin} holds no pairs.")
-        used = {side: columns.find(side, table) for side in ("source", "target")}
-        if columns.case or "case" in set(table.names) - {*used.values()}:
-            used["case"] = columns.find("case", table) if columns.case else "case"
-        narrow = [Row(r.place, {n: r.cells.get(n) for n in used.values()}) for r in table.rows]
-        examples = table_examples(Table(table.origin, narrow, table.has_header), Columns(**used))
-
+        examples, used = table_examples(table, columns), assign_columns(table, columns).values()
         # Another column named `input` would leave a reader in doubt as to the source.
-        taken = {*used, *USUAL_NAMES["source"], *USUAL_NAMES["target"]}
-        names = used | {
-            f"column_{name}" if name in taken or not table.has_header else name: name
-            for name in table.names
-            if name not in used.values()
+        taken = {"case", *USUAL_NAMES["source"], *USUAL_NAMES["target"]}
+        others = {name: table.titles.get(name, name) for name in table.names if name not in used}
+        others |= {
+            name: f"column_{name}" for name in others if name in taken or not table.has_header
         }
-        rows = [{new: row.cells.get(old) for new, old in names.items()} for row in table.rows]
+        rows = [
+            example.to_written_row() | {new: row.cells.get(old) for old, new in others.items()}
+            for example, row in zip(examples, table.rows, strict=True)
+        ]
         return cls(examples, rows)
 
     @classmethod
     def of_rows(cls, origin: str, rows: Rows, columns: Columns) -> "Sheet":
-        if isinstance(rows, (str, Path, Mapping)):
-            raise InputError(
-                f"{origin} takes a Dataset, a DataFrame or a list of rows, not a "
-                f"{type(rows).__name__}."
-            )
-        records = (row.to_row() if isinstance(row, Example) else row for row in rows_of(rows))
-        return cls.of(numbered_table(origin, records), columns)
+        return cls.of(rows_table(origin, rows), columns)
 
     def column(self, name: str) -> list[Any]:
+        titles = {column_key(title): title for row in self.rows for title in row}
         for key in (f"column_{column_key(name)}", column_key(name)):
-            if key in self.rows[0]:
-                return [row[key] for row in self.rows]
-        raise unknown("column", name, self.rows[0])
-
-
-def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
-    def text(name: str, cell: Any) -> str:
-        if cell is None or isinstance(cell, str):
-            return cell or ""
-        if isinstance(cell, (list, tuple)) and name in ("source", "target"):
-            return written_cell(cell, brackets_are_text=True)
-        return json.dumps(cell, ensure_ascii=False) if isinstance(cell, (list, dict)) else str(cell)
-
-    writer = csv.writer(table := io.StringIO(), delimiter="\t", lineterminator="\n")
-    writer.writerow(names)
-    writer.writerows([text(name, row.get(name)) for name in names] for row in rows)
-    write_text(path, table.getvalue())
+            if key in titles:
+                return [row.get(titles[key]) for row in self.rows]
+        raise unknown("column", name, titles)
 
 
 def split_dataset(
@@ -311,26 +281,33 @@ def split_dataset(
     from datasets import Dataset, DatasetDict  # the command works without it
 
     recipe = Recipe(by, **options)
-    if not isinstance(dataset, (Dataset, str, Path, Mapping)):
-        dataset = [row.to_row() if isinstance(row, Example) else row for row in rows_of(dataset)]
-    rows = dataset.with_format(None) if isinstance(dataset, Dataset) else dataset
-    sheet = Sheet.of_rows("split_dataset", rows, Columns(source_column, target_column))
+    whole: Any = list(dataset) if isinstance(dataset, Iterator) else dataset
+    table = rows_table("split_dataset", whole)
+    sheet = Sheet.of(table, Columns(source_column, target_column))
+    note_conflicts(sheet.examples, recipe.unordered)
     parts = split_rows(in_tokens(sheet.examples), recipe)
-    if not isinstance(dataset, Dataset):
-        records: list[Any] = list(dataset)
+    if not isinstance(whole, Dataset):
+        records = list(rows_of(whole))
         records = records if isinstance(records[0], Mapping) else sheet.rows
         names = dict.fromkeys(name for row in records for name in row)
-        dataset = Dataset.from_dict({name: [row.get(name) for row in records] for name in names})
-    whole: Any = dataset
+        cells = {name: [row.get(name) for row in records] for name in names}
+        # Arrow would give every object the fields of all the others, so a target stays as text.
+        target = table.titles.get(Columns(target=target_column).find("target", table))
+        if target in cells and any(map(is_nested, cells[target])):
+            cells[target] = [example.target_text for example in sheet.examples]
+        whole = Dataset.from_dict(cells)
     return DatasetDict({name: whole.select(kept) for name, kept in parts.items()})
 
 
 def describe_split(
-    splits: Mapping[str, Rows], source_column: str | None = None, target_column: str | None = None
+    splits: Mapping[str, Rows],
+    source_column: str | None = None,
+    target_column: str | None = None,
+    unordered: bool = False,
 ) -> dict[str, Any]:
     """The sizes, divergences, lengths and unseen words of a `DatasetDict`, as in `split.json`."""
     if not isinstance(splits, Mapping) or "train" not in splits or len(splits) < 2:
         raise InputError("describe_split takes a part named train, and at least one other.")
     columns = Columns(source_column, target_column)
-    parts = {name: Sheet.of_rows(name, rows, columns).examples for name, rows in splits.items()}
-    return summarize(as_written(parts)[0])
+    parts = {name: table_examples(rows_table(name, rows), columns) for name, rows in splits.items()}
+    return summarize(as_written(parts)[0], unordered)
