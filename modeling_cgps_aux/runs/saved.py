@@ -147,7 +147,9 @@ class SavedModel:
         """By their places. A blank line has None."""
         if request.file is None:
             return numbered("Row", request.commands)
-        commands = read_commands(Path(request.file), request.columns.source)
+        commands = read_commands(
+            Path(request.file), request.columns.source, request.columns.encoding
+        )
         # As texts, so that a line is read as it would be if it were typed.
         return {place: words and " ".join(words) for place, words in commands.items()}
 
