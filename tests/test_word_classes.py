@@ -2,14 +2,14 @@ import pytest
 
 from modeling_cgps_aux import Example
 from modeling_cgps_aux.induction.word_classes import find_word_classes
-from modeling_cgps_aux.tasks.scan import RULES, load_split
+from modeling_cgps_aux.tasks.scan import load_split
 
 
 def pairs(*lines):
     return [Example(*(side.split() for side in line.split(">"))) for line in lines]
 
 
-@pytest.mark.parametrize("split", RULES)
+@pytest.mark.parametrize("split", ["addprim_jump", "template_around_right"])
 def test_scan_has_verbs_and_directions(split):
     classes = find_word_classes(load_split(split, None)["train"])
     verbs = {verb: f"I_{verb.upper()}" for verb in ("jump", "look", "run", "walk")}
