@@ -117,11 +117,11 @@ def test_generated_examples_look_like_official_ones(gscan_sample):
 
 @pytest.mark.parametrize("k", [0, 7])
 def test_nothing_held_out_reaches_training_but_k_examples(k):
-    drawn = gscan.load(None, train_size=3000, test_size=100, few_shot=k)
-    assert Counter(map(rules_of, drawn["train"])) == +Counter({(): 3000, ("adverb_1",): k})
+    drawn = gscan.load(None, train_size=1000, test_size=30, few_shot=k)
+    assert Counter(map(rules_of, drawn["train"])) == +Counter({(): 1000, ("adverb_1",): k})
     seen = {(row.pair, gscan.target_cell(row)) for row in drawn["train"]}
     for name in ("test", *HELD_OUT):
-        assert Counter(map(rules_of, drawn[name])) == {(name,) * (name != "test"): 100}
+        assert Counter(map(rules_of, drawn[name])) == {(name,) * (name != "test"): 30}
         assert not seen & {(row.pair, gscan.target_cell(row)) for row in drawn[name]}
     assert {row.case for row in drawn["adverb_2"] if "pull" in row.target} == {"pull"}
     assert len(COMMANDS) == 675

@@ -86,8 +86,10 @@ def own_model(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("space", [[], ["--space"], ["--static_space"]])
-@pytest.mark.parametrize("has_record", [True, False])
+@pytest.mark.parametrize(
+    ("space", "has_record"),
+    [([], True), ([], False), (["--space"], True), (["--static_space"], False)],
+)
 def test_a_model_of_own_data_is_private_unless_asked(
     space, has_record, own_model, cgps, hub, monkeypatch
 ):

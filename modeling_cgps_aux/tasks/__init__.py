@@ -22,7 +22,6 @@ TASKS: dict[str, Task | GoalTask] = {
     "babyai/goto_local": babyai.TASK,
     **gscan.TASKS,
     **languages.TASKS,
-    **languages.NESTED_TASKS,
     "requests": requests.TASK,
 }
 DEFAULT_TASK = "scan/length"

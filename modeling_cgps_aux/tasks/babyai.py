@@ -4,7 +4,7 @@ import io
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count, product
@@ -14,15 +14,15 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..data.examples import Scenes
-from ..data.paths import replacing
-from ..data.text import DAMAGED_ARRAYS
 from ..markup import listed
 from ..models.shared import DIRECTIONS
 from ..models.validation import InputError
 from ..plugins import require
-from .downloads import cache_dir
+from .downloads import cached_arrays
 from .task import GoalTask, SceneArguments, walk
 
+LEVEL = "BabyAI-GoToLocal-v0"
+# The ids, the moves and the rules of a room are minigrid's.
 TYPES = ("unseen", "empty", "wall", "floor", "door", "key", "ball", "box", "goal", "lava", "agent")
 COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
 OBJECTS = ("key", "ball", "box")
@@ -35,11 +35,26 @@ MISSIONS = [
 ]
 LEFT, RIGHT, FORWARD = range(3)
 MOVES = FORWARD, LEFT, RIGHT
-MAX_STEPS = 64
+MAX_STEPS = 64  # of an episode
+DISCOUNT = 0.9  # any below 1 makes the shortest way the best
+SIZE, OBJECT_COUNT = 8, 8
+ROOM = list(product(range(1, SIZE - 1), range(1, SIZE - 1)))
+KINDS = [(TYPES.index(thing), colour) for thing in OBJECTS for colour in range(len(COLOURS))]
+HELD_OUT = ("red ball", "green box", "blue key", "yellow key", "grey box", "purple ball")
+# Far apart, so that no scene is in two splits, and those scored on are the same in every run.
+FIRST_SEEDS = {"train": 0, "validation": 10**8, "test": 2 * 10**8}
+SCORED_PER_MISSION = {"validation": 20, "test": 40}
+
+CREDIT = (
+    "The level is GoToLocal of BabyAI (Chevalier-Boisvert et al. 2019), which "
+    "[minigrid](https://github.com/Farama-Foundation/Minigrid) implements."
+)
 
 SYMBOLS = {"empty": "", "wall": "▒", "key": "†", "ball": "●", "box": "■"}
 LEGEND = ", ".join(f"{symbol} {name}" for name, symbol in SYMBOLS.items() if symbol) + "."
 PAINTS = ("#dc2626", "#16a34a", "#2563eb", "#9333ea", "#ca8a04", "#6b7280")
+
+Cell = tuple[int, int]
 
 
 def walkable(grids: np.ndarray) -> np.ndarray:
@@ -67,11 +82,11 @@ def glyph(cell: Sequence[int]) -> tuple[str, str]:
     return SYMBOLS.get(TYPES[kind], "?"), PAINTS[colour]
 
 
-DISCOUNT = 0.9
-
-
 def plan(free: np.ndarray, goals: np.ndarray, starts: np.ndarray) -> list[list[int]]:
-    """For each scene, the fewest actions after which the player faces a goal; none if it cannot."""
+    """For each scene, the fewest actions after which the player faces a goal; none if it cannot.
+
+    This is exact value iteration over the player's poses, and has nothing to train.
+    """
     done = ahead(goals)
     values = done.astype(float)
     while True:
@@ -107,15 +122,8 @@ def follow(
     return [walk(start, actions, MOVES, cells) for cells, start, actions in scenes]
 
 
-SIZE, OBJECT_COUNT = 8, 8
-ROOM = list(product(range(1, SIZE - 1), range(1, SIZE - 1)))
-KINDS = [(TYPES.index(thing), colour) for thing in OBJECTS for colour in range(len(COLOURS))]
-
-Cell = tuple[int, int]
-
-
 def scenes_from(seed: int) -> Iterator[Scenes]:
-    """An endless supply, one at a time."""
+    """An endless supply by GoToLocal's rules, with no need for minigrid."""
     rng = random.Random(seed)
     while True:
         (x, y), heading = rng.choice(ROOM), rng.randrange(len(DIRECTIONS))
@@ -155,20 +163,15 @@ def demonstrate(scenes: Scenes) -> Scenes:
     return replace(scenes, end_grids=grids, end_poses=ends)
 
 
-LEVEL = "BabyAI-GoToLocal-v0"
-
-
 def _import(module: str) -> Any:
     with redirect_stdout(io.StringIO()):  # pygame's greeting
         require("minigrid", extra="babyai")
         return require(module, extra="babyai")
 
 
-def minigrid_version() -> str:
-    return _import("minigrid").__version__
-
-
 class Level:
+    """The real level, from the `babyai` extra."""
+
     def __init__(self) -> None:
         self.env = _import("gymnasium").make(LEVEL).unwrapped
         self.full_view = _import("minigrid.wrappers").FullyObsWrapper(self.env)
@@ -188,7 +191,7 @@ class Level:
 
 
 def minigrid_scenes(first_seed: int) -> Iterator[Scenes]:
-    """An endless supply, one at a time."""
+    """An endless supply from the real level, each known by its reset seed."""
     level = Level()
     for seed in count(first_seed):
         level.reset(seed)
@@ -245,12 +248,6 @@ def act(scenes: Scenes, logits: np.ndarray) -> dict[str, float]:
         successes = [facing[tuple(poses[1:].T)].any() for facing, poses in episodes]
     floor = chance_at_random(walkable(scenes.grids), goals, scenes.column("poses"))
     return {"success": float(np.mean(successes)), "random_success": float(floor.mean())}
-
-
-HELD_OUT = ("red ball", "green box", "blue key", "yellow key", "grey box", "purple ball")
-# Far apart, so that no scene is in two splits, and those scored on are the same in every run.
-FIRST_SEEDS = {"train": 0, "validation": 10**8, "test": 2 * 10**8}
-SCORED_PER_MISSION = {"validation": 20, "test": 40}
 
 
 def load(args: SceneArguments) -> dict[str, Scenes]:
@@ -313,22 +310,17 @@ def _generated_scenes(split: str, size: int) -> Scenes:
 
 def _real_scenes(split: str, size: int) -> Scenes:
     """Resets are slow, so these are cached."""
-    path = cache_dir() / "babyai" / f"minigrid-{minigrid_version()}-{split}-{size}.npz"
-    with suppress(*DAMAGED_ARRAYS), np.load(path) as file:
-        arrays = dict(file)
-        return Scenes(arrays.pop("missions").tolist(), **arrays)
 
-    scenes = _first_of_each_mission(minigrid_scenes(FIRST_SEEDS[split]), size)
-    scenes = with_bot_endings(scenes) if split == "train" else scenes
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, missions=np.array(scenes.missions), **scenes.arrays)
-    return scenes
+    def draw() -> dict[str, np.ndarray]:
+        scenes = _first_of_each_mission(minigrid_scenes(FIRST_SEEDS[split]), size)
+        scenes = with_bot_endings(scenes) if split == "train" else scenes
+        return {"missions": np.array(scenes.missions), **scenes.arrays}
+
+    version = _import("minigrid").__version__
+    arrays = cached_arrays(f"babyai/minigrid-{version}-{split}-{size}", draw)
+    return Scenes(arrays.pop("missions").tolist(), **arrays)
 
 
-CREDIT = (
-    "The level is GoToLocal of BabyAI (Chevalier-Boisvert et al. 2019), which "
-    "[minigrid](https://github.com/Farama-Foundation/Minigrid) implements."
-)
 TASK = GoalTask(
     load, {"type": TYPES, "colour": COLOURS}, CREDIT, "sparse", act, routes, glyph, LEGEND, unseen
 )

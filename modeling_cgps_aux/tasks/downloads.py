@@ -7,14 +7,17 @@ import sys
 import tarfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
+import numpy as np
 from huggingface_hub import constants as hub
 
 from ..data.paths import replacing
-from ..data.text import read_bytes
+from ..data.text import DAMAGED_ARRAYS, read_bytes
 from ..models.validation import InputError
 
 GITHUB = "https://raw.githubusercontent.com"
@@ -26,6 +29,17 @@ CHECKSUMS = dict(map(str.split, Path(__file__).with_name("checksums.txt").read_t
 
 def cache_dir() -> Path:
     return Path(os.environ.get("CGPS_CACHE_DIR") or Path(hub.HF_HOME) / "cgps").expanduser()
+
+
+def cached_arrays(name: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Arrays that are slow to make. A cache that is damaged, or cannot be written, does no harm."""
+    path = cache_dir() / f"{name}.npz"
+    with suppress(*DAMAGED_ARRAYS), np.load(path) as file:
+        return dict(file)
+    arrays = make()
+    with suppress(OSError), replacing(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+    return arrays
 
 
 def find_copy(name: str, data_dir: Path | None) -> Path | None:

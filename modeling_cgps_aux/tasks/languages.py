@@ -8,14 +8,24 @@ from pathlib import Path
 
 from ..data.examples import MAX_TARGET_TOKENS, Example, Splits
 from . import scan
-from .scan import load_split
 from .task import Task
 
 # A manner's unit, over the verb's token (V) and the direction's (D).
 MANNERS = ["DDV", "DVD", "VDD", "DVDV", "VDVDVD", "DVV", "DDVDDV"]
 # The most clauses in a command, and the number of conjunctions, of `languages/0`, `languages/1`...
-SHAPES = [(2, 2), (2, 2), (2, 2), (3, 1), (3, 1), (3, 2), (3, 2), (4, 2)]
+CLAUSES = [(2, 2), (2, 2), (2, 2), (3, 1), (3, 1), (3, 2), (3, 2), (4, 2)]
 DRAWS = 10_000  # a task has fewer pairs than this, as repeats are dropped
+CORRUPTED_SHARE = 0.02
+
+# Nested languages are tested at twice the depth of training.
+TRAIN_DEPTH, TRAIN_ROWS, TEST_ROWS = 3, 1000, 300
+MAX_WORDS = 100
+UNARY = ["XX", "XXX", "TX", "XT", "TXT", "XTX"]  # T is a token of the operator's own
+BINARY = ["XY", "YX", "XYX", "YXY", "XTY", "YYX"]
+# Where an operator stands: last, first, second with brackets, or first with a closing word.
+STYLES = ("postfix", "prefix", "brackets", "closed", "calls")
+
+Words = list[str]
 
 
 @dataclass
@@ -141,7 +151,7 @@ def _length_split(examples: list[Example]) -> Splits:
 
 def _renamed_scan(name: str, data_dir: Path | None) -> Splits:
     """Every word and token gets a meaningless name, in another alphabetical order."""
-    splits = load_split(name, data_dir)
+    splits = scan.load_split(name, data_dir)
     words = sorted({word for row in splits["train"] for word in (*row.source, *row.target)})
     numbers = random.Random(0).sample(range(100, 1000), len(words))
     names = {word: f"w{number}" for word, number in zip(words, numbers, strict=True)}
@@ -154,31 +164,12 @@ def _renamed_scan(name: str, data_dir: Path | None) -> Splits:
 
 
 def _corrupted_scan(name: str, data_dir: Path | None) -> Splits:
-    splits = load_split(name, data_dir)
-    return splits | {"train": corrupted(splits["train"], 0.02)}
+    splits = scan.load_split(name, data_dir)
+    return splits | {"train": corrupted(splits["train"], CORRUPTED_SHARE)}
 
 
 def _numbered(seed: int, data_dir: Path | None) -> Splits:
-    return _length_split(Language.draw(seed, *SHAPES[seed]).sample(DRAWS))
-
-
-TASKS = {
-    **{f"languages/{seed}": Task(partial(_numbered, seed)) for seed in range(len(SHAPES))},
-    "languages/nested": Task(lambda _: _length_split(nested(Language.draw(0), DRAWS))),
-    "languages/renamed_mcd2": Task(partial(_renamed_scan, "mcd2"), credit=scan.CREDIT),
-    "languages/corrupted_mcd2": Task(partial(_corrupted_scan, "mcd2"), credit=scan.CREDIT),
-    "languages/corrupted_length": Task(partial(_corrupted_scan, "length"), credit=scan.CREDIT),
-}
-
-
-TRAIN_DEPTH, TRAIN_ROWS, TEST_ROWS = 3, 1000, 300
-MAX_WORDS = 100
-UNARY = ["XX", "XXX", "TX", "XT", "TXT", "XTX"]  # T is a token of the operator's own
-BINARY = ["XY", "YX", "XYX", "YXY", "XTY", "YYX"]
-# Where an operator stands: last, first, second with brackets, or first with a closing word.
-STYLES = ("postfix", "prefix", "brackets", "closed", "calls")
-
-Words = list[str]
+    return _length_split(Language.draw(seed, *CLAUSES[seed]).sample(DRAWS))
 
 
 @dataclass
@@ -205,17 +196,14 @@ class NestedLanguage:
         if depth == 0:
             return [word := rng.choice(self.primitives)], [_token(word)]
         word, pattern = rng.choice(list(self.operators.items()))
-        depths = [depth - 1, rng.randrange(min(depth, 3))][: 1 + ("Y" in pattern)]
+        depths = [depth - 1, rng.randrange(min(depth, 3))]
+        if "Y" not in pattern:
+            depths.pop()
         rng.shuffle(depths)
         commands, outputs = zip(*(self.phrase(rng, inner) for inner in depths), strict=True)
         if self.style == "calls":
-            output = [
-                _token(word),
-                "(",
-                *outputs[0],
-                *(t for o in outputs[1:] for t in (",", *o)),
-                ")",
-            ]
+            arguments = " , ".join(map(" ".join, outputs))
+            output = f"{_token(word)} ( {arguments} )".split()
         else:
             parts = dict(zip("XY", outputs, strict=False)) | {"T": [_token(word)]}
             output = [token for letter in pattern for token in parts[letter]]
@@ -246,7 +234,7 @@ def _token(word: str) -> str:
     return word[::-1].upper() + "_"
 
 
-def _deeper_split(seed: int, data_dir: Path | None) -> Splits:
+def _depth_split(seed: int, data_dir: Path | None) -> Splits:
     language, deep = NestedLanguage.draw(seed), 2 * TRAIN_DEPTH
     return {
         "train": language.sample(TRAIN_ROWS, range(TRAIN_DEPTH + 1), seed=0),
@@ -254,6 +242,11 @@ def _deeper_split(seed: int, data_dir: Path | None) -> Splits:
     }
 
 
-NESTED_TASKS = {
-    f"nested/{style}": Task(partial(_deeper_split, seed)) for seed, style in enumerate(STYLES)
+TASKS = {
+    **{f"languages/{seed}": Task(partial(_numbered, seed)) for seed in range(len(CLAUSES))},
+    "languages/nested": Task(lambda _: _length_split(nested(Language.draw(0), DRAWS))),
+    "languages/renamed_mcd2": Task(partial(_renamed_scan, "mcd2"), credit=scan.CREDIT),
+    "languages/corrupted_mcd2": Task(partial(_corrupted_scan, "mcd2"), credit=scan.CREDIT),
+    "languages/corrupted_length": Task(partial(_corrupted_scan, "length"), credit=scan.CREDIT),
+    **{f"nested/{style}": Task(partial(_depth_split, seed)) for seed, style in enumerate(STYLES)},
 }

@@ -69,7 +69,8 @@ def draw(rng: random.Random, clauses: int, is_new: bool) -> Example:
         slots |= {"room": rng.choice(ROOMS), "state": rng.choice(("on", "off"))}
         slots["name"] = rng.choice(("{first}", "{first} {last}")).format(**slots)
         call = rng.choice(list(CALLS))
-        request += rng.choice(JOINS) * (clause > 0) + rng.choice(CALLS[call]).format(**slots)
+        joint, phrase = rng.choice(JOINS), rng.choice(CALLS[call]).format(**slots)
+        request += joint + phrase if clause else phrase
         calls.append(call.format(**slots))
     request = request[0].upper() + request[1:] + rng.choice((".", ".", ".", "!", ""))
     return Example(request.split(), "; ".join(calls).split(), case=f"{clauses}_clauses")

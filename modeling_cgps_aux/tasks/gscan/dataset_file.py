@@ -6,7 +6,6 @@ import json
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
@@ -17,17 +16,16 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...data.examples import Example, Splits
-from ...data.paths import replacing
-from ...data.text import DAMAGED_ARRAYS, unpacked
+from ...data.text import unpacked
 from ...models.validation import InputError, unknown
-from ..downloads import cache_dir
+from ..downloads import cached_arrays
 from .world import COLOURS, FACTORS, HEADINGS, SHAPES, SIZES, Cell, Situation, Thing
 
 MEMBER = "dataset.txt"  # within the official zip
 CACHE_VERSION = 1
 CACHED_FROM = 1 << 20  # bytes; a smaller file is read again as quickly
 CHUNK = 1 << 16  # characters
-MAX_SIDE = 256
+MAX_SIDE = 256  # so that a damaged grid_size cannot exhaust the memory
 THING_FIELDS = itemgetter("shape", "color", "size")
 
 Arrays = dict[str, np.ndarray]
@@ -45,13 +43,8 @@ def read(path: Path) -> Splits:
 
 def _cached(path: Path) -> Arrays:
     identity = (CACHE_VERSION, str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns)
-    cached = cache_dir() / "gscan" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.npz"
-    with suppress(*DAMAGED_ARRAYS), np.load(cached) as file:
-        return dict(file)
-    arrays: dict[str, Any] = _gist(path)
-    with suppress(OSError), replacing(cached) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, **arrays)
-    return arrays
+    name = hashlib.sha256(repr(identity).encode()).hexdigest()
+    return cached_arrays(f"gscan/{name}", lambda: _gist(path))
 
 
 def _gist(path: Path) -> Arrays:
