@@ -13,9 +13,10 @@ from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.data.paths import write_text
 from modeling_cgps_aux.data.text import read_text
 from modeling_cgps_aux.models.validation import unknown
-from modeling_cgps_aux.runs.card import without_code
+from modeling_cgps_aux.runs.card import GUIDE_HEADING, without_code
 from modeling_cgps_aux.runs.publishing import copy_model
 from modeling_cgps_aux.runs.sweep import Run
+from modeling_cgps_aux.tasks.cogs import VARFREE_GUIDE
 
 SPLITS = {"paper": ["addprim_jump", "length", "mcd1", "mcd2", "mcd3"], "fast": ["length", "mcd2"]}
 MODELS: dict[str, dict[str, Any]] = {
@@ -38,6 +39,10 @@ COGS_CREDIT = (
 RENAMED = {
     "tree-cogs": {"on train.tsv": "on variable-free COGS", "\ntrain.tsv,": f"\n{COGS_CREDIT}"}
 }
+RENAMED["tree-cogs"]["## Use\n"] = (
+    f"{GUIDE_HEADING}\n\nIt was trained on COGS, by Kim & Linzen (2020), under the MIT licence. "
+    f"{VARFREE_GUIDE}\n\n## Use\n"
+)
 TUNED = {"one run (seed 0).": "one run (seed 0). The preset was tuned on every tenth test row."}
 RENAMED |= dict.fromkeys(["fast-length", "paper-length", "paper-addprim_jump"], TUNED)
 

@@ -14,7 +14,7 @@ from support import ROOT, SHIPPED
 from modeling_cgps_aux.evaluation.views import view_walk
 from modeling_cgps_aux.models.validation import InputError
 from modeling_cgps_aux.runs.kinds import open_model
-from modeling_cgps_aux.sharing.demo import introduction
+from modeling_cgps_aux.sharing.demo import examples, guide, introduction
 from modeling_cgps_aux.tasks import gscan
 from modeling_cgps_aux.tasks.gscan import generator, world
 from modeling_cgps_aux.tasks.gscan.world import COMMANDS, Situation, Thing
@@ -60,6 +60,22 @@ def test_a_shipped_model_says_what_it_never_saw_and_its_examples_run(name, unsee
     assert f"never saw {unseen}" in introduction(family(name), page(name).does)
     assert len(page(name).examples) == 3
     assert all("Confidence: " in shown(name, example) for example in page(name).examples)
+
+
+def test_a_visitor_is_told_what_to_type_and_how_to_read_the_output():
+    assert examples(family("fast-length"))[0] == "jump left twice"
+    assert "“around left” turns and acts four times" in guide(family("fast-length"))
+    assert all(word in guide(family("tree-cogs")) for word in ("COGS", "*", "nmod", "theme"))
+    assert "Use" not in guide(family("tree-cogs")) and guide(family("pointer")) == ""
+
+
+def test_an_object_moves_in_the_first_scene_and_a_blocked_one_has_a_note():
+    command = "push a big cylinder"
+    moves = {n: "push" in generator.stage(command.split(), n).target for n in range(1, 20)}
+    blocked = next(scene for scene in moves if not moves[scene])
+    assert "push" in generator.stage(("push", "a", "big", "cylinder", "while zigzagging"), 1).target
+    assert moves[1] and "in the way" not in shown("gscan", command)
+    assert "in the way" in shown("gscan", command, blocked)
 
 
 def test_what_a_split_is_said_to_leave_out_is_left_out():

@@ -1,14 +1,13 @@
 """The static Space: what is uploaded, and the page in a browser that reaches nothing else."""
 
+import mimetypes
 import random
 import re
 import shutil
 import threading
 import unicodedata
 from contextlib import contextmanager
-from functools import partial
 from hashlib import sha256
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from huggingface_hub import RepoCard
@@ -43,14 +42,9 @@ SPELL = """async ([settings, commands, outputs]) => {
 }"""
 
 
-class Quiet(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
 @contextmanager
 def served(folder):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+    with libraries.page_server(folder, "127.0.0.1", 0) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
@@ -85,7 +79,7 @@ def visit(browser, tmp_path_factory, monkeypatch):
             page.route(re.compile(f"^(?!{re.escape(url)}/)"), refuse)
             page.on("pageerror", faults.append)
             page.goto(f"{url}/{query}")
-            expect(page.locator("#result")).not_to_contain_text("Loading", timeout=120_000)
+            expect(page.get_by_text("Loading the model")).to_be_hidden(timeout=120_000)
             yield page
         assert faults == []
 
@@ -103,7 +97,9 @@ def background(page):
 
 
 @pytest.mark.slow
-def test_a_published_space_works_on_a_free_plan_and_a_phone(visit, cgps, hub, tmp_path):
+def test_a_published_space_works_on_a_free_plan_and_a_phone(
+    visit, cgps, hub, tmp_path, monkeypatch
+):
     hub.has_paid_plan = False
     done = cgps("publish", FAST, "lab/page", "--static_space")
     assert done == (0, f"{hub.url}/spaces/lab/page\n", "")
@@ -112,10 +108,15 @@ def test_a_published_space_works_on_a_free_plan_and_a_phone(visit, cgps, hub, tm
     metadata = RepoCard.load(tmp_path / "README.md").data
     assert (metadata["sdk"], metadata["app_file"]) == ("static", "index.html")
 
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")  # as on some Windows computers
     with visit(tmp_path, width=390, color_scheme="dark") as page:
         result = page.locator("#result")
         expect(page.locator("#introduction")).to_contain_text("more than 22 actions")
         expect(page.locator("#key")).to_contain_text("repetitions that are still to come")
+        expect(page.locator("#guide")).to_contain_text("“around left” turns and acts four times")
+        expect(result.locator("h2")).to_have_text("4 actions for “jump left twice”")
+        expect(page.get_by_label("Command")).to_have_value("")  # or typing would join it
         example = page.locator("#examples button").last
         example.click()
         expect(result.locator("h2")).to_contain_text(example.inner_text(), timeout=60_000)
@@ -142,10 +143,16 @@ def test_a_published_space_works_on_a_free_plan_and_a_phone(visit, cgps, hub, tm
         assert background(page) == "rgb(11, 15, 25)"
         page.screenshot(path=tmp_path / "phone.png", full_page=True)
 
-    (tmp_path / "model.onnx").unlink()
-    with visit(tmp_path, "?__theme=light", color_scheme="dark") as page:
-        expect(page.get_by_role("alert")).to_contain_text("model.onnx gave the status 404")
-        assert background(page) == "rgb(255, 255, 255)"
+    for name in ("model.onnx", "onnxruntime.js"):
+        (tmp_path / name).rename(away := tmp_path / "away")
+        with visit(tmp_path, "?__theme=light", color_scheme="dark") as page:
+            expect(page.get_by_role("alert")).to_contain_text("Check your connection")
+            assert background(page) == "rgb(255, 255, 255)"
+            page.get_by_label("Command").fill("walk")
+            away.rename(tmp_path / name)
+            page.get_by_role("button", name="Try again").click()
+            expect(page.locator("#result")).to_contain_text("4 actions", timeout=60_000)
+            expect(page.get_by_label("Command")).to_have_value("walk")
 
 
 @pytest.mark.slow

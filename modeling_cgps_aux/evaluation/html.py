@@ -103,6 +103,7 @@ def walk_html(walk: Walk, heatmap: Heatmap | None, meanings: Mapping[str, str]) 
     return _page(
         _heading(f"{counted(len(found.tokens), 'action')} for “{found.source}”"),
         _doubts(found),
+        f"<p>{escape(walk.remark)}</p>" if walk.remark else "",
         _flow(_scene(walk.view), _attributes(heatmap), kind="panels"),
         _heading("The actions"),
         _actions(found, meanings),

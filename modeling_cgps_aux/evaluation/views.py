@@ -131,6 +131,7 @@ class Walk:
     command: Grounded
     prediction: Prediction
     view: GoalView
+    remark: str = ""  # on the scene
 
 
 def cosine_scorer(model: PreTrainedModel) -> CosineScorer | None:
@@ -206,7 +207,8 @@ def view_walk(predictor: Predictor, world: World | None, command: str, number: i
     words = predictor.processor.read(command)
     if world is None or world.stage is None:
         raise InputError("The task cannot draw a scene for a command. Give a file with grids.")
-    staged = Grounded(command, world.stage(words, number).grid)
+    example = world.stage(words, number)
+    staged = Grounded(command, example.grid)
     found = predictor.one(staged)
     chances = np.zeros(staged.grid.shape[:2])
     if found.goal_logits is not None:
@@ -218,7 +220,7 @@ def view_walk(predictor: Predictor, world: World | None, command: str, number: i
         view.scales = np.array([list(map(world.scale, column)) for column in staged.grid.tolist()])
     if world.replay:
         view.route, view.carries = world.replay(staged.grid, found.tokens)
-    return Walk(staged, found, view)
+    return Walk(staged, found, view, world.remark(example))
 
 
 def _glyphs(grid: np.ndarray, glyph: Glyph | None) -> list[list[tuple[str, str]]]:

@@ -11,6 +11,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from yaml import YAMLError
 
 from ..data.examples import score_prefix
+from ..data.text import read_text
 from ..markup import code_block, markdown, markdown_table
 from ..tasks import TASKS
 from .record import RunRecord
@@ -25,6 +26,7 @@ ENDPOINT = (
     f"transformers 5. Install `{'` and `'.join(MODEL_REQUIREMENTS)}` in it, and serve "
     '`EndpointHandler("/repository")` from the `handler.py` that `cgps publish` adds.'
 )
+GUIDE_HEADING = "## What to type"
 HUB_NAME = re.compile(r"[\w-]+/[\w.-]+", re.ASCII)
 HOLDINGS = (
     "The model's files can hold names, numbers and whole examples from that data: in the "
@@ -126,6 +128,12 @@ def _borrowed_weights(record: RunRecord) -> str | None:
         f"It holds weights of {link}. That model's licence applies to them, so read it before "
         "you use or share this one."
     )
+
+
+def card_guide(folder: Path) -> str:
+    """The section of a folder's card that tells a visitor what to type, if it has one."""
+    card = read_text(path) if (path := folder / "README.md").is_file() else ""
+    return " ".join(card.partition(GUIDE_HEADING)[2].partition("\n#")[0].split())
 
 
 def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:

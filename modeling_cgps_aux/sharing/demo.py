@@ -13,14 +13,14 @@ from ..evaluation.html import error_html, words_html
 from ..markup import counted, listed
 from ..models.validation import InputError
 from ..plugins import require
-from ..runs.card import MODEL_REQUIREMENTS, starting_model
+from ..runs.card import MODEL_REQUIREMENTS, card_guide, starting_model
 from ..runs.kinds import open_model
 from ..runs.loading import locate
 from ..runs.publishing import PACKAGE, copy_model
 from ..runs.record import RunRecord
 from ..runs.saved import SavedModel
 from ..tasks import TASKS
-from ..tasks.task import OWN_DATA, GoalTask, SceneArguments
+from ..tasks.task import OWN_DATA, GoalTask, SceneArguments, Task
 
 SPACE_APP = """from pathlib import Path
 
@@ -78,11 +78,24 @@ def _unseen(record: RunRecord) -> str | None:
     return listed(gaps, "or") if gaps else None
 
 
+def guide(family: SavedModel) -> str:
+    """What to type and how to read the output, from the model's card or else from its task."""
+    task = family.built_in_task(Task)
+    return card_guide(locate(family.name)) or (task.guide if task else "")
+
+
+def examples(family: SavedModel) -> list[str]:
+    task = family.built_in_task(Task)
+    return [*(task.examples if task else ()), *family.page().examples]
+
+
 def build_demo(model: str | Path, device: str | None = None) -> Any:
     gradio = require("gradio", extra="demo")
     require("matplotlib", extra="demo")
     family = open_model(model, device)
     page, task = family.page(), TASKS.get(family.recorded.get("task", ""))
+    offered = examples(family)
+    first = next(iter(offered), "")
 
     def respond(command: str, scene: int = 1) -> str:
         try:
@@ -91,29 +104,29 @@ def build_demo(model: str | Path, device: str | None = None) -> Any:
             return error_html(str(error))
 
     def another(command: str, scene: int) -> tuple[str, int]:
-        return respond(command, scene + 1), scene + 1
+        return respond(command or first, scene + 1), scene + 1
 
     with gradio.Blocks(title="CGPS demo", analytics_enabled=False) as demo:
-        gradio.HTML(
-            f"<h1>{escape(page.title)}</h1><p>{escape(introduction(family, page.does))}</p>"
-        )
-        gradio.Markdown(f"For background, see {page.paper}.")
-        first = next(iter(page.examples), "")
-        command = gradio.Textbox(first, label="Command", submit_btn="Run", max_lines=4)
+        paragraphs = filter(None, (introduction(family, page.does), guide(family)))
+        text = "".join(f"<p>{escape(paragraph)}</p>" for paragraph in paragraphs)
+        gradio.HTML(f"<h1>{escape(page.title)}</h1>{text}", padding=False)
+        with gradio.Accordion("The words that it knows", open=False):
+            gradio.HTML(words_html(page.words))
+        command = gradio.Textbox(placeholder=first, label="Command", submit_btn="Run", max_lines=4)
         scene = gradio.State(1)  # each visitor's own
         result = gradio.HTML(respond(first) if first else "", render=False)
         command.submit(respond, [command, scene], result)
         with gradio.Row():
-            for example in page.examples:
+            for example in offered:
                 button = gradio.Button(example, size="sm")
-                chosen = button.click(str, button, command, api_visibility="private")
-                chosen.then(respond, [command, scene], result, api_visibility="private")
+                # The browser fills the box, as a reply would come late and replace what was typed.
+                button.click(None, button, command, js="example => example")
+                button.click(respond, [button, scene], result, api_visibility="private")
         if page.has_scenes:
             button = gradio.Button("Another scene", size="md")
             button.click(another, [command, scene], [result, scene], api_visibility="private")
         result.render()
-        gradio.HTML(words_html(page.words))
-        gradio.Markdown(task.credit if task else "")
+        gradio.Markdown(f"For background, see {page.paper}. {task.credit if task else ''}")
     return demo
 
 

@@ -6,6 +6,7 @@ import tarfile
 import tempfile
 from dataclasses import asdict
 from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..models.processing import MAX_COMMAND_WORDS, QUOTES, STOPS, Processor, wor
 from ..models.validation import InputError
 from ..runs.cgps import SavedCGPS
 from ..tasks.downloads import OfficialFile
-from .demo import introduction
+from .demo import examples, guide, introduction
 from .export import write_export
 
 NPM_REGISTRY = "https://registry.npmjs.org"
@@ -83,7 +84,8 @@ def write_page(family: SavedCGPS, folder: Path) -> None:
     settings = {
         "title": page.title,
         "introduction": introduction(family, page.does),
-        "examples": page.examples,
+        "guide": guide(family),
+        "examples": examples(family),
         "meanings": dict(family.meanings),
         "command_shapes": family.model.config.command_shapes or None,
         "spelling": describe_spelling(family.predictor.processor),
@@ -117,3 +119,11 @@ def assemble_static_space(family: SavedCGPS, folder: Path, repo_id: str) -> None
         "vscode-oniguruma, both under the MIT licence."
     )
     write_text(folder / "README.md", f"---\n{metadata.to_yaml()}\n---\n\n{text}\n")
+
+
+def page_server(folder: Path, host: str, port: int) -> ThreadingHTTPServer:
+    class Handler(SimpleHTTPRequestHandler):
+        # Windows may have .js registered as plain text, and browsers refuse such modules.
+        extensions_map = {".js": "text/javascript"}
+
+    return ThreadingHTTPServer((host, port), partial(Handler, directory=str(folder)))

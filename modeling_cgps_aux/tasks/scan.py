@@ -67,10 +67,14 @@ CREDIT = (
     "The MCD splits are by Keysers et al. (2020)."
 )
 GUIDE = (
-    "Give a command such as “jump left twice”. “left” and “right” turn once before the action, "
+    "Start with walk, run, jump, look or turn. “left” and “right” turn once before that action, "
     "“opposite left” turns twice before it, and “around left” turns and acts four times. “twice” "
     "and “thrice” repeat a part. “A and B” does A first, and “A after B” does B first."
 )
+MEANINGS = COUNTER_MEANINGS | {
+    "seq1": "counts the repetitions down: to 0 before “and” or “after”, and to 3 behind it",
+    "seq2": "counts a repetition's actions down: to 0 before “and” or “after”, and to 8 behind it",
+}
 UNSEEN = {
     "length": f"an output of more than {LONGEST_TRAINING_TARGET} actions",
     "addprim_jump": "“jump” with any other word",
@@ -232,8 +236,9 @@ TASKS = {
         segments,
         route,
         unseen={"test": UNSEEN[name]} if name in UNSEEN else {},
-        meanings=COUNTER_MEANINGS,
+        meanings=MEANINGS,
         guide=GUIDE,
+        examples=["jump left twice"],
     )
     for name in (*RULES, *MCD_SPLITS, *PAIR_FILES)
 }

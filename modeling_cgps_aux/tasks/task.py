@@ -12,7 +12,20 @@ from ..data.streams import Labeller
 from ..models.shared import DIRECTIONS
 from ..models.validation import check_fields, fields_of, setting
 
+OWN_DATA = "own-data"  # the task that reads a user's files, dataset or rows
+TASK_OPTIONS: dict[str, Field] = {}  # the settings that tasks have brought with them
+ENVIRONMENTS = ("generated", "minigrid")
 EAST, SOUTH, WEST, NORTH = range(len(DIRECTIONS))
+
+Glyph = Callable[[Sequence[int]], tuple[str, str]]
+
+
+class Pose(NamedTuple):
+    """A cell, with y growing downwards, and a heading in quarter turns clockwise from up."""
+
+    x: int
+    y: int
+    heading: int
 
 
 def walk(
@@ -38,9 +51,6 @@ def walk(
     return np.array(poses)
 
 
-Glyph = Callable[[Sequence[int]], tuple[str, str]]
-
-
 @dataclass(frozen=True)
 class World:
     """Each example of a grounded task has a grid of ids, (W, H, factors), with one walker in it.
@@ -57,6 +67,7 @@ class World:
             glyph, after the first character, is then a label.
         replay: For drawing, where actions can move things: a grid and actions -> the walker's
             poses, and whether it took a thing along to each.
+        remark: For drawing: a staged example -> what a viewer might find odd in it, if anything.
     """
 
     factors: Mapping[str, Sequence[str]]
@@ -67,23 +78,12 @@ class World:
     legend: str = ""
     scale: Callable[[Sequence[int]], float] | None = None
     replay: Callable[[np.ndarray, Sequence[str]], tuple[np.ndarray, list[bool]]] | None = None
+    remark: Callable[[Example], str] = lambda example: ""
 
     def route(self, grid: np.ndarray, actions: Sequence[str]) -> np.ndarray:
         """The walker's x, y and heading at the start and after each action, (1 + actions, 3)."""
         x, y = np.argwhere(grid[..., -1])[0]
         return walk((x, y, int(grid[x, y, -1]) - 1), actions, self.moves)
-
-
-OWN_DATA = "own-data"  # the task that reads a user's files, dataset or rows
-TASK_OPTIONS: dict[str, Field] = {}  # the settings that tasks have brought with them
-
-
-class Pose(NamedTuple):
-    """A cell, with y growing downwards, and a heading in quarter turns clockwise from up."""
-
-    x: int
-    y: int
-    heading: int
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,7 @@ class Task:
         unordered: Whether its metric ignores the order of a node's children.
         values: Takes the data folder, and gives its file of each slot's phrases and values.
         guide: For the demo: what to type, and how to read the output.
+        examples: For the demo: short commands to offer before those of the model's card.
         unseen: For the demo: what each held-out split has and no training example does.
         meanings: For the demo: what each of its streams counts.
     """
@@ -125,6 +126,7 @@ class Task:
     unordered: bool = False
     values: Callable[[Path | None], Path] | None = None
     guide: str = ""
+    examples: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         TASK_OPTIONS.update(fields_of(self.options) if isinstance(self.options, type) else {})
@@ -132,9 +134,6 @@ class Task:
     @property
     def option_names(self) -> list[str]:
         return list(fields_of(self.options) if isinstance(self.options, type) else self.options)
-
-
-ENVIRONMENTS = ("generated", "minigrid")
 
 
 @dataclass

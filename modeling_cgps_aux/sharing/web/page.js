@@ -53,9 +53,12 @@ function answer(command, found, streams) {
 function introduce(page, run) {
   document.title = part("title").textContent = page.title;
   part("introduction").textContent = page.introduction;
-  const buttons = page.examples.map((example) =>
-    Object.assign(element("button", "", example), { type: "button", onclick: () => run(example) }),
-  );
+  part("guide").textContent = page.guide;
+  part("command").placeholder = page.examples[0] ?? "";
+  const buttons = page.examples.map((example) => {
+    const onclick = () => run((part("command").value = example));
+    return Object.assign(element("button", "", example), { type: "button", onclick });
+  });
   part("examples").append(...(buttons.length ? ["Try:", ...buttons] : []));
   const words = page.spelling.words.map(([word]) => word);
   const more = words.length - MAX_WORDS_SHOWN;
@@ -86,7 +89,6 @@ async function start() {
   async function run(command) {
     latest?.abort();
     const { signal } = (latest = new AbortController());
-    input.value = command;
     result.ariaBusy = "true";
     let shown;
     try {
@@ -108,10 +110,11 @@ async function start() {
   };
   explain(page, (await opening).summary.streams.slice(1));
   if (latest) return;
-  if (page.examples.length && !input.value) await run(page.examples[0]);
+  if (page.examples.length) await run(page.examples[0]);
   else result.replaceChildren("The model is ready.");
 }
 
 start().catch((error) => {
-  part("result").replaceChildren(note("error", `The model could not load: ${error.message}.`));
+  console.error(error);
+  failedToLoad();
 });

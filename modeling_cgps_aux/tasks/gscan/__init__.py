@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -20,6 +19,19 @@ from . import dataset_file, generator, world
 from .generator import FEW_SHOT_SPLIT, HELD_OUT, PULL_SPLIT
 from .world import CAUTIOUSLY, FACTORS, LEFT, PULL, RIGHT, SPINNING, STAY, VERBS, WALK, parse
 
+logger = logging.getLogger(__name__)
+
+OFFICIAL_NAMES = (
+    "dataset.txt",
+    "dataset.txt.gz",
+    "compositional_splits/dataset.txt",
+    "compositional_splits.zip",
+)
+TRAIN_SIZE, TEST_SIZE, FEW_SHOT = 40_000, 2_000, 10
+CREDIT = (
+    "[gSCAN](https://github.com/LauraRuis/groundedSCAN) is by Ruis et al. (2020), under the MIT "
+    "licence. Unless its official file was given, the examples are from our generator of it."
+)
 TURN_NAMES = ("none", "right", "back", "left")  # by quarter turns clockwise
 HANDLING_OFFSET = 10  # pushes and pulls are counted after the walks, of which there are 10 at most
 STEP_OFFSETS = {SPINNING: 4, CAUTIOUSLY: 11}  # from Table 10 of the paper
@@ -31,10 +43,40 @@ MEANINGS = {
     "seq1": "counts the moves down",
     "seq2": "counts a move's actions down",
 }
+WORLD = World(
+    FACTORS,
+    (WALK, LEFT, RIGHT),
+    world.glyph,
+    generator.stage,
+    world.EXAMPLES,
+    world.LEGEND,
+    world.scale,
+    world.replay,
+    world.remark,
+)
+
+
+@dataclass
+class Sizes:
+    train_size: int | None = setting(
+        None, "gSCAN's training examples; 40,000 if generated.", least=1
+    )
+    test_size: int | None = setting(
+        None, "Those of each of its other splits; 2,000 if generated.", least=1
+    )
+    few_shot: int | None = setting(
+        None, "Its k: training examples with 'cautiously'. Default: 10.", least=0
+    )
+    generator_seed: int | None = setting(
+        None, "Seed of its examples. Default: 0, for any --seed.", least=0
+    )
 
 
 def segments(example: Example) -> dict[str, list[Value]]:
-    """Each segment's move, net turn and pushes or pulls to come, and the steps left in it."""
+    """Each segment's move, net turn and pushes or pulls to come, and the steps left in it.
+
+    A segment is one walk, push or pull, with its turns and its flourish.
+    """
     streams: dict[str, list[Value]] = {"move": [], "turn": [], "repeats": [], "steps": []}
     for move, to_come, actions in _cut(example.target):
         turn = TURN_NAMES[(actions.count(RIGHT) - actions.count(LEFT)) % len(TURN_NAMES)]
@@ -49,7 +91,7 @@ def paper_sequences(example: Example) -> dict[str, list[int]]:
     first_step = STEP_OFFSETS.get(parse(example.source).adverb, 0)
     streams: dict[str, list[int]] = {"seq1": [], "seq2": []}
     for move, to_come, actions in _cut(example.target):
-        streams["seq1"] += [to_come + HANDLING_OFFSET * (move != WALK)] * len(actions)
+        streams["seq1"] += [to_come if move == WALK else to_come + HANDLING_OFFSET] * len(actions)
         streams["seq2"] += reversed(range(first_step, first_step + len(actions)))
     return streams
 
@@ -65,31 +107,8 @@ def _cut(target: Sequence[str]) -> list[tuple[str, int, list[str]]]:
     return [(move, moves[i + 1 :].count(move), parts[i]) for i, move in enumerate(moves)]
 
 
-logger = logging.getLogger(__name__)
-
-OFFICIAL_NAMES = (
-    "dataset.txt",
-    "dataset.txt.gz",
-    "compositional_splits/dataset.txt",
-    "compositional_splits.zip",
-)
-TRAIN_SIZE, TEST_SIZE, FEW_SHOT = 40_000, 2_000, 10
-
-
 def read(path: Path) -> Splits:
     return _with_cases(dataset_file.read(path))
-
-
-WORLD = World(
-    FACTORS,
-    (WALK, LEFT, RIGHT),
-    world.glyph,
-    generator.stage,
-    world.EXAMPLES,
-    world.LEGEND,
-    world.scale,
-    world.replay,
-)
 
 
 def load(
@@ -142,14 +161,14 @@ def _generated(train_size: int, test_size: int, few_shot: int, seed: int) -> Spl
 
     train = take(supply("train"), train_size) + take(supply("few", FEW_SHOT_SPLIT), few_shot)
     # As in the official file, no test example has a training one's command, actions and target.
-    seen = set(map(_likeness, train))
+    seen = set(map(_identity, train))
     splits = {"train": train, "validation": take(supply("validation"), test_size)}
     for name, rule in {"test": None, **{rule: rule for rule in HELD_OUT}}.items():
-        splits[name] = take((r for r in supply(name, rule) if _likeness(r) not in seen), test_size)
+        splits[name] = take((r for r in supply(name, rule) if _identity(r) not in seen), test_size)
     return splits
 
 
-def _likeness(example: Example) -> tuple:
+def _identity(example: Example) -> tuple:
     return example.pair, *target_cell(example)
 
 
@@ -168,11 +187,8 @@ def _with_cases(splits: Splits) -> Splits:
     return splits | ({PULL_SPLIT: cases} if cases else {})
 
 
-*_ATTRIBUTES, _WALKER = WORLD.factors.items()
-MARKED_FACTORS = dict([*_ATTRIBUTES, ("mark", ("no mark", "target")), _WALKER])
-
-
 def _mark(example: Example) -> Example:
+    """For a control: the target's cell is marked in the grid, in training and in the tests."""
     grid = np.insert(np.asarray(example.grid), -1, 0, axis=-1)
     grid[(*target_cell(example), -2)] = 1
     return replace(example, grid=grid)
@@ -180,43 +196,6 @@ def _mark(example: Example) -> Example:
 
 def _marked(plain: Splits) -> Splits:
     return {name: list(map(_mark, examples)) for name, examples in plain.items()}
-
-
-def load_marked(data_dir: Path | None, **options: Any) -> Splits:
-    return _marked(load(data_dir, **options))
-
-
-def read_marked(path: Path) -> Splits:
-    return _marked(read(path))
-
-
-MARKED_WORLD = replace(
-    WORLD,
-    factors=MARKED_FACTORS,
-    stage=lambda words, seed: _mark(generator.stage(words, seed)),
-)
-
-
-CREDIT = (
-    "[gSCAN](https://github.com/LauraRuis/groundedSCAN) is by Ruis et al. (2020), under the MIT "
-    "licence. Unless its official file was given, the examples are from our generator of it."
-)
-
-
-@dataclass
-class Sizes:
-    train_size: int | None = setting(
-        None, "gSCAN's training examples; 40,000 if generated.", least=1
-    )
-    test_size: int | None = setting(
-        None, "Those of each of its other splits; 2,000 if generated.", least=1
-    )
-    few_shot: int | None = setting(
-        None, "Its k: training examples with 'cautiously'. Default: 10.", least=0
-    )
-    generator_seed: int | None = setting(
-        None, "Seed of its examples. Default: 0, for any --seed.", least=0
-    )
 
 
 TASK = Task(
@@ -230,7 +209,15 @@ TASK = Task(
     unseen=generator.UNSEEN,
     meanings=MEANINGS,
 )
-TASKS = {
-    "gscan": TASK,
-    "gscan/marked": replace(TASK, load=load_marked, world=MARKED_WORLD, read_file=read_marked),
-}
+*_ATTRIBUTES, _WALKER = FACTORS.items()
+MARKED_TASK = replace(
+    TASK,
+    load=lambda data_dir, **options: _marked(load(data_dir, **options)),
+    read_file=lambda path: _marked(read(path)),
+    world=replace(
+        WORLD,
+        factors=dict([*_ATTRIBUTES, ("mark", ("no mark", "target")), _WALKER]),
+        stage=lambda words, scene: _mark(generator.stage(words, scene)),
+    ),
+)
+TASKS = {"gscan": TASK, "gscan/marked": MARKED_TASK}

@@ -25,6 +25,7 @@ from .world import (
     parse,
 )
 
+# What each test split keeps out of training. The names are the official file's keys.
 FEW_SHOT_SPLIT, PULL_SPLIT = "adverb_1", "adverb_2"
 # The splits B to H.
 HELD_OUT = (
@@ -42,6 +43,19 @@ UNSEEN = {
     PULL_SPLIT: "“pull” with “while spinning”",
 }
 
+SIDE = 6
+CELLS = list(product(range(SIDE), range(SIDE)))
+KINDS = list(product(SHAPES, COLOURS))
+OTHER_KINDS = 5  # of distractors, where a command names a colour or a size
+REPEATS = 5  # of each direction and distance, but for the shortest and the longest
+TARGET_SIZES = {"": SIZES, SMALL: SIZES[:-1], BIG: SIZES[1:]}
+PAIRINGS = [
+    (command, Thing(command.shape, colour, size))
+    for command in COMMANDS.values()
+    for colour in ([command.colour] if command.colour else COLOURS)
+    for size in TARGET_SIZES[command.size]
+]
+
 
 def rules_met(command: Command, target: Thing, offset: Cell) -> tuple[str, ...]:
     """`offset` is how far east and south of the walker the target lies."""
@@ -55,20 +69,6 @@ def rules_met(command: Command, target: Thing, offset: Cell) -> tuple[str, ...]:
         (command.verb, command.adverb) == (PULL, SPINNING),
     )
     return tuple(name for name, is_met in zip(HELD_OUT, met, strict=True) if is_met)
-
-
-SIDE = 6
-CELLS = list(product(range(SIDE), range(SIDE)))
-KINDS = list(product(SHAPES, COLOURS))
-OTHER_KINDS = 5  # of distractors, where a command names a colour or a size
-REPEATS = 5  # of each direction and distance, but for the shortest and the longest
-TARGET_SIZES = {"": SIZES, SMALL: SIZES[:-1], BIG: SIZES[1:]}
-PAIRINGS = [
-    (command, Thing(command.shape, colour, size))
-    for command in COMMANDS.values()
-    for colour in ([command.colour] if command.colour else COLOURS)
-    for size in TARGET_SIZES[command.size]
-]
 
 
 def _offset_weight(x: int, y: int) -> float:
@@ -93,11 +93,15 @@ def examples(seed: str, rule: str | None = None) -> Iterator[Example]:
             yield _example(command, target, offset, rng)
 
 
-def stage(words: Sequence[str], seed: int) -> Example:
-    """An example of this command, whichever splits it is in."""
-    rng, command = random.Random(seed), parse(words)
-    target = rng.choice([thing for paired, thing in PAIRINGS if paired == command])
-    return _example(command, target, rng.choices(OFFSETS, cum_weights=CUMULATIVE_WEIGHTS)[0], rng)
+def stage(words: Sequence[str], scene: int) -> Example:
+    """An example of this command, whichever splits it is in. In scene 1 its object can move."""
+    rng, command = random.Random(scene), parse(words)
+    while True:
+        target = rng.choice([thing for paired, thing in PAIRINGS if paired == command])
+        (offset,) = rng.choices(OFFSETS, cum_weights=CUMULATIVE_WEIGHTS)
+        example = _example(command, target, offset, rng)
+        if scene != 1 or command.verb in example.target:
+            return example
 
 
 def _example(command: Command, target: Thing, offset: Cell, rng: random.Random) -> Example:

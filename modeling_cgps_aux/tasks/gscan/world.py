@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data.examples import Example
 from ...models.shared import DIRECTIONS
 from ...models.validation import InputError
 from ..task import EAST, NORTH, SOUTH, WEST, walk
@@ -19,6 +20,30 @@ SHAPES = ("circle", "square", "cylinder")
 ADVERBS = ("cautiously", "hesitantly", "while spinning", "while zigzagging")
 CAUTIOUSLY, HESITANTLY, SPINNING, ZIGZAGGING = ADVERBS
 PATTERN = "walk to/push/pull a [colour] [size] shape [adverb]"
+SIZES = (1, 2, 3, 4)
+HEADINGS = ("east", "south", "west", "north")
+FACTORS = {
+    "shape": ("no shape", *SHAPES),
+    "colour": ("no colour", *COLOURS),
+    "size": ("no size", *map(str, SIZES)),
+    "walker": ("no walker", *HEADINGS),
+}
+TURNS: tuple[list[str], ...] = ([], [RIGHT], [LEFT, LEFT], [LEFT])  # by quarter turns clockwise
+LIGHTEST_HEAVY = 3  # the size from which a move takes two pushes or pulls
+
+SYMBOLS = "●■▮"
+PAINTS = ("#dc2626", "#16a34a", "#2563eb", "#ca8a04")
+LEGEND = (
+    ", ".join(map(" ".join, zip(SYMBOLS, SHAPES, strict=True)))
+    + f". The number is the size; from {LIGHTEST_HEAVY}, a move takes two pushes or pulls."
+)
+EXAMPLES = (
+    "pull a red small square while spinning",
+    "push a big cylinder while zigzagging",
+    "walk to a yellow circle hesitantly",
+)
+
+Cell = tuple[int, int]  # the column from the west, and the row from the north
 
 
 class Command(NamedTuple):
@@ -32,7 +57,8 @@ class Command(NamedTuple):
 
     @property
     def words(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.verb, "to" * (self.verb == WALK), "a", *self[1:])))
+        verb = (WALK, "to") if self.verb == WALK else (self.verb,)
+        return (*verb, "a", *filter(None, self[1:]))
 
 
 COMMANDS = {
@@ -49,18 +75,6 @@ def parse(words: Sequence[str]) -> Command:
             f"{' '.join(near)!r}. The pattern is: {PATTERN}."
         )
     return COMMANDS[tuple(words)]
-
-
-SIZES = (1, 2, 3, 4)
-HEADINGS = ("east", "south", "west", "north")
-FACTORS = {
-    "shape": ("no shape", *SHAPES),
-    "colour": ("no colour", *COLOURS),
-    "size": ("no size", *map(str, SIZES)),
-    "walker": ("no walker", *HEADINGS),
-}
-
-Cell = tuple[int, int]
 
 
 class Thing(NamedTuple):
@@ -90,10 +104,6 @@ def _ids(thing: Thing) -> np.ndarray:
     return np.array([*(1 + index for index in ids), 0], dtype=np.uint8)
 
 
-TURNS: tuple[list[str], ...] = ([], [RIGHT], [LEFT, LEFT], [LEFT])  # by quarter turns clockwise
-LIGHTEST_HEAVY = 3
-
-
 def find_target(command: Command, situation: Situation) -> Cell:
     """Size words are relative: among the things that fit the rest of the phrase."""
     sizes = {
@@ -105,6 +115,7 @@ def find_target(command: Command, situation: Situation) -> Cell:
 
 
 def demonstrate(command: Command, situation: Situation) -> list[str]:
+    """The gold actions. Only the generator of data calls this, and never a model."""
     target, heading = find_target(command, situation), situation.heading
     actions = []
     for direction in _route(situation.walker, target, command.adverb == ZIGZAGGING):
@@ -142,19 +153,6 @@ def _segment(adverb: str, turn: list[str], move: str) -> list[str]:
     }.get(adverb, [*turn, move])
 
 
-SYMBOLS = "●■▮"
-PAINTS = ("#dc2626", "#16a34a", "#2563eb", "#ca8a04")
-LEGEND = (
-    ", ".join(map(" ".join, zip(SYMBOLS, SHAPES, strict=True)))
-    + f". The number is the size; from {LIGHTEST_HEAVY}, a move takes two pushes or pulls."
-)
-EXAMPLES = (
-    "pull a red small square while spinning",
-    "push a big cylinder while zigzagging",
-    "walk to a yellow circle hesitantly",
-)
-
-
 def glyph(cell: Sequence[int]) -> tuple[str, str]:
     shape, colour, size, *_, walker = cell
     if walker:
@@ -166,6 +164,12 @@ def glyph(cell: Sequence[int]) -> tuple[str, str]:
 
 def scale(cell: Sequence[int]) -> float:
     return 0.25 + 0.2 * cell[2] if cell[2] else 0.6
+
+
+def remark(example: Example) -> str:
+    if (verb := example.source[0]) in example.target:
+        return ""
+    return f"A wall or another object is in the way, so the right answer here has no {verb}."
 
 
 def replay(grid: np.ndarray, actions: Sequence[str]) -> tuple[np.ndarray, list[bool]]:
