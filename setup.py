@@ -64,6 +64,7 @@ setup(
         "jinja2",
         "numpy",
         "pyyaml",
+        "rapidfuzz>=3",
         "tqdm",
     ],
     extras_require=EXTRAS,

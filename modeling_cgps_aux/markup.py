@@ -1,4 +1,4 @@
-"""Wording counts and lists, and keeping users' text as text in Markdown, LaTeX and spreadsheets."""
+"""Wording counts and lists, writing tables, and keeping users' text as text in any markup."""
 
 import re
 from collections.abc import Sequence
@@ -54,8 +54,3 @@ def code_block(code: str, language: str) -> str:
 
 def latex(text: str) -> str:
     return "".join(LATEX.get(character, character) for character in text)
-
-
-def spreadsheet(text: str) -> str:
-    """A CSV cell that a spreadsheet does not run as a formula."""
-    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

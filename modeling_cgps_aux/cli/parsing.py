@@ -1,7 +1,7 @@
 """What the subcommands share: parsing arguments, and the text that they print."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, NoReturn
 
@@ -41,14 +41,11 @@ def score_line(scores: Mapping[str, float], split: str) -> str:
         for kind, why in LOST_ROWS.items()
         if (n := scores.get(f"{prefix}_rows_{kind}"))
     ]
+    if repeated := scores.get(f"{prefix}_rows_in_training"):
+        new = scores.get(f"{prefix}_new_exact_match")
+        without = "" if new is None else f", and {new:.2%} without them"
+        notes.append(f"{repeated:,} also in training{without}")
     return f"{line} ({', '.join(notes)})" if notes else line
-
-
-def columns_text(grid: Sequence[Sequence[str]]) -> str:
-    """Labels on the left, and the other columns aligned on the right."""
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    lines = ([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])] for label, *cells in grid)
-    return "\n".join("   ".join(line).rstrip() for line in lines)
 
 
 DECODING = ("num_beams", "max_new_tokens", "follow", "min_confidence")

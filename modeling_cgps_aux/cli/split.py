@@ -15,11 +15,12 @@ from ..data.paths import refuse_overwriting, staged, write_json
 from ..data.spelling import as_written
 from ..data.text import json_or_none
 from ..induction.compounds import find_compounds, in_tokens
+from ..markup import format_table
 from ..models.validation import InputError
 from ..tasks import data_folder, find_task, load_splits
 from ..tasks.own_data import chosen_columns, find_file
 from ..tasks.splitting import Recipe, Sheet, split_rows, summarize
-from .parsing import Parser, columns_text
+from .parsing import Parser
 
 logger = logging.getLogger(__name__)
 
@@ -146,7 +147,10 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         [name.replace("_", " ").capitalize(), *(cell(part.get(name)) for part in parts.values())]
         for name in names
     ]
-    lines = [columns_text([["", *parts], *grid]), f"Compounds are from {summary['compounds']}."]
+    lines = [
+        format_table([["", *parts], *grid], "plain"),
+        f"Compounds are from {summary['compounds']}.",
+    ]
     for part, figures in parts.items():
         for kind in ("words", "atoms"):
             if unseen := figures.get(f"unseen_{kind}"):

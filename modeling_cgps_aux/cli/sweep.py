@@ -12,7 +12,7 @@ import torch
 from ..models.validation import InputError
 from ..plugins import require
 from ..runs.sweep import Runner, Sweep
-from ..runs.sweep_tables import ResultsTable, to_markdown, write_table
+from ..runs.sweep_tables import ResultsTable, save_table, to_markdown
 from .parsing import Parser, positive
 
 logger = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def _train(sweep: Sweep, runner: Runner, index: int, count: int) -> int:
 
 
 def _report(table: ResultsTable, tables_dir: Path) -> None:
-    write_table(table, tables_dir)
+    save_table(table, tables_dir)
     print(to_markdown(table))
     if table.missing:
         logger.warning("%d cell(s) still lack a run's record.", table.missing)

@@ -375,7 +375,7 @@ def _fields(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
             fields |= _fields(_by_speaker(value), f"{prefix}{name}.")
         else:
             is_calls = name == "tool_calls" and not prefix and isinstance(value, list)
-            fields[f"{prefix}{name}"] = list(map(_call, value)) if is_calls else value
+            fields[f"{prefix}{name}"] = list(map(plain_call, value)) if is_calls else value
     return fields
 
 
@@ -433,7 +433,7 @@ def _turn(item: dict[str, Any]) -> tuple[str, Any]:
             blocks = [b for b in content if type(b) is dict] if type(content) is list else []
             calls = fields.get("tool_calls") or fields.get("function_call")
             if calls := calls or [block for block in blocks if block.get("type") == "tool_use"]:
-                content = list(map(_call, calls if isinstance(calls, list) else [calls]))
+                content = list(map(plain_call, calls if isinstance(calls, list) else [calls]))
             elif blocks:
                 several = Unreadable(json_cell(content), "has several parts, or one with no text")
                 content = blocks[0].get("text", several) if len(content or ()) == 1 else several
@@ -441,7 +441,7 @@ def _turn(item: dict[str, Any]) -> tuple[str, Any]:
     return "", None
 
 
-def _call(call: Any) -> Any:
+def plain_call(call: Any) -> Any:
     """A tool call as its name and arguments, without the id and the wrapping of any one API."""
     function = (call.get("function") or call) if isinstance(call, dict) else call
     if not isinstance(function, dict) or "name" not in function:

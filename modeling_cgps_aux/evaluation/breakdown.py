@@ -1,21 +1,41 @@
-"""Where systems fail: their scores on each kind of row, side by side."""
+"""Where systems fail: their scores on each kind of row and each part of a program, side by side."""
 
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, combinations, zip_longest
+from itertools import chain, combinations, product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm.auto import tqdm
+from rapidfuzz.distance import Indel
 
-from ..data.examples import Example
-from ..induction.compounds import Compounds, atoms, brackets_match, find_compounds, has_brackets
-from .systems import Judged, Trial, edits
+from ..data.examples import Example, request_key, with_progress
+from ..induction.compounds import find_compounds, in_tokens
+from ..models import programs
+from ..models.prediction import Prediction
+from ..models.programs import Node, Program, Style, matches, parse
+from .overlap import in_training, overlap_scores
+from .scores import row_scores
+from .views import shown
 
-Z = 1.959964  # for 95%
+Z, SIGNIFICANCE = 1.959964, 0.05  # for 95%
+RANGES = 6  # of lengths or depths, at most
+CONFIDENCE_BINS = 10
+CURVE_POINTS = 100  # at most
+WORST_SHOWN = 10
+NOTHING, ELSEWHERE, NO_VALUE = "(nothing)", "(elsewhere)", "(none)"
+FAILING, CONFUSIONS = "Compounds that fail most", "Commonest confusions"
+PRECISION, RECALL = "Precision by argument", "Recall by argument"
+WELL_FORMED, TOP_FUNCTION = "Well-formed outputs", "Top function"
+# What a JSON call names its function by, the plainest first. Any other key ranks below these.
+FUNCTION_KEYS = ("tool", "function", "intent", "action", "method", "name")
+TOKEN = re.compile(r"\s*(?:\w+|\S)")  # with the space before it
+
+Figures = dict[str, list["Share"]]  # a label -> each system's share
+Edit = tuple[list[str], list[str], list[str]]  # tokens in common, then the output's, the target's
 
 
 class Share(NamedTuple):
@@ -23,8 +43,8 @@ class Share(NamedTuple):
     rows: int
 
     @classmethod
-    def of(cls, hits: np.ndarray) -> "Share":
-        return cls(int(hits.sum()), len(hits))
+    def of(cls, hits: np.ndarray | Sequence[bool]) -> "Share":
+        return cls(int(np.sum(hits)), len(hits))
 
     @property
     def value(self) -> float:
@@ -38,9 +58,13 @@ class Share(NamedTuple):
         low, high = ((centre + sign * reach) / (self.rows + Z**2) for sign in (-1, 1))
         return max(low, 0.0), min(high, 1.0)
 
+    def to_dict(self) -> dict[str, Any]:
+        spread = {"share": self.value, "interval": list(self.interval)} if self.rows else {}
+        return self._asdict() | spread
+
     def __str__(self) -> str:
         if not self.rows:
-            return "no rows"
+            return "none"
         low, high = self.interval
         return f"{self.value:.1%} of {self.rows:,} ({100 * low:.1f} to {100 * high:.1f})"
 
@@ -78,55 +102,92 @@ class Paired(NamedTuple):
         low, high = self.interval
         wins, losses = len(self.only_first), len(self.only_second)
         p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
+        better, worse = (self.first, self.second) if wins > losses else (self.second, self.first)
+        verdict = f"{better} is better than {worse} on this test."
+        if self.p_value >= SIGNIFICANCE:
+            verdict = f"This test does not show whether {self.first} or {self.second} is better."
         return (
-            f"{self.first} against {self.second}: {100 * self.difference:+.1f} points "
+            f"{verdict} {self.first} against {self.second}: {100 * self.difference:+.1f} points "
             f"({100 * low:+.1f} to {100 * high:+.1f}), {p}. Rows that only one gets right: "
             f"{wins:,} against {losses:,}."
         )
 
 
-Figures = dict[str, list[Share]]  # a label -> each system's share
-Check = Callable[[list[str], Example], bool]  # of an output and its row
+class System(NamedTuple):
+    name: str
+    outputs: list[Prediction]
+    right: np.ndarray
 
-BINS, WORST_SHOWN = 6, 10
-CONFIDENCES = (0, 0.5, 0.8, 0.9, 0.99)
-NOTHING, ELSEWHERE, NO_VALUE = "(nothing)", "(elsewhere)", "(none)"
-CONFUSIONS, WELL_FORMED = "Commonest confusions", "Well-formed outputs"
-# The tables whose figures are not exact match.
-MEASURES = {
-    CONFUSIONS: "share of rows in which the first token was written as the second",
-    WELL_FORMED: "share of outputs",
-}
+    @classmethod
+    def judged(
+        cls, name: str, outputs: list[Prediction], test: Sequence[Example], unordered: bool
+    ) -> "System":
+        right = [
+            not output.truncated and matches(output.text, row.target_text, unordered)
+            for output, row in zip(outputs, test, strict=True)
+        ]
+        return cls(name, outputs, np.array(right))
+
+    def calibration(self) -> dict[str, Any]:
+        """How well its confidence tells its right answers. Empty if it gives none."""
+        answers = [bool(o.text) and o.confidence is not None for o in self.outputs]
+        if not any(answers):
+            return {}
+        confidence = np.array([output.confidence for output in self.outputs], float)[answers]
+        right = self.right[answers]
+        places = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+        bins = [
+            {"bin": place, "confidence": float(confidence[places == place].mean())}
+            | Share.of(right[places == place]).to_dict()
+            for place in np.unique(places).tolist()
+        ]
+        error = sum(abs(b["hits"] - b["rows"] * b["confidence"]) for b in bins) / len(right)
+        quantiles = np.quantile(confidence, np.arange(CURVE_POINTS) / CURVE_POINTS, method="higher")
+        curve = [
+            {"threshold": least, "answered": float((confidence >= least).sum() / len(answers))}
+            | {"accuracy": float(right[confidence >= least].mean())}
+            for least in np.unique(quantiles)[::-1].tolist()
+        ]
+        return {"calibration_error": error, "bins": bins, "curve": curve}
 
 
 @dataclass
 class Breakdown:
-    trial: Trial
+    systems: list[System]
+    test: Sequence[Example]
+    train: Sequence[Example] = ()  # empty if they are not known
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # to score by, a cell a row
+    unordered: bool = False
 
     @property
     def names(self) -> list[str]:
-        return [system.name for system in self.trial.systems]
+        return [system.name for system in self.systems]
+
+    def scores(self, system: System) -> dict[str, float]:
+        right = system.right.tolist()
+        overlap = overlap_scores(right, self._in_training) if self.train else {}
+        return row_scores(right, system.outputs, self.test) | overlap
 
     @cached_property
     def kinds(self) -> dict[str, list[str]]:
         """For each way to sort the test rows, the kind of each row."""
-        test, train = self.trial.test, self.trial.train
+        test, train = self.test, self.train
         kinds = {}
         if train:
-            keys, words = {row.key for row in train}, set(chain(*(row.source for row in train)))
-            kinds["Rows"] = ["also in training" if r.key in keys else "new" for r in test]
-            kinds["Source words"] = _seen(words.issuperset(row.source) for row in test)
-            kinds["Compounds"] = _seen(map(self._known_compounds.issuperset, self._compounds))
-        sides: dict[str, Callable[[Example], int | None]] = {
-            "Source length": lambda row: len(row.source)
+            words = set(chain.from_iterable(map(_words, train)))
+            kinds["Rows"] = ["also in training" if seen else "new" for seen in self._in_training]
+            kinds["Source words"] = _seen(words.issuperset(_words(row)) for row in test)
+            kinds["Compounds"] = _seen(map(self._known_compounds.issuperset, self.compounds))
+        rows = [*train, *test]
+        sizes = {
+            "Source length": [len(_words(row)) for row in rows],
+            "Target length": list(map(_target_length, rows)),
+            "Depth": [depth for _, depth in self._parts],
         }
-        sides["Target length"] = lambda row: len(row.target)
-        if self._finder.depth:
-            sides["Depth"] = self._finder.depth
-        for title, measure in sides.items():
-            trained = max(filter(None, map(measure, train)), default=None)
-            kinds[title] = _bins(list(map(measure, test)), trained)
+        for title, own in sizes.items():
+            if any(own):
+                trained = max(filter(None, own[: len(train)]), default=None)
+                kinds[title] = _ranges(own[len(train) :], trained)
         cases = {"case": [row.case for row in test]} if any(row.case for row in test) else {}
         for name, cells in {**cases, **self.columns}.items():
             kinds[f"By {name}"] = [NO_VALUE if c in (None, "") else str(c) for c in cells]
@@ -134,36 +195,39 @@ class Breakdown:
 
     @cached_property
     def tables(self) -> dict[str, Figures]:
-        tables = {"Exact match": self._scores({"all rows": range(len(self.trial.test))})}
+        tables = {"Exact match": self._exact_match({"all rows": range(len(self.test))})}
         for title, kinds in self.kinds.items():
             groups = _rows_with([kind] for kind in kinds)
-            tables[title] = self._scores(
-                {kind: groups[kind] for kind in sorted(groups, key=_order)}
-            )
-        tables["Compounds that fail most"] = self._worst_compounds()
-        tables[CONFUSIONS] = self._confusions()
-        tables[WELL_FORMED] = self._well_formed()
+            tables[title] = self._exact_match({k: groups[k] for k in sorted(groups, key=_order)})
+        tables[FAILING], tables[CONFUSIONS] = self._failing_compounds(), self._confusions()
+        tables[WELL_FORMED], tables[TOP_FUNCTION] = self._well_formed(), self._top_function()
+        tables[PRECISION], tables[RECALL] = self._arguments()
         tables["Confidence"] = self._by_confidence()
         return {title: figures for title, figures in tables.items() if figures}
 
     @cached_property
     def comparisons(self) -> list[Paired]:
-        def only(one: Judged, other: Judged) -> list[int]:
+        def only(one: System, other: System) -> list[int]:
             return np.flatnonzero(one.right & ~other.right).tolist()
 
         return [
             Paired(a.name, b.name, only(a, b), only(b, a), len(a.right))
-            for a, b in combinations(self.trial.systems, 2)
+            for a, b in combinations(self.systems, 2)
         ]
 
-    def to_dict(self) -> dict[str, Any]:
-        def figure(share: Share) -> dict[str, Any]:
-            spread = {"share": share.value, "interval": list(share.interval)} if share.rows else {}
-            return share._asdict() | spread
+    @cached_property
+    def calibrations(self) -> dict[str, dict[str, Any]]:
+        return {system.name: own for system in self.systems if (own := system.calibration())}
 
+    @cached_property
+    def compounds(self) -> list[list[str]]:
+        """Those of each test row."""
+        return [compounds for compounds, _ in self._parts[len(self.train) :]]
+
+    def to_dict(self) -> dict[str, Any]:
         tables = {
             title: {
-                label: dict(zip(self.names, map(figure, shares), strict=True))
+                label: dict(zip(self.names, map(Share.to_dict, shares), strict=True))
                 for label, shares in figures.items()
             }
             for title, figures in self.tables.items()
@@ -173,78 +237,144 @@ class Breakdown:
             | {"difference": pair.difference, "interval": [*pair.interval], "p_value": pair.p_value}
             for pair in self.comparisons
         ]
-        scores = {system.name: system.scores(self.trial.test) for system in self.trial.systems}
-        return {"scores": scores, "tables": tables, "comparisons": comparisons}
-
-    def _scores(self, groups: Mapping[str, Sequence[int]]) -> Figures:
-        return {
-            label: [Share.of(system.right[list(rows)]) for system in self.trial.systems]
-            for label, rows in groups.items()
-        }
+        scores = {system.name: self.scores(system) for system in self.systems}
+        figures = {"scores": scores, "tables": tables, "comparisons": comparisons}
+        return figures | {"confidence": self.calibrations, "unordered": self.unordered}
 
     @cached_property
-    def _finder(self) -> Compounds:
-        return find_compounds([*self.trial.train, *self.trial.test])
+    def _in_training(self) -> list[bool]:
+        return in_training(self.test, self.train)
 
     @cached_property
-    def _compounds(self) -> list[list[str]]:
-        return list(map(self._finder.of, self.trial.test))
+    def _parts(self) -> list[tuple[list[str], int | None]]:
+        """The compounds and the depth of each training row, and then of each test row."""
+        finder = find_compounds(rows := in_tokens([*self.train, *self.test]), self.unordered)
+        depth = finder.depth or (lambda _: None)
+        return [(list(map(shown, finder.of(row))), depth(row)) for row in rows]
 
     @cached_property
     def _known_compounds(self) -> set[str]:
-        return set(chain.from_iterable(map(self._finder.of, self.trial.train)))
+        return {name for compounds, _ in self._parts[: len(self.train)] for name in compounds}
 
-    def _worst_compounds(self) -> Figures:
+    @cached_property
+    def _trees(self) -> list[list[tuple[Node | None, Node]]]:
+        """For each system and target that is a program: the output's tree, and the target's.
+
+        An output has none unless it is in its target's notation.
+        """
+        targets = [parse(row.target_text) for row in self.test]
+        return [
+            [
+                (found.tree if (found := parse(output.text)).notation == notation else None, tree)
+                for output, (notation, tree) in zip(system.outputs, targets, strict=True)
+                if notation != programs.TOKENS
+            ]
+            for system in self.systems
+        ]
+
+    def _exact_match(self, groups: Mapping[str, Sequence[int]]) -> Figures:
+        return {
+            label: [Share.of(system.right[list(rows)]) for system in self.systems]
+            for label, rows in groups.items()
+        }
+
+    def _failing_compounds(self) -> Figures:
         """Those whose rows are most surely failed: by the tops of the systems' intervals."""
-        figures = self._scores(_rows_with(self._compounds))
+        figures = self._exact_match(_rows_with(self.compounds))
         tops = {
             name: sum(share.interval[1] for share in shares)
             for name, shares in figures.items()
             if any(share.hits < share.rows for share in shares)
         }
         worst = sorted(tops, key=tops.__getitem__)[:WORST_SHOWN]
-        is_new = {c: self.trial.train and c not in self._known_compounds for c in worst}
+        is_new = {name: self.train and name not in self._known_compounds for name in worst}
         return {f"{name} (unseen)" if is_new[name] else name: figures[name] for name in worst}
 
     def _confusions(self) -> Figures:
-        test, counts = self.trial.test, []
-        for system in self.trial.systems:
-            counts.append(own := Counter[str]())
-            for row in tqdm(np.flatnonzero(~system.right), "Comparing", leave=False, delay=2):
-                if system.tokens[row]:
-                    own.update(_confused(test[row].target, system.tokens[row]))
+        counts, test = [Counter[str]() for _ in self.systems], self.test
+        for system, own in zip(self.systems, counts, strict=True):
+            for row in with_progress(np.flatnonzero(~system.right), "Comparing"):
+                if text := system.outputs[row].text:
+                    own.update(_confused(text, test[row].target_text, self.unordered))
         commonest = sum(counts, Counter()).most_common(WORST_SHOWN)
         return {label: [Share(own[label], len(test)) for own in counts] for label, _ in commonest}
 
     def _well_formed(self) -> Figures:
-        test, train = self.trial.test, self.trial.train
-        known = {token for row in chain(train, test) for token in row.target}
-        checks: dict[str, Check] = {"not empty, nor cut": lambda tokens, *_: True}
-        if has_brackets(test):
-            checks["brackets match"] = lambda tokens, *_: brackets_match(tokens)
-        if train:
-            checks["only tokens of targets or the source"] = lambda tokens, row: (
-                not (set(tokens) - known - set(row.source))
-            )
+        def share(check: Callable[[Prediction, Example], bool]) -> list[Share]:
+            return [
+                Share.of(list(map(check, system.outputs, self.test))) for system in self.systems
+            ]
 
-        def share(system: Judged, check: Check) -> Share:
-            rows = zip(system.outputs, system.tokens, test, strict=True)
-            hits = sum(bool(t) and not out.truncated and check(t, row) for out, t, row in rows)
-            return Share(hits, len(test))
+        def is_familiar(output: Prediction, row: Example) -> bool:
+            new = set(re.findall(r"\w+", output.text)) - known
+            return bool(output.text) and all(word in row.source_text for word in new)
 
-        systems = self.trial.systems
-        return {label: [share(s, check) for s in systems] for label, check in checks.items()}
+        figures = {"not empty, nor cut": share(lambda out, _: bool(out.text) and not out.truncated)}
+        if self._trees[0]:
+            parsed = ([found is not None for found, _ in pairs] for pairs in self._trees)
+            figures["parses in the target's notation"] = list(map(Share.of, parsed))
+        if self.train:
+            targets = " ".join(row.target_text for row in chain(self.train, self.test))
+            known = set(re.findall(r"\w+", targets))
+            figures["only tokens of targets or the source"] = share(is_familiar)
+        return figures
+
+    def _top_function(self) -> Figures:
+        key = _function_key([call for _, target in self._trees[0] for call in _calls(target)])
+
+        def functions(tree: Node | None) -> list[str]:
+            names = [_function(call, key) for call in _calls(tree)] if tree else []
+            return sorted(names) if self.unordered else names
+
+        shares = [
+            Share.of([functions(found) == gold for found, t in pairs if any(gold := functions(t))])
+            for pairs in self._trees
+        ]
+        return {"all rows": shares} if shares[0].rows else {}
+
+    def _arguments(self) -> tuple[Figures, Figures]:
+        """An argument is a hit where the target has one with the same name and value."""
+        key = _function_key([call for _, target in self._trees[0] for call in _calls(target)])
+
+        def arguments(tree: Node | None) -> Counter[tuple[str, Any]]:
+            calls = _calls(tree) if tree else ()
+            return Counter(chain.from_iterable(_arguments_of(call, skipped=key) for call in calls))
+
+        hits, written, wanted = ([Counter[str]() for _ in self.systems] for _ in range(3))
+        for system, pairs in enumerate(self._trees):
+            for ours, theirs in (map(arguments, pair) for pair in pairs):
+                for counts, own in ((hits, ours & theirs), (written, ours), (wanted, theirs)):
+                    counts[system].update(name for name, _ in own.elements())
+
+        def table(totals: list[Counter[str]]) -> Figures:
+            pairs = list(zip(hits, totals, strict=True))
+            names = [name for name, _ in sum(totals, Counter()).most_common()]
+            every = {"all arguments": [Share(own.total(), of.total()) for own, of in pairs]}
+            by_name = {name: [Share(own[name], of[name]) for own, of in pairs] for name in names}
+            return every | by_name if names else {}
+
+        return table(written), table(wanted)
 
     def _by_confidence(self) -> Figures:
-        figures: Figures = {}
-        for low, high in zip_longest(CONFIDENCES, CONFIDENCES[1:]):
-            shares = []
-            for system in self.trial.systems:
-                values = np.array([output.confidence for output in system.outputs], float)
-                shares.append(Share.of(system.right[(values >= low) & (values < (high or 2))]))
-            if any(share.rows for share in shares):
-                figures[f"{low} to {high or 1}"] = shares
-        return figures
+        figures: defaultdict[int, list[Share]] = defaultdict(
+            lambda: [Share(0, 0)] * len(self.names)
+        )
+        for name, calibration in self.calibrations.items():
+            for own in calibration["bins"]:
+                figures[own["bin"]][self.names.index(name)] = Share(own["hits"], own["rows"])
+        edges = [f"{place / CONFIDENCE_BINS:g}" for place in range(CONFIDENCE_BINS + 1)]
+        return {
+            f"{edges[place]} to {edges[place + 1]}": figures[place] for place in sorted(figures)
+        }
+
+
+def _words(row: Example) -> list[str]:
+    return re.findall(r"\w+", request_key(row.source_text))
+
+
+def _target_length(row: Example) -> int:
+    is_program = parse(row.target_text).notation != programs.TOKENS
+    return len(TOKEN.findall(row.target_text) if is_program else row.target)
 
 
 def _seen(answers: Iterable[bool]) -> list[str]:
@@ -264,30 +394,117 @@ def _order(label: str) -> tuple[float, str]:
     return float(first) if first.isdecimal() else np.inf, label
 
 
-def _bins(measures: list[int | None], trained: int | None) -> list[str]:
+def _ranges(measures: Sequence[int | None], trained: int | None) -> list[str]:
     """Ranges with about as many rows each. None reaches across the largest value of training."""
     values = [value for value in measures if value is not None] or [0]
     present = np.unique(values)
-    tops = np.quantile(values, np.arange(1, BINS + 1) / BINS, method="lower")
-    tops = np.union1d(present if len(present) <= BINS else tops, [] if trained is None else trained)
+    tops = np.quantile(values, np.arange(1, RANGES + 1) / RANGES, method="lower")
+    tops = np.union1d(
+        present if len(present) <= RANGES else tops, [] if trained is None else trained
+    )
     labels = {}
     for own in np.split(present, np.searchsorted(present, tops, side="right")):
         for value in own:
             label = f"{own[0]} to {own[-1]}" if len(own) > 1 else str(value)
-            labels[value] = label + " (beyond training)" * bool(trained and value > trained)
+            labels[value] = f"{label} (beyond training)" if trained and value > trained else label
     return [labels.get(value, NO_VALUE) for value in measures]
 
 
-def _confused(target: Sequence[str], output: Sequence[str]) -> list[str]:
+def _calls(tree: Node) -> Sequence[Node]:
+    """A program's outermost calls: itself, or the items of a series or a plain list."""
+    return (
+        tree.children
+        if tree.kind in (*programs.SERIES, programs.LIST) and not tree.label
+        else [tree]
+    )
+
+
+def _function_key(calls: Sequence[Node]) -> str | None:
+    """The key that names a JSON call's function: one under which every call has a string."""
+    objects = [call for call in calls if call.kind == programs.OBJECT]
+    values = defaultdict(list)
+    for pair in (pair for call in objects for pair in call.children if pair.kind == ":"):
+        if pair.children[0].kind == programs.STRING:
+            values[pair.label].append(pair.children[0].label)
+    common = {key: len(set(own)) for key, own in values.items() if len(own) == len(objects)}
+    usual = (key for key in FUNCTION_KEYS if key in common)
+    return next(usual, None) or min(common, key=common.__getitem__, default=None)
+
+
+def _function(call: Node, key: str | None) -> str:
+    if call.kind != programs.OBJECT:
+        return call.label
+    if key is None:  # as in {"dial": {"who": "Bo"}}
+        return call.children[0].label if len(call.children) == 1 else ""
+    return next((p.children[0].label for p in call.children if p.label == key and p.children), "")
+
+
+def _arguments_of(node: Node, name: str = "", skipped: str | None = None) -> Iterator[tuple]:
+    """Each value below a node, under the name nearest to it: a key's, or else a function's."""
+    for child in node.children:
+        own = node.label or name
+        if child.kind in programs.LEAVES:
+            yield own or NO_VALUE, child.key()
+        elif child.label != skipped:
+            if child.kind == programs.CALL and (node.kind in programs.NAMED or not child.children):
+                yield own or NO_VALUE, child.label  # a call that is itself a value
+            yield from _arguments_of(child, own)
+
+
+def edits(output: str, target: str, unordered: bool = False) -> list[Edit]:
+    """The fewest tokens to take out of an output and to put in, for it to be the target.
+
+    Spaces count only where nothing else differs, and order only where it counts in a score.
+    """
+    found, wanted = parse(output), parse(target)
+    if found.notation == wanted.notation != programs.TOKENS:
+        tree = _ordered_like(found.tree, wanted.tree, unordered)
+        if tree != found.tree:
+            output = Style.of([target]).write(Program(found.notation, tree))
+    ours, theirs = TOKEN.findall(output), TOKEN.findall(target)
+    keys = [[token.lstrip() for token in side] for side in (ours, theirs)]
+    if keys[0] == keys[1]:
+        keys = ours, theirs = [re.findall(r"\w+|\W", side) for side in (output, target)]
+    stretches: list[Edit] = [([], [], [])]
+    for tag, a, b, c, d in Indel.opcodes(*keys).as_list():
+        if tag == "equal":
+            stretches.append((ours[a:b], [], []))
+        else:
+            stretches[-1][1].extend(ours[a:b])
+            stretches[-1][2].extend(theirs[c:d])
+    return stretches
+
+
+def _ordered_like(node: Node, model: Node, unordered: bool) -> Node:
+    """With the children that have no order placed as those of `model` that they are most like."""
+    children = list(node.children)
+    if unordered or node.kind == programs.OBJECT:
+        parts = [
+            {(n.kind, n.label) for n in child.walk()} for child in (*children, *model.children)
+        ]
+        pairs = product(range(len(children)), range(len(children), len(parts)))
+        places: dict[int, int] = {}
+        for own, other in sorted(pairs, key=lambda pair: len(parts[pair[0]] ^ parts[pair[1]])):
+            if own not in places and other not in places.values():
+                places[own] = other
+        order = sorted(range(len(children)), key=lambda own: places.get(own, len(parts)))
+        children = [children[own] for own in order]
+    for place, other in enumerate(model.children[: len(children)]):
+        children[place] = _ordered_like(children[place], other, unordered)
+    return Node(node.kind, node.label, tuple(children))
+
+
+def _confused(output: str, target: str, unordered: bool) -> list[str]:
+    changes = [
+        [[token.strip() or "(space)" for token in side] for side in (wanted, given)]
+        for _, given, wanted in edits(output, target, unordered)
+    ]
     # Brackets move with every wrong symbol, and would head the list.
-    if atoms(target) != atoms(output):
-        target, output = atoms(target), atoms(output)
+    words = [[[t for t in side if re.match(r"\w", t)] for side in change] for change in changes]
     pairs = [
-        (wanted, given)
-        for differs, ours, theirs in edits(target, output)
-        if differs
-        for wanted, given in zip_longest(ours, theirs, fillvalue=NOTHING)
-        if wanted != given
+        pair
+        for change in (words if any(chain.from_iterable(words)) else changes)
+        for pair in zip_longest(*change, fillvalue=NOTHING)
     ]
     # A token that is left out here and added there is one mistake, and not two.
     labels = (

@@ -202,7 +202,7 @@ def _attributes(heatmap: Heatmap | None) -> str:
 def _scene(view: GoalView) -> str:
     key = [view.legend]
     if view.best:
-        key.append("The more orange a cell is, the likelier the model finds it as the goal.")
+        key.append("The darker a cell is, the likelier the model finds it as the goal.")
     if view.route is not None:
         key.append("The triangle is the walker at the start, pointing the way it faces.")
     if len(set(view.cells)) > 1:

@@ -1,12 +1,31 @@
 """What a held-out split shares with the training pairs, and what it has that they lack."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
-from ..data.examples import Example
+from ..data.examples import Example, request_key
+from ..data.spelling import NO_SPACE, SPACE
 
 WORDS_SHOWN = 5
+
+
+def in_training(held_out: Iterable[Example], train: Iterable[Example]) -> list[bool]:
+    """For each row, whether training has a request that models read alike, on the same grid."""
+
+    def key(row: Example) -> tuple:
+        return request_key(row.source_text), row.key[1]
+
+    keys = set(map(key, train))
+    return [key(row) in keys for row in held_out]
+
+
+def overlap_scores(right: Sequence[bool], seen: Sequence[bool]) -> dict[str, float]:
+    """How many rows also occur in training, and the exact match without them."""
+    new = [hit for hit, is_seen in zip(right, seen, strict=True) if not is_seen]
+    scores: dict[str, float] = {"rows_in_training": sum(seen)}
+    return scores | {"new_exact_match": fmean(new)} if new else scores
 
 
 @dataclass
@@ -18,15 +37,14 @@ class Overlap:
 
     @classmethod
     def of(cls, held_out: Sequence[Example], train: Sequence[Example]) -> "Overlap":
-        pairs = {example.pair for example in train}
+        def unseen(side: str) -> list[str]:
+            new, old = (
+                {w for row in rows for w in getattr(row, side)} for rows in (held_out, train)
+            )
+            return sorted(new - old - {SPACE, NO_SPACE})
 
-        def unseen(side: int) -> list[str]:
-            seen = _words(pair[side] for pair in pairs)
-            return sorted(_words(example.pair[side] for example in held_out) - seen)
-
-        keys = {example.key for example in train}
-        repeated = sum(example.key in keys for example in held_out)
-        return cls(len(held_out), repeated, unseen(0), unseen(1))
+        repeated = sum(in_training(held_out, train))
+        return cls(len(held_out), repeated, unseen("source"), unseen("target"))
 
     def counts(self) -> dict[str, int]:
         return {
@@ -35,32 +53,19 @@ class Overlap:
             "unseen_tokens": len(self.unseen_tokens),
         }
 
-    def warnings(self, split: str) -> list[str]:
-        notes = [
-            f"{len(words):,} word(s) of {split} {side} never occur in training "
-            f"({', '.join(words[:WORDS_SHOWN])}{', ...' * (len(words) > WORDS_SHOWN)})."
-            for side, words in (("commands", self.unseen_words), ("targets", self.unseen_tokens))
-            if words
-        ]
-        repeated = (
-            f"{self.rows_in_training:,} of {self.rows:,} {split} rows also occur in training."
-        )
-        return [repeated, *notes] if self.rows_in_training else notes
-
-
-def written(words: Sequence[str]) -> str:
-    """The text that these tokens were split from."""
-    return getattr(words, "written", None) or " ".join(words)
+    def warnings(self, split: str) -> Iterator[str]:
+        if self.rows_in_training:
+            yield f"{self.rows_in_training:,} of {self.rows:,} {split} rows also occur in training."
+        for side, words in (("commands", self.unseen_words), ("targets", self.unseen_tokens)):
+            if words:
+                some = ", ".join(words[:WORDS_SHOWN]) + (", ..." if words[WORDS_SHOWN:] else "")
+                yield f"{len(words):,} word(s) of {split} {side} never occur in training ({some})."
 
 
 def pairs_hash(examples: Iterable[Example]) -> str:
     """A SHA-256 of the pairs alone, whatever their order, copies, spaces, capitals and streams."""
     pairs = {
-        "\t".join("".join(written(side).casefold().split()) for side in (row.source, row.target))
+        "\t".join("".join(side.casefold().split()) for side in (row.source_text, row.target_text))
         for row in examples
     }
     return hashlib.sha256("\n".join(sorted(pairs)).encode(errors="replace")).hexdigest()
-
-
-def _words(sequences: Iterable[Sequence[str]]) -> set[str]:
-    return {word for sequence in sequences for word in sequence}

@@ -97,10 +97,12 @@ def heatmaps_figure(
 ) -> Figure:
     """Panels side by side, on one scale of colours."""
     style = style or {"cmap": "RdBu", "vmin": -1, "vmax": 1}
-    widths = [0.07 * max(map(len, m.rows)) + 0.2 * min(len(m.columns), MAX_LABELS) for m in maps]
+    is_shared = all(heatmap.rows == maps[0].rows for heatmap in maps)
+    widths = [0.07 * max(map(len, m.rows)) for m in (maps[:1] if is_shared else maps)]
+    widths += [0.2 * min(len(heatmap.columns), MAX_LABELS) + 0.3 for heatmap in maps]
     height = 1.6 + 0.19 * max(len(heatmap.rows) for heatmap in maps)
-    figure = Figure(figsize=(sum(widths) + 1.2, min(height, 30)), layout="constrained")
-    panels = figure.subplots(1, len(maps), squeeze=False)[0]
+    figure = Figure(figsize=(sum(widths) + 1, min(height, 30)), layout="constrained")
+    panels = figure.subplots(1, len(maps), sharey=is_shared, squeeze=False)[0]
     for axes, heatmap in zip(panels, maps, strict=True):
         image = axes.imshow(heatmap.values, aspect="auto", **style)
         rows, columns = (

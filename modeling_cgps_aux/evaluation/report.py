@@ -1,20 +1,33 @@
 """A breakdown as one page that needs no other file, and the same from Python."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..data.examples import Rows, rows_of
 from ..data.paths import write_json, write_text
-from ..data.tables import Columns
+from ..data.tables import Columns, column_key
 from ..models.validation import InputError, unknown
 from ..tasks.splitting import Sheet
-from .breakdown import MEASURES, Breakdown
-from .overlap import written
-from .systems import Judged, Trial, edits, outputs_of
+from . import breakdown as titles
+from .breakdown import Breakdown, System, edits
+from .outputs import OutputReader
 
 FORMATS = (".html", ".htm", ".json")
 MAX_MISSES = 5000  # a phone cannot lay out many more
+COMPOUND = (
+    "A compound is a part of a target with the part that holds it: call(boss(Bo)) has call(boss) "
+    "and boss(Bo). Where targets have no tree, it is a run of two or three tokens."
+)
+NOTES = {
+    "Compounds": COMPOUND,
+    titles.FAILING: f"Exact match of the rows that have each. {COMPOUND}",
+    titles.CONFUSIONS: "The share of rows in which the first token was written as the second.",
+    titles.WELL_FORMED: "The share of outputs that pass each check.",
+    titles.TOP_FUNCTION: "The share of rows whose outermost function is right.",
+    titles.PRECISION: "Of the arguments that were written, the share that the target has too.",
+    titles.RECALL: "Of the targets' arguments, the share that were written with the right value.",
+}
 
 
 def check_report_name(path: Path) -> None:
@@ -33,8 +46,8 @@ def write_report(path: Path, breakdown: Breakdown, title: str) -> None:
 def report_html(breakdown: Breakdown, title: str) -> str:
     from jinja2 import Environment, StrictUndefined
 
-    systems = breakdown.trial.systems
-    missed = [r for r in range(len(breakdown.trial.test)) if not all(s.right[r] for s in systems)]
+    systems = breakdown.systems
+    missed = [r for r in range(len(breakdown.test)) if not all(s.right[r] for s in systems)]
     # Past the limit they are taken evenly, as a test file is often sorted by kind.
     count = min(len(missed), MAX_MISSES)
     shown = [missed[place * len(missed) // count] for place in range(count)]
@@ -42,32 +55,32 @@ def report_html(breakdown: Breakdown, title: str) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-    return page.render(
-        title=title,
-        breakdown=breakdown,
-        measures=MEASURES,
-        missed=len(missed),
-        misses=list(_misses(breakdown, shown)),
-    )
+    misses = [_miss(breakdown, row) for row in shown]
+    return page.render(title=title, breakdown=breakdown, notes=NOTES, missed=missed, misses=misses)
 
 
-def _misses(breakdown: Breakdown, rows: Sequence[int]) -> Iterator[dict[str, Any]]:
-    def answer(system: Judged, row: int, target: Sequence[str]) -> dict[str, Any]:
-        output, right = system.outputs[row], system.right[row]
-        notes = [output.error, output.warning, output.truncated and "Cut at the length limit."]
-        notes.append(output.confidence is not None and f"Confidence {output.confidence:.2f}.")
-        changes = [] if right else edits(target, system.tokens[row])
-        return {"right": right, "edits": changes, "note": " ".join(map(str, filter(None, notes)))}
+def _miss(breakdown: Breakdown, row: int) -> dict[str, Any]:
+    example, failing = breakdown.test[row], breakdown.tables.get(titles.FAILING, {})
+    answers = [
+        {"output": (output := system.outputs[row]), "right": system.right[row]}
+        | {"edits": edits(output.text, example.target_text, breakdown.unordered)}
+        for system in breakdown.systems
+    ]
+    # What the page's filters look at.
+    outputs = [system.outputs[row].text for system in breakdown.systems]
+    facts = {
+        "texts": [example.source_text, example.target_text, *outputs],
+        "kinds": [f"{title}: {kinds[row]}" for title, kinds in breakdown.kinds.items()],
+        "compounds": [c for c in breakdown.compounds[row] if failing.keys() & {c, f"{c} (unseen)"}],
+        "right": [bool(system.right[row]) for system in breakdown.systems],
+    }
+    return {"number": row + 1, "example": example, "answers": answers, "facts": facts}
 
-    for row in rows:
-        example = breakdown.trial.test[row]
-        yield {
-            "number": row + 1,
-            "source": written(example.source),
-            "target": written(example.target),
-            "kinds": [f"{title}: {kinds[row]}" for title, kinds in breakdown.kinds.items()],
-            "answers": [answer(system, row, example.target) for system in breakdown.trial.systems],
-        }
+
+def other_columns(sheet: Sheet) -> dict[str, list[Any]]:
+    """The cells of a test's columns besides its pairs."""
+    names = {column_key(name) for name in sheet.rows[0]} - {"source", "target"}
+    return {name: sheet.column(name) for name in names}
 
 
 def evaluate_predictions(
@@ -79,11 +92,13 @@ def evaluate_predictions(
     report: str | Path | None = None,
     source_column: str | None = None,
     target_column: str | None = None,
+    prediction_column: str | None = None,
+    unordered: bool = False,
 ) -> dict[str, Any]:
     """Score and compare systems as `cgps evaluate` does, giving what `--report FILE.json` holds.
 
-    `predictions` has a text, a list of tokens or a pipeline's record for each test row; or it maps
-    the names of several systems to such lists.
+    `predictions` has a text, a list of tokens, a JSON value or a pipeline's record for each test
+    row; or it maps the names of several systems to such lists.
     """
     named = predictions if isinstance(predictions, Mapping) else {"predictions": predictions}
     if not named or any(isinstance(rows, (str, Path)) for rows in named.values()):
@@ -92,11 +107,16 @@ def evaluate_predictions(
     test, train = Sheet.of_rows("test_dataset", test_dataset, columns), []
     if train_dataset is not None:
         train = Sheet.of_rows("train_dataset", train_dataset, columns).examples
-    outputs = {str(k): outputs_of(k, rows_of(rows), test.examples) for k, rows in named.items()}
-    groups = {
-        name: test.column(name) for name in ([group_by] if isinstance(group_by, str) else group_by)
-    }
-    breakdown = Breakdown(Trial.of(test.examples, outputs, train), groups)
+    reader = OutputReader(test.examples, columns, other_columns(test), prediction_column)
+    systems = [
+        System.judged(
+            str(name), reader.read_rows(name, list(rows_of(rows))), test.examples, unordered
+        )
+        for name, rows in named.items()
+    ]
+    names = [group_by] if isinstance(group_by, str) else group_by
+    groups = {name: test.column(name) for name in names}
+    breakdown = Breakdown(systems, test.examples, train, groups, unordered)
     if report:
         write_report(Path(report).expanduser(), breakdown, "the test set")
     return breakdown.to_dict()

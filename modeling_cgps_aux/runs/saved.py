@@ -48,6 +48,7 @@ class Request:
     split: str | None = None
     data_dir: str | None = None
     environment: str | None = None
+    unordered: bool = False  # in a score, the order of a node's children does not count
     scene: int = 1
     format: str = "text"
     batch_size: int = 256
@@ -173,8 +174,9 @@ class SavedModel:
         predictions, examples = self.predict_held_out(request)
         order = getattr(self.model, "stream_order", [ACTION])  # in which it decides a step
         pairs = zip(predictions, examples, strict=True)
-        records = [judged_record(found, example, order) for found, example in pairs]
-        return Evaluation(score(self.predictor, predictions, examples), records, examples)
+        records = [judged_record(*pair, order, request.unordered) for pair in pairs]
+        scores = score(self.predictor, predictions, examples, request.unordered)
+        return Evaluation(scores, records, examples)
 
     def held_out(self, request: Request) -> list[Example]:
         """With gold streams from the file's columns, or from the task's labeller for them."""
@@ -209,7 +211,8 @@ class SavedModel:
         def length(request: Request) -> "Figure":
             task = request.task or self.recorded.get("task")
             title = str(request.file or f"{task}, {request.split}")
-            return length_figure(*self.predict_held_out(request), title)
+            unordered = self.recorded.get("unordered", False)
+            return length_figure(*self.predict_held_out(request), title, unordered)
 
         return {"length": length}
 

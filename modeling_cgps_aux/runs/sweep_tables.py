@@ -1,7 +1,5 @@
 """A sweep's table from its records: as Markdown, CSV and LaTeX, and in the pages that show it."""
 
-import csv
-import io
 import re
 import statistics
 from collections import defaultdict
@@ -10,9 +8,10 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from ..data.files import write_table
 from ..data.paths import write_text
 from ..data.text import read_text
-from ..markup import format_table, markdown, spreadsheet
+from ..markup import format_table, markdown
 from ..models.validation import InputError
 from .record import RunRecord, essential
 from .settings import without_defaults
@@ -141,19 +140,8 @@ def _constant_columns(table: ResultsTable, grid: list[list[str]]) -> dict[int, s
     return same
 
 
-def to_csv(table: ResultsTable) -> str:
-    """One line for each score of each cell."""
-    text = io.StringIO()
-    writer = csv.DictWriter(text, CSV_COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    for line in _csv_lines(table):
-        writer.writerow(
-            {k: spreadsheet(v) if isinstance(v, str) else round(v, 4) for k, v in line.items()}
-        )
-    return text.getvalue()
-
-
 def _csv_lines(table: ResultsTable) -> Iterator[dict[str, str | float]]:
+    """One for each score of each cell."""
     for row in table.sweep.rows:
         for name, figure in (row.published or {}).items():
             yield {"row": row.name, "column": str(name), "published": str(figure)}
@@ -163,19 +151,20 @@ def _csv_lines(table: ResultsTable) -> Iterator[dict[str, str | float]]:
                     "row": table.title(row),
                     "column": column.name,
                     "score": measure.score,
-                    "mean": measure.mean,
-                    "deviation": measure.deviation,
-                    "worst": min(measure.values),
+                    "mean": round(measure.mean, 4),
+                    "deviation": round(measure.deviation, 4),
+                    "worst": round(min(measure.values), 4),
                     "runs": len(measure.values),
                 }
 
 
-def write_table(table: ResultsTable, tables_dir: Path) -> None:
+def save_table(table: ResultsTable, tables_dir: Path) -> None:
     """Write the three formats, and refresh the table on each page that the sweep names."""
     name = table.sweep.path.stem
     write_text(tables_dir / f"{name}.md", to_markdown(table))
     write_text(tables_dir / f"{name}.tex", format_table(table.grid(), "latex"))
-    write_text(tables_dir / f"{name}.csv", to_csv(table))
+    lines = [dict.fromkeys(CSV_COLUMNS) | line for line in _csv_lines(table)]
+    write_table(tables_dir / f"{name}.csv", lines)
     for page in table.sweep.pages:
         fill_page(table.sweep.path.parent / page, name, to_markdown(table))
 
