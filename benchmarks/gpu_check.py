@@ -18,7 +18,7 @@ from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser, positive
 from modeling_cgps_aux.data.paths import write_json
 from modeling_cgps_aux.data.text import read_json
-from modeling_cgps_aux.markup import markdown_table
+from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.validation import InputError, unknown
 from modeling_cgps_aux.runs.record import describe_environment
 from modeling_cgps_aux.runs.sweep_tables import fill_page
@@ -114,7 +114,7 @@ def table(record: Record) -> str:
     machine = record["environment"]
     versions = (f"{name} {machine['versions'][name]}" for name in ("torch", "transformers"))
     return (
-        f"{markdown_table(rows)}\n{machine['hardware']}; {', '.join(versions)}. "
+        f"{format_table(rows)}\n{machine['hardware']}; {', '.join(versions)}. "
         f"{record['steps']} steps a run, {record['seconds']} s in all.\n"
     )
 

@@ -9,7 +9,7 @@ import torch
 
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
-from modeling_cgps_aux.markup import markdown_table
+from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.tasks import requests
@@ -105,7 +105,7 @@ def run(argv: list[str]) -> int:
     parser.add_argument("model", help="a `tree` or `pointer` model trained with --task requests")
     model = parser.parse(argv).model
     torch.set_num_threads(1)
-    print(markdown_table(warning_rows(Predictor(*load_checkpoint(model)))))
+    print(format_table(warning_rows(Predictor(*load_checkpoint(model)))))
     return 0
 
 

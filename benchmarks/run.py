@@ -16,7 +16,7 @@ from tree_speed import tree_rows
 
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
-from modeling_cgps_aux.markup import markdown_table
+from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.validation import unknown
 from modeling_cgps_aux.runs.record import describe_environment
 from modeling_cgps_aux.runs.sweep_tables import fill_page
@@ -51,9 +51,7 @@ def run(argv: list[str]) -> int:
         f"{name} {machine['versions'][name]}" for name in ("torch", "transformers")
     )
     for name in args.parts or PARTS:
-        table = (
-            f"{markdown_table(PARTS[name](args.data_dir))}\n{machine['hardware']}; {versions}.\n"
-        )
+        table = f"{format_table(PARTS[name](args.data_dir))}\n{machine['hardware']}; {versions}.\n"
         print(table, flush=True)
         if args.write:
             fill_page(PAGE, name, table)

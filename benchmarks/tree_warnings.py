@@ -16,7 +16,7 @@ from modeling_cgps_aux import train
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.evaluation.scores import is_right
-from modeling_cgps_aux.markup import markdown_table
+from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.sweep import Run, Sweep
@@ -65,7 +65,7 @@ def run(argv: list[str]) -> int:
     torch.set_num_threads(1)
     assistant = predictor_of(first_run("tree_generated", "requests"), args.data_dir, args.runs_dir)
     tables = answer_rows(args.data_dir, args.runs_dir), warning_rows(assistant)
-    print(both := "\n".join(map(markdown_table, tables)))
+    print(both := "\n".join(map(format_table, tables)))
     if args.write:
         fill_page(ROOT / "docs" / "results.md", "tree_warnings", both)
     return 0

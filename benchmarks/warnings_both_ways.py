@@ -16,7 +16,7 @@ import torch
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
-from modeling_cgps_aux.markup import markdown_table
+from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.checks import CommandShapes
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
@@ -91,7 +91,7 @@ def run(argv: list[str]) -> int:
     parser.add_argument("--write", action="store_true", help="put the tables in docs/results.md")
     args = parser.parse(argv)
     torch.set_num_threads(1)
-    tables = [markdown_table(rows(args.data_dir)) for rows in (false_alarm_rows, caught_rows)]
+    tables = [format_table(rows(args.data_dir)) for rows in (false_alarm_rows, caught_rows)]
     print(both := "\n".join(tables))
     if args.write:
         fill_page(PAGE, "warnings", both)

@@ -42,10 +42,6 @@ def format_table(grid: Sequence[Sequence[str]], format: str = "markdown") -> str
     return "\n".join("   ".join(row).rstrip() for row in rows)
 
 
-def markdown_table(grid: Sequence[Sequence[str]]) -> str:
-    return format_table(grid)
-
-
 def code_block(code: str, language: str) -> str:
     """A fenced block that no run of backticks within `code` can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])

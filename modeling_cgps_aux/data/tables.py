@@ -180,7 +180,8 @@ def header_index(lines: Lines, columns: Columns) -> int | None:
     for index, cells in enumerate(top):
         filled = [cell for cell in cells if cell]
         named = {column_key(cell) for cell in filled if columns.is_header([cell])}
-        is_title = len(filled) == 1 and width > 1
+        is_indexed = width == len(cells) == 2 and not cells[0]  # as pandas saves one column
+        is_title = len(filled) == 1 and width > 1 and not is_indexed
         if is_first and any(pair <= set(map(column_key, filled)) for pair in CHAT_HEADERS):
             return index
         if len(named) > 1 or (named and is_first and not is_title and (width > 1 or not index)):

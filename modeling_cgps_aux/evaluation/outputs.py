@@ -15,6 +15,7 @@ from ..data.formats import PACKED, read_table, rows_table
 from ..data.tables import (
     AS_SPELLED,
     CHAT_NAMES,
+    INVISIBLE,
     USUAL_NAMES,
     Columns,
     Row,
@@ -36,18 +37,18 @@ TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".zip", ".tar")
 PREDICTED = {"prediction", "predictions", "predicted", "pred", "hypothesis", "generated_text"}
 OUTPUTS = {*PREDICTED, *USUAL_NAMES["target"], *CHAT_NAMES["target"], "text"} - {"model"}
 REQUESTS = {*USUAL_NAMES["source"], *CHAT_NAMES["source"], "request", "question", "utterance"}
+KNOWN = OUTPUTS | REQUESTS
+OUR_RECORD = {"source", "prediction", "text", "truncated"}
 NOTES = {"confidence", "truncated", "error", "warning", "correct", "role", "content"}
 NUMBERING = {"", "id", "idx", "index", "unnamed: 0"}
-NO = {"", "false", "0", "no", "none", "null", "nan"}  # in a column of errors or of flags
+NO = {"", "false", "0", "no", "none", "null", "nan", "n/a", "na"}  # a note that says nothing
 
 
 class _Header(Columns):
     """A table of outputs is also known by the names that outputs have."""
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        return super().is_header(cells) or not (OUTPUTS | REQUESTS).isdisjoint(
-            map(column_key, cells)
-        )
+        return super().is_header(cells) or any(column_key(cell) in KNOWN for cell in cells)
 
 
 @dataclass
@@ -76,23 +77,19 @@ class OutputReader:
 
     def _bare_outputs(self, text: str, suffix: str) -> list[Any] | None:
         """None if the text is a table."""
-        lines = list(all_lines(text).values())
+        lines = list(all_lines(text).values()) if text else []
         while len(lines) > len(self.test) and not lines[-1]:
             lines.pop()
         values = {line: json_or_none(line, **AS_SPELLED) for line in lines}
-        if suffix == ".json" and (whole := json_or_none(text, **AS_SPELLED)) is not None:
-            return whole if isinstance(whole, list) and not self._are_records(whole) else None
-        has_header = (
-            len(lines) > len(self.test) and lines[0].partition(",")[0] in OUTPUTS | REQUESTS
-        )
-        is_table = has_header or 2 * sum("\t" in line for line in lines) > len(lines)
-        if self._are_records([values[line] for line in lines if line]) or (
-            is_table and "json" not in suffix
-        ):
+        if self._are_records([values[line] for line in lines if line]):
             return None
         if "json" not in suffix:
-            return lines
-        return [values[line] if isinstance(values[line], (str, list)) else line for line in lines]
+            has_header = len(lines) > len(self.test) and lines[0].partition(",")[0] in KNOWN
+            return None if has_header or 2 * sum("\t" in s for s in lines) > len(lines) else lines
+        if suffix != ".json" and len(lines) == len(self.test):
+            return [values[s] if isinstance(values[s], (str, list)) else s for s in lines]
+        whole = json_or_none(text, **AS_SPELLED)
+        return whole if isinstance(whole, list) and not self._are_records(whole) else None
 
     @cached_property
     def _json_keys(self) -> set[str]:
@@ -107,7 +104,7 @@ class OutputReader:
         def is_record(value: Any) -> bool:
             if isinstance(value, Mapping):
                 foreign = set(map(column_key, value.keys() - self._json_keys))
-                return len(foreign) == len(value) or bool(foreign & (OUTPUTS | REQUESTS))
+                return len(foreign) == len(value) or bool(foreign & KNOWN)
             first = str(value[0]) if isinstance(value, (list, tuple)) and value else ""
             return is_chat(value) or (" " in first and request_key(first) in self._requests)
 
@@ -136,10 +133,8 @@ class OutputReader:
         self._check_count(table.origin, len(rows))
         cells = {name: [_plain(row.cells.get(name)) for row in rows] for name in table.names}
         chosen = self.chosen and Columns(target=self.chosen).find("target", table)
-        request = self._request_column(
-            {n: c for n, c in cells.items() if n not in {chosen, *PREDICTED}}
-        )
-        if request:
+        others = {name: cells[name] for name in cells if name != chosen and name not in PREDICTED}
+        if request := self._request_column(others):
             order = self._order(table.origin, rows, request, cells.pop(request))
             rows = [rows[number] for number in order]
             cells = {name: [own[number] for number in order] for name, own in cells.items()}
@@ -148,7 +143,7 @@ class OutputReader:
             self._check_order(table.origin, {name: cells[name] for name in cells if name != output})
         how = f"matched to the test by {request!r}" if request else "taken in the test's order"
         logger.info("%s: scoring the column %r. Rows are %s.", table.origin, output, how)
-        return self._predictions(table.origin, rows, output, is_text_free=request != "text")
+        return self._predictions(table.origin, rows, output)
 
     def _check_count(self, origin: str, count: int) -> None:
         if count != len(self.test):
@@ -205,8 +200,16 @@ class OutputReader:
 
     def _output_column(self, table: Table, cells: Mapping[str, list[str]]) -> str:
         if predicted := [name for name in cells if name in PREDICTED]:
-            if "text" in cells and not all(map(_is_spelling, cells["text"], cells[predicted[0]])):
-                predicted.append("text")
+            if "text" in cells:
+                # Tokens do not show how an output is written, so `text` is read if it spells them.
+                agree = all(map(_is_spelling, cells["text"], cells[predicted[0]]))
+                are_tokens = any(
+                    isinstance(row.cells.get(predicted[0]), list) for row in table.rows
+                )
+                if are_tokens and (agree or {*table.names} >= OUR_RECORD):
+                    predicted[0] = "text"
+                elif not agree:
+                    predicted.append("text")
             if len(predicted) == 1:
                 return predicted[0]
             problem = f"the columns {predicted[0]!r} and {predicted[1]!r} could both be the outputs"
@@ -226,17 +229,11 @@ class OutputReader:
             "with --prediction_column."
         )
 
-    def _predictions(
-        self, origin: str, rows: Sequence[Row], output: str, is_text_free: bool = True
-    ) -> list[Prediction]:
+    def _predictions(self, origin: str, rows: Sequence[Row], output: str) -> list[Prediction]:
         predictions = []
         for (place, cells), example in zip(rows, self.test, strict=True):
             try:
-                text = self._text(cell := cells.get(output))
-                if is_text_free and isinstance(cell, list) and "text" in cells:
-                    # Our own records hold both the tokens and the text that they spell.
-                    spelled = cell_text(cells["text"])
-                    text = spelled if _is_spelling(spelled, text) else text
+                text = self._text(cells.get(output))
                 predictions.append(prediction_of(example, text, cells))
             except InputError as error:
                 raise InputError(f"{origin}, {place}: the output {error}.") from None
@@ -246,12 +243,10 @@ class OutputReader:
         """An output, with a chat's tool calls in the form that such targets have."""
         is_json = isinstance(cell, Mapping) or (isinstance(cell, list) and self._json_keys)
         text = cell_text(json_cell(cell) if is_json and not _are_tokens(cell) else cell)
-        if not text.startswith(("{", "[")) or "arguments" not in self._json_keys:
+        if "arguments" not in self._json_keys or self._json_keys & {"function", "tool_calls"}:
             return text
         match json_or_none(text, **AS_SPELLED):
-            case {"tool_calls": list(calls)} if "tool_calls" not in self._json_keys:
-                return cell_text(json_cell(list(map(plain_call, calls))))
-            case [{"function": _}, *_] as calls if "function" not in self._json_keys:
+            case {"tool_calls": list(calls)} | ([{"function": _}, *_] as calls):
                 return cell_text(json_cell(list(map(plain_call, calls))))
         return text
 
@@ -278,7 +273,7 @@ def _confidence(cell: Any) -> float | None:
 def _plain(cell: Any) -> str:
     """Any cell as text, to tell what its column is."""
     items = cell if isinstance(cell, (list, tuple)) else [cell]
-    return " ".join(str(item) for item in items if item is not None).strip()
+    return INVISIBLE.sub("", " ".join(str(item) for item in items if item is not None)).strip()
 
 
 def _are_tokens(cell: Any) -> bool:

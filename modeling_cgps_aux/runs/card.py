@@ -12,7 +12,7 @@ from yaml import YAMLError
 
 from ..data.examples import score_prefix
 from ..data.text import read_text
-from ..markup import code_block, markdown, markdown_table
+from ..markup import code_block, format_table, markdown
 from ..tasks import TASKS
 from .record import RunRecord
 
@@ -177,7 +177,7 @@ def _results(record: RunRecord) -> str:
             record.scores[f"{score_prefix(split)}_{n}"] for n in ("rows", "exact_match")
         )
         rows.append([split, f"{count:,}", f"{share:.2%}"])
-    return markdown_table([["Split", "Rows scored", "Exact match"], *rows])
+    return format_table([["Split", "Rows scored", "Exact match"], *rows])
 
 
 def _training(record: RunRecord) -> str:
