@@ -17,7 +17,7 @@ from ..data.spelling import TextStyle
 from ..markup import markdown
 from ..models.processing import MAX_COMMAND_WORDS, QUOTES, STOPS, Processor, word_pattern
 from ..models.validation import InputError
-from ..runs.cgps import SavedCGPS
+from ..runs.saved import SavedModel
 from ..tasks.downloads import OfficialFile
 from .demo import examples, guide, introduction
 from .export import write_export
@@ -71,7 +71,7 @@ def _npm_pack(package: str) -> bytes:
         return b"".join(path.read_bytes() for path in Path(folder).glob("*.tgz"))
 
 
-def write_page(family: SavedCGPS, folder: Path) -> None:
+def write_page(family: SavedModel, folder: Path) -> None:
     """All that the page needs but the export."""
     for path in WEB_FILES:
         shutil.copyfile(path, folder / path.name)
@@ -109,7 +109,7 @@ def describe_spelling(processor: Processor) -> dict[str, Any]:
     }
 
 
-def assemble_static_space(family: SavedCGPS, folder: Path, repo_id: str) -> None:
+def assemble_static_space(family: SavedModel, folder: Path, repo_id: str) -> None:
     write_page(family, folder)
     write_export(family, folder)
     metadata = SpaceCardData(title=repo_id.rpartition("/")[2], sdk="static", app_file="index.html")

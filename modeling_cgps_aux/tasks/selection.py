@@ -27,7 +27,7 @@ AUX_SOURCES = ("task", "columns", "induce", "trees", "none")
 @dataclass
 class DataArguments:
     task: str = setting(
-        DEFAULT_TASK, "scan/SPLIT, cogs, gscan, babyai/goto_local or module:object."
+        DEFAULT_TASK, "scan/SPLIT, cogs, slog, pizza, snips, gscan, others, or module:object."
     )
     data_dir: str | None = setting(
         None, "Folder of official files (or set CGPS_DATA_DIR). Without it they are downloaded."
