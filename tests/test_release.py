@@ -13,7 +13,9 @@ from transformers.hf_argparser import string_to_bool
 import modeling_cgps_aux
 from modeling_cgps_aux import train
 from modeling_cgps_aux.runs import settings as presets
+from modeling_cgps_aux.runs.record import RunRecord
 from modeling_cgps_aux.runs.settings import SettingsParser
+from modeling_cgps_aux.runs.training_pairs import splits_of_run
 
 RELEASED = ROOT / "tests/released"
 WRITER = runpy.run_path(str(RELEASED / "write.py"))
@@ -69,6 +71,19 @@ def test_a_finished_run_is_known_by_its_record_which_is_read_whole(name, folder)
     assert dataclasses.asdict(result.record).items() >= written.items()
 
 
+def test_a_record_opens_whole_with_settings_that_no_longer_exist(folder):
+    """750aa73 wrote it, for `--train_file data/pairs.csv --preset tree --tally_weight 0.5`."""
+    written = json.loads((path := folder / "run-750aa73.json").read_text())
+    record = RunRecord.load(path)
+    assert dataclasses.asdict(record) == written
+    assert record.splits == ["train"] and "--preset tree" in record.command
+    retired = dataclasses.replace(record, settings=record.settings | {"retired_weight": 0.5})
+    assert retired.difference(record) is None
+    (folder / "data").mkdir()
+    shutil.move("pairs.csv", "data")
+    assert len(splits_of_run(record, {})["train"]) == record.data["train"]["rows"]
+
+
 def test_an_unfinished_run_resumes(folder, caplog):
     with caplog.at_level("INFO", "modeling_cgps_aux"):
         result = train(**WRITER["RUNS"]["chain"], output_dir="unfinished")
@@ -104,7 +119,7 @@ def test_a_flag_for_true_or_false_needs_no_value():
 
 
 @pytest.mark.parametrize("flags", TRAINING_FLAGS, ids=lambda flags: flags[:25])
-def test_each_training_flag_applies(flags, folder, cgps):
+def test_each_training_flag_applies(flags, folder, cgps, short_outputs):
     (folder / "dataset").mkdir()
     shutil.copy("pairs.csv", "dataset/train.csv")
     small = ["--hidden_size", 8, "--max_steps", 2, "--output_dir", "run"]
