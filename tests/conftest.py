@@ -121,6 +121,13 @@ def stock(tmp_path_factory):
 
 
 @pytest.fixture
+def short_outputs(monkeypatch):
+    """Models that have hardly trained would spend most of the time writing up to their limit."""
+    for plan in ("seq2seq.Seq2SeqPlan", "pretrained.PretrainedPlan"):
+        monkeypatch.setattr(f"modeling_cgps_aux.runs.{plan}.length_limit", 6)
+
+
+@pytest.fixture
 def cgps(capsys):
     """Runs the command in this process, and returns its exit status, output and errors."""
 

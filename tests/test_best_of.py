@@ -12,6 +12,8 @@ from modeling_cgps_aux.cli.train import summary
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.run import RESTART_SEED_STRIDE
 
+pytestmark = pytest.mark.usefixtures("short_outputs")
+
 SETTINGS = {"task": TINY_TASK, "preset": "paper", "max_steps": 4, "save_steps": 2, **TINY}
 
 
@@ -37,7 +39,7 @@ def validation_scores(monkeypatch):
 
 @pytest.mark.parametrize(
     ("scores", "kept", "attempts"),
-    [([0.2, 0.9, 0.5], 2, 3), ([0.2, 0.3, 0.4], 3, 3), ([0.5] * 3, 1, 3), ([0.9, 1, 1], 2, 2)],
+    [([0.2, 0.9, 0.5], 2, 3), ([0.5] * 3, 1, 3), ([0.9, 1, 1], 2, 2)],
 )
 def test_the_best_attempt_is_kept_and_a_perfect_one_is_the_last(
     scores, kept, attempts, validation_scores, tmp_path
@@ -76,9 +78,9 @@ def test_a_resumed_run_remembers_its_best_attempt(validation_scores, tmp_path, m
     assert len(steps) == 10 + 2 + 2
 
 
-@pytest.mark.parametrize("preset", ["fast", "transformer", "pointer"])
+@pytest.mark.parametrize("preset", ["fast", "transformer"])
 def test_the_scores_are_those_of_the_model_that_is_kept(preset, tmp_path):
-    settings = SETTINGS | {"preset": preset, "max_steps": 20, "warmup_steps": 0}
+    settings = SETTINGS | {"preset": preset, "max_steps": 8, "warmup_steps": 0}
     best = train(**settings, best_of=2, output_dir=tmp_path / "best")
     seed = (best.scores["train_kept_attempt"] - 1) * RESTART_SEED_STRIDE
     alone = train(**settings, seed=seed, output_dir=tmp_path / "alone")

@@ -18,8 +18,6 @@ from transformers import Trainer
 
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.runs.planning import kind_of_run
-from modeling_cgps_aux.runs.pretrained import PretrainedPlan
-from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
 from modeling_cgps_aux.runs.settings import preset_names, resolve_settings
 
 STEPS, ROWS = 6, 40
@@ -33,16 +31,9 @@ def cases(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def offline_in_a_folder(tmp_path, monkeypatch):
+def offline_in_a_folder(tmp_path, monkeypatch, short_outputs):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it used the network"))
-
-
-@pytest.fixture(autouse=True)
-def short_outputs(monkeypatch):
-    """Models that have hardly trained would spend most of the time writing up to their limit."""
-    for plan in (Seq2SeqPlan, PretrainedPlan):
-        monkeypatch.setattr(plan, "length_limit", 6)
 
 
 def make(*arguments):

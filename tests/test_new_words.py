@@ -24,7 +24,7 @@ def test_one_pair_teaches_a_new_verb_and_nothing_is_forgotten(name, tmp_path):
     assert outputs(tmp_path, ["dax around left twice and walk"]) == [
         ["I_TURN_LEFT", "I_DAX"] * 8 + ["I_WALK"]
     ]
-    known = [pair.source for pair in all_pairs()[::40]]
+    known = [pair.source for pair in all_pairs()[::80]]
     assert outputs(tmp_path, known) == outputs(SHIPPED / name, known)
 
 

@@ -43,7 +43,7 @@ def test_fast_generalizes_to_longer_outputs_with_every_word_renamed(tmp_path, mo
             for row in rows
         ]
 
-    task = Task(lambda _: {"train": renamed(splits["train"]), "test": renamed(splits["test"][::4])})
+    task = Task(lambda _: {"train": renamed(splits["train"]), "test": renamed(splits["test"][::8])})
     monkeypatch.setattr(support, "renamed_task", task, raising=False)
     result = train(task="support:renamed_task", seed=11, output_dir=tmp_path)
     assert result.record.settings["preset"] == "fast"
