@@ -36,11 +36,18 @@ def save_backbone(folder, stock, kind, **settings):
     return str(folder)
 
 
-@pytest.mark.parametrize("preset", ["pretrained", "pretrained-chain"])
-@pytest.mark.parametrize("kind", ["mbart", "t5gemma"])
-def test_a_backbone_that_names_no_start_token_learns(kind, preset, stock, tmp_path, cgps):
+@pytest.mark.parametrize(
+    ("kind", "preset", "aux"),
+    [
+        ("mbart", "pretrained", "columns"),
+        ("t5gemma", "pretrained", "columns"),
+        ("t5gemma", "pretrained-chain", "columns"),
+        ("t5gemma", "pretrained", "none"),
+    ],
+)
+def test_a_backbone_that_names_no_start_token_learns(kind, preset, aux, stock, tmp_path, cgps):
     name = save_backbone(tmp_path / "backbone", stock, kind, **LIKE_BART)
-    settings = SHORT | {"max_steps": 50, "learning_rate": 0.01, "new_rate_factor": 1.0}
+    settings = SHORT | {"max_steps": 40, "learning_rate": 0.01, "new_rate_factor": 1.0, "aux": aux}
     settings |= {"preset": preset, "whole_tokens": True, "model_name_or_path": name}
     assert train(**settings, output_dir=tmp_path / "run").scores["train_exact_match"] == 1
     assert cgps("predict", tmp_path / "run", "walk twice")[1] == "a a\n"

@@ -23,7 +23,7 @@ from ..data.streams import describe_streams
 from ..evaluation.scores import scoring_limit
 from ..markup import markdown
 from ..models.configuration_pretrained import CGPSPretrainedConfig
-from ..models.modeling_pretrained import CGPSPretrainedModel, StreamsFirstDecoder
+from ..models.modeling_pretrained import CGPSPretrainedModel, StreamsFirstDecoder, complete_config
 from ..models.prediction import Prediction
 from ..models.processing import Processor, processor_for, whole_piece
 from ..models.shared import ACTION, PIPELINES, POINTER
@@ -201,8 +201,8 @@ class PretrainedPlan(Seq2SeqPlan):
         name, settings = self.settings.model_name_or_path, self.settings
         backbone = load_checkpoint(name, "cpu", self.backbone_config)[0].float()
         add_rows(backbone, self.new_ids)
+        complete_config(backbone)
         if not self.streams:
-            backbone.config.decoder_start_token_id = _first_decoder_input(backbone)
             backbone.config.update(
                 {"whole_tokens": settings.whole_tokens, "custom_pipelines": PIPELINES}
             )
@@ -235,14 +235,6 @@ class PretrainedPlan(Seq2SeqPlan):
             lora_rank=self.settings.lora_rank,
             new_ids=() if self.settings.streams_first else self.new_ids,
         )
-
-
-def _first_decoder_input(model: PreTrainedModel) -> int:
-    """What training starts from, as decoding must. mBART moves the last label to the front."""
-    if not hasattr(model, "prepare_decoder_input_ids_from_labels"):
-        return model.config.decoder_start_token_id
-    labels = torch.tensor([[model.config.eos_token_id]])
-    return int(model.prepare_decoder_input_ids_from_labels(labels))
 
 
 def _some(items: list[str]) -> str:
