@@ -8,7 +8,9 @@ It departs from the paper's decoder in three ways:
 """
 
 import math
+from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,61 +25,6 @@ from .validation import InputError
 
 # With more states than this, most of the table would go unvisited, and the loop is cheaper.
 MAX_TABLE_STATES = 128
-
-
-def search_table(chooser: FrameChooser, start: State, roles: Tensor) -> Hypotheses:
-    """Find each state's successor, follow the successors, then read the actions off that path.
-
-    `roles` (B, S) holds the commands' functional ids. The result is that of `search`.
-    """
-    decoder, blank = chooser.decoder, chooser.blank
-    # Commands that differ only within word classes have the same counters, so they share a table.
-    patterns, pattern_of = roles.unique(dim=0, return_inverse=True)
-    commands = torch.arange(len(roles), device=roles.device)
-    one_of_each = commands.new_zeros(len(patterns)).scatter_(0, pattern_of, commands)
-    counters = _counter_paths(chooser, start.select(one_of_each), len(patterns))
-    frames, log_probs, live = (tensor[pattern_of] for tensor in counters)
-
-    first = blank.expand(len(roles), 1, -1)
-    state = decoder.step(start, torch.cat([first, frames[:, :-1]], dim=1))
-    frames, log_probs = chooser.extend(state, frames, log_probs, 0)
-    frames = torch.where(chooser.ended(frames)[..., None], chooser.end, frames)
-    frames = torch.cat([first, torch.where(live[..., None], frames, blank)], dim=1)
-    log_probs = (log_probs * live).sum(1)
-    scores = log_probs / live.sum(1) ** chooser.options.length_penalty
-    return Hypotheses(frames[:, None], scores[:, None], log_probs[:, None])
-
-
-def _counter_paths(chooser: FrameChooser, start: State, batch: int) -> tuple[Tensor, ...]:
-    """Frames without actions (B, T, streams), their log-probabilities, and which steps happen."""
-    decoder, blank, limit = chooser.decoder, chooser.blank, chooser.options.max_new_tokens
-    sizes = decoder.blank_frame[1:]
-
-    # States in mixed-radix order, then the start. One more index stands for "after the end".
-    values = [torch.arange(size, device=blank.device) for size in (1, *sizes)]
-    states = torch.cat([torch.cartesian_prod(*values), blank[None]])  # (N, streams)
-    first, after_end = len(states) - 1, len(states)
-    strides = blank.new_tensor([0, *(math.prod(sizes[i + 1 :]) for i in range(len(sizes)))])
-
-    state = decoder.step(start, states.expand(batch, -1, -1))
-    table = blank.repeat(batch, len(states), 1)
-    log_probs = torch.zeros(batch, len(states), device=blank.device)
-    for column in decoder.order[:-1]:
-        table, log_probs = chooser.extend(state, table, log_probs, column)
-    successor = (table * strides).sum(-1).masked_fill(chooser.ended(table), after_end)
-    jump = F.pad(successor, (0, 1), value=after_end)  # (B, N + 1)
-
-    # Each round doubles the path. One that has not ended within N steps is in a cycle.
-    path = jump.new_full((batch, 1), first)
-    while path.shape[1] < limit:
-        path, jump = torch.cat([path, jump.gather(1, path)], dim=1), jump.gather(1, jump)
-        if path.shape[1] > len(states) and bool((path[:, -1] == after_end).all()):
-            break
-    path = path[:, : min(limit, int((path != after_end).sum(1).max()))]
-
-    visited = path.clamp(max=first)
-    frames = table.take_along_dim(visited[..., None], dim=1)
-    return frames, log_probs.gather(1, visited), path != after_end
 
 
 class ChainHead(nn.Module):
@@ -122,9 +69,8 @@ class ChainHead(nn.Module):
         return hidden, self.attention.query(self.norm(hidden))
 
     def penalty(self, counters: Tensor) -> Tensor:
-        return mean_square(self.embedding, counters[self.reads] + self.offsets[:, None, None]).sum(
-            0
-        )
+        rows = counters[self.reads] + self.offsets[:, None, None]
+        return mean_square(self.embedding, rows).sum(0)
 
 
 class CounterHead(ChainHead):
@@ -188,9 +134,27 @@ def _ids(config: CGPSConfig) -> list[int]:
     return [stream["size"] + 1 for stream in config.aux_streams] * 2
 
 
-class ChainDecoder(Decoder, name="chain"):
-    settings = ("state_noise", "state_penalty", "token_classes")
+class CounterChain(Decoder):
+    """A decoder whose heads read nothing but the command and the counters."""
+
     needs_streams = memoryless = True
+    heads: Sequence[Any]
+
+    def step(self, state: State, previous: Tensor) -> State:
+        return state.after(previous.shape[1], previous=(previous,))
+
+    def counters(self, state: State, current: Tensor) -> Tensor:
+        """The auxiliary ids of the previous frames and then of the current, (2 x streams, B, T)."""
+        previous = state.tensors["previous"][0].expand_as(current)
+        return torch.cat([frames[..., 1:].permute(2, 0, 1) for frames in (previous, current)])
+
+    def penalty(self, state: State, current: Tensor) -> Tensor:
+        counters = self.counters(state, current)
+        return torch.stack([head.penalty(counters) for head in self.heads]).sum(0)
+
+
+class ChainDecoder(CounterChain, name="chain"):
+    settings = ("state_noise", "state_penalty", "token_classes")
 
     def __init__(self, config: CGPSConfig) -> None:
         super().__init__(config)
@@ -201,8 +165,7 @@ class ChainDecoder(Decoder, name="chain"):
         count = len(config.aux_streams)
         self.order = [*range(1, count + 1), 0]
         actions = ActionHead(config, _ids(config), slice(count, None), config.stream_sizes[ACTION])
-        heads: list[ActionHead | CounterHead] = [actions, *counter_heads(config)]
-        self.heads = module_list(heads)
+        self.heads = module_list([actions, *counter_heads(config)])
 
     def start(self, encoded: Encoded, trace: Trace) -> State:
         tensors: dict[str, tuple[Tensor, ...]] = {"padding": (encoded.padding,)}
@@ -210,13 +173,8 @@ class ChainDecoder(Decoder, name="chain"):
             tensors[f"head-{stream}"] = head.memory(encoded)
         return State(tensors, trace)
 
-    def step(self, state: State, previous: Tensor) -> State:
-        tensors = state.tensors | {"previous": (previous,)}
-        return State(tensors, state.trace, state.length + previous.shape[1])
-
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
-        (previous,) = state.tensors["previous"]
-        counters = read_counters(previous.expand_as(current), current)
+        counters = self.counters(state, current)
         return self.heads[column](counters, state, f"head-{self.streams[column]}")
 
     def shortcut(self, chooser: FrameChooser, start: State, encoded: Encoded) -> Hypotheses | None:
@@ -227,11 +185,57 @@ class ChainDecoder(Decoder, name="chain"):
             return None
         return search_table(chooser, start, encoded.vectors["roles"])
 
-    def penalty(self, state: State, current: Tensor) -> Tensor:
-        counters = read_counters(state.tensors["previous"][0], current)
-        return torch.stack([head.penalty(counters) for head in self.heads]).sum(0)
+
+def search_table(chooser: FrameChooser, start: State, roles: Tensor) -> Hypotheses:
+    """Find each state's successor, follow the successors, then read the actions off that path.
+
+    `roles` (B, S) holds the commands' functional ids. The result is that of `search`.
+    """
+    decoder, blank = chooser.decoder, chooser.blank
+    # Commands that differ only within word classes have the same counters, so they share a table.
+    patterns, pattern_of = roles.unique(dim=0, return_inverse=True)
+    commands = torch.arange(len(roles), device=roles.device)
+    one_of_each = commands.new_zeros(len(patterns)).scatter_(0, pattern_of, commands)
+    counters = _counter_paths(chooser, start.select(one_of_each), len(patterns))
+    frames, log_probs, live = (tensor[pattern_of] for tensor in counters)
+
+    first = blank.expand(len(roles), 1, -1)
+    state = decoder.step(start, torch.cat([first, frames[:, :-1]], dim=1))
+    frames, log_probs = chooser.extend(state, frames, log_probs, 0)
+    frames = torch.where(chooser.ended(frames)[..., None], chooser.end, frames)
+    frames = torch.cat([first, torch.where(live[..., None], frames, blank)], dim=1)
+    log_probs = (log_probs * live).sum(1)
+    scores = log_probs / live.sum(1) ** chooser.options.length_penalty
+    return Hypotheses(frames[:, None], scores[:, None], log_probs[:, None])
 
 
-def read_counters(previous: Tensor, current: Tensor) -> Tensor:
-    """Two frames (B, T, streams) -> their auxiliary ids, (previous then new counters, B, T)."""
-    return torch.cat([frames[..., 1:].permute(2, 0, 1) for frames in (previous, current)])
+def _counter_paths(chooser: FrameChooser, start: State, batch: int) -> tuple[Tensor, ...]:
+    """Frames without actions (B, T, streams), their log-probabilities, and which steps happen."""
+    decoder, blank, limit = chooser.decoder, chooser.blank, chooser.options.max_new_tokens
+    sizes = decoder.blank_frame[1:]
+
+    # States in mixed-radix order, then the start. One more index stands for "after the end".
+    values = [torch.arange(size, device=blank.device) for size in (1, *sizes)]
+    states = torch.cat([torch.cartesian_prod(*values), blank[None]])  # (N, streams)
+    first, after_end = len(states) - 1, len(states)
+    strides = blank.new_tensor([0, *(math.prod(sizes[i + 1 :]) for i in range(len(sizes)))])
+
+    state = decoder.step(start, states.expand(batch, -1, -1))
+    table = blank.repeat(batch, len(states), 1)
+    log_probs = torch.zeros(batch, len(states), device=blank.device)
+    for column in decoder.order[:-1]:
+        table, log_probs = chooser.extend(state, table, log_probs, column)
+    successor = (table * strides).sum(-1).masked_fill(chooser.ended(table), after_end)
+    jump = F.pad(successor, (0, 1), value=after_end)  # (B, N + 1)
+
+    # Each round doubles the path. One that has not ended within N steps is in a cycle.
+    path = jump.new_full((batch, 1), first)
+    while path.shape[1] < limit:
+        path, jump = torch.cat([path, jump.gather(1, path)], dim=1), jump.gather(1, jump)
+        if path.shape[1] > len(states) and bool((path[:, -1] == after_end).all()):
+            break
+    path = path[:, : min(limit, int((path != after_end).sum(1).max()))]
+
+    visited = path.clamp(max=first)
+    frames = table.take_along_dim(visited[..., None], dim=1)
+    return frames, log_probs.gather(1, visited), path != after_end

@@ -1,4 +1,7 @@
-"""Building blocks that the encoders and the decoders of a CGPS model share."""
+"""Building blocks that the encoders and the decoders of a CGPS model share.
+
+Shapes: B rows, S command tokens, T target steps, D width, H attention heads, K keys, N outputs.
+"""
 
 import math
 from collections.abc import Iterable
@@ -12,11 +15,10 @@ from torch.nn import functional as F
 from .configuration_cgps import CGPSConfig
 from .shared import dropout
 
-# Shapes: B rows, S command tokens, T target steps, D width, H attention heads.
-
-
 MAX_DISTANCE = 128  # relative positions beyond this share the last bucket
 SHORT_AXIS = 64  # on a CPU, a softmax over a shorter last axis is faster transposed
+MAX_HEADS = 2  # to fold; with more, the folded matrices are larger than the four that they replace
+MAX_KEYS = 48  # to fold, for many queries at once; with more, wider heads cost what folding saves
 
 WeightLog = list[Tensor] | None
 Kept = dict[nn.Module, tuple[Tensor, ...]]  # what each module has derived from its weights
@@ -175,17 +177,6 @@ class FeedForward(nn.Module):
         return hidden + dropout(outer, self.dropout, self.training)
 
 
-# There, splitting into heads and joining them costs more than the arithmetic. A head's score is
-# (Wq x) . (Wk y) = x . (Wq' Wk y), so its query and key matrices fold into one, and so do its value
-# and output matrices. Every head then works at the full width, and nothing is split or joined.
-#
-# Shapes are those of layers.py, with K keys and N outputs.
-
-
-MAX_HEADS = 2  # with more, the folded matrices are larger than the four that they replace
-MAX_KEYS = 48  # for many queries at once; with more, the wider heads cost what folding saves
-
-
 def make_attention(config: CGPSConfig) -> Attention:
     """Either kind has the same weights. Folding is for the paper's model, which has nine."""
     folds = config.decoder_type == "transformer" and config.num_attention_heads <= MAX_HEADS
@@ -198,7 +189,14 @@ def is_plain(layer: nn.Module | None) -> bool:
 
 
 class FoldedAttention(Attention):
-    """Its memory is the keys and the values as they are, (B, K, D): once, if they are the same."""
+    """The same attention in fewer operations, for a small model on a CPU.
+
+    There, splitting into heads and joining them costs more than the arithmetic. A head's score is
+    (Wq x) . (Wk y) = x . (Wq' Wk y), so its query and key matrices fold into one, and so do its
+    value and output matrices. Every head then works at the full width.
+
+    Its memory is the keys and the values as they are, (B, K, D): once, if they are the same.
+    """
 
     @property
     def folds(self) -> bool:

@@ -13,7 +13,7 @@ from .cgps_network import Decoder, Encoded, Encoder, State
 from .configuration_cgps import CGPSConfig
 from .shared import dropout, module_list
 
-KERNELS = (1, 5, 7)
+KERNELS = (1, 5, 7)  # these sizes and shares are those of Ruis et al.
 WORD_SHARE, CHANNEL_SHARE = 4, 2  # the width, over that of a word and of a convolution
 GRID_DROPOUT_SHARE = 1 / 3
 
@@ -126,8 +126,7 @@ class LSTMDecoder(Decoder, name="lstm"):
             outputs.append(torch.cat([seen, memory[0]], dim=-1))
         output = self.join(torch.stack(outputs, dim=1))
         state.trace.add_hidden_state("decoder_hidden_states", output)
-        tensors = state.tensors | {"memory": memory, "output": (output,)}
-        return State(tensors, state.trace, state.length + previous.shape[1])
+        return state.after(previous.shape[1], memory=memory, output=(output,))
 
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
         return self.heads[column](*state.tensors["output"])

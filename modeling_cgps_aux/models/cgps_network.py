@@ -1,11 +1,19 @@
-"""The encoder and the decoder of Jiang & Bansal (2021), and how others take their place."""
+"""The encoder and the decoder of Jiang & Bansal (2021), each after the contract that it fulfils.
+
+`CGPSEncoder` is the paper's equation 1, and `TransformerDecoder` with its `Head`s equations 2
+and 3. The loss is in modeling_cgps.py, and the generate loop in generation_cgps.py. Those two
+know only `Encoder` and `Decoder`, which the other cgps_ modules implement too.
+
+A *frame* holds one step's ids of all streams: column 0 is the action, then come the auxiliary
+streams in order. An auxiliary stream of n values uses id n for "no value": before the first step,
+at the end, and in rows without labels.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, dataclass, field, replace
 from functools import cache, partial
-from itertools import pairwise
 from typing import Any, ClassVar, Protocol
 
 import torch
@@ -27,6 +35,12 @@ from .configuration_cgps import CGPSConfig
 from .encoder_pretrained import PretrainedWords
 from .shared import ACTION, NEVER, Value, dropout, module_list, read_walker_cells
 from .validation import InputError, fields_of, unknown
+
+PRETRAINED_DROPOUT = 0.1  # on a pretrained encoder's vectors, so that no one feature decides
+CACHE_GROWTH = 16  # steps of room that a full cache gains
+DECODER_OPTIONS: dict[str, Field] = {}  # the settings that decoders have brought with them
+
+ToIds = Callable[[list[str]], list[int]]
 
 
 @dataclass
@@ -100,9 +114,6 @@ class Encoder(nn.Module, ABC):
     def term_sums(self, encoded: Encoded, labels: Tensor, rows: Tensor) -> dict[str, Tensor]:
         """Each of `term_names`, summed over the rows (B,) that are marked."""
         return {}
-
-
-PRETRAINED_DROPOUT = 0.1
 
 
 class EncoderLayer(nn.Module):
@@ -187,11 +198,6 @@ class CGPSEncoder(Encoder):
         return {"embedding_penalty": self.config.embedding_penalty * squares.sum()}
 
 
-# A *frame* holds one step's ids of all streams: column 0 is the action, then come the auxiliary
-# streams in order. An auxiliary stream of n values uses id n for "no value": before the first step,
-# at the end, and in rows without labels.
-
-
 class Pair(Protocol):
     """An `Example`, which the code that travels with a checkpoint cannot import."""
 
@@ -203,33 +209,6 @@ class Pair(Protocol):
     def aux(self) -> Mapping[str, Sequence[Value]]: ...
 
 
-def first_repeated_state(examples: Sequence[Pair]) -> Pair | None:
-    """An example in which two steps have the same values in all streams, if there is one.
-
-    A decoder with no memory but its streams cannot tell such steps apart. It skips the rows that
-    lack a stream, so they are not checked.
-    """
-    streams = max(len(example.aux) for example in examples)
-    for example in examples:
-        states = set(zip(*example.aux.values(), strict=True))
-        if len(example.aux) == streams > 0 and len(states) < len(example.target):
-            return example
-    return None
-
-
-def first_broken_segment(examples: Sequence[Pair]) -> Pair | None:
-    """An example in which an outer stream changes before the innermost has come to 0."""
-    for example in examples:
-        for before, after in pairwise(zip(*example.aux.values(), strict=True)):
-            if before[-1] != 0 and before[:-1] != after[:-1]:
-                return example
-    return None
-
-
-ToIds = Callable[[list[str]], list[int]]
-DECODER_OPTIONS: dict[str, Field] = {}  # the settings that decoders have brought with them
-
-
 @dataclass(frozen=True)
 class State:
     """What a decoder carries from step to step. Every tensor has the batch first."""
@@ -238,6 +217,10 @@ class State:
     trace: Trace
     length: int = 0  # steps read so far
     kept: Kept = field(default_factory=dict, kw_only=True)  # for all rows and steps alike
+
+    def after(self, steps: int, **tensors: tuple[Tensor, ...]) -> "State":
+        """The state so many steps on, with these tensors added or replaced."""
+        return replace(self, tensors=self.tensors | tensors, length=self.length + steps)
 
     def select(self, rows: Tensor) -> "State":
         # A tensor that is in several groups is copied once.
@@ -264,8 +247,6 @@ class Decoder(nn.Module, ABC):
     takes_pointers: ClassVar[bool] = False
     # True if the auxiliary streams are what tells it which step it is at.
     needs_streams: ClassVar[bool] = False
-    # True if it takes the innermost stream to count down to the end of each segment.
-    holds_segments: ClassVar[bool] = False
     # True if a step depends on nothing but the command and the previous auxiliary ids, and the
     # auxiliary streams are decided before the action, from the command's f and c alone.
     memoryless: ClassVar[bool] = False
@@ -285,16 +266,15 @@ class Decoder(nn.Module, ABC):
     @classmethod
     def objection(cls, pairs: Sequence[Pair]) -> str | None:
         """Why it cannot learn from these training pairs, as in "needs ...", or None if it can."""
-        if cls.holds_segments and (pair := first_broken_segment(pairs)):
-            return (
-                "needs the last stream to count each segment down to 0, and it does not in "
-                f"{' '.join(pair.source)!r}"
-            )
+        if not cls.memoryless:
+            return None
         only_streams = "has no memory but the auxiliary streams"
-        if cls.memoryless and not any(pair.aux for pair in pairs):
+        if not (streams := max(len(pair.aux) for pair in pairs)):
             return f"{only_streams}, and there are none"
-        if cls.memoryless and (pair := first_repeated_state(pairs)):
-            return f"{only_streams}, and they repeat within {' '.join(pair.source)!r}"
+        for pair in pairs:  # it skips those that lack a stream
+            states = set(zip(*pair.aux.values(), strict=True))
+            if len(pair.aux) == streams and len(states) < len(pair.target):
+                return f"{only_streams}, and they repeat within {' '.join(pair.source)!r}"
         return None
 
     @classmethod
@@ -350,9 +330,6 @@ class Decoder(nn.Module, ABC):
     def penalty(self, state: State, current: Tensor) -> Tensor | None:
         """The decoder's own regulariser at each step, (B, T), if it has one."""
         return None
-
-
-CACHE_GROWTH = 16  # steps of room that a full cache gains
 
 
 def _store(buffer: Tensor, new: Tensor, end: int) -> Tensor:
@@ -505,8 +482,7 @@ class TransformerDecoder(Decoder, name="transformer"):
         return State(tensors, trace)
 
     def step(self, state: State, previous: Tensor) -> State:
-        seen = state.length
-        state = replace(state, tensors=dict(state.tensors), length=seen + previous.shape[1])
+        seen, state = state.length, state.after(previous.shape[1])
         steps = torch.arange(state.length, device=previous.device)[None]
         self_bias = self.self_bias(steps[:, seen:], steps)  # (1, H, T, seen + T)
         cross_bias, positions = state.tensors["source"]

@@ -3,9 +3,13 @@
 A target is a row of segments. The innermost stream counts a segment's steps down to 0, and the
 outer streams describe the segment, and hold still within it. Like the heads of the chain decoder,
 each of these reads a few discrete inputs through noise and a penalty, and has no other memory.
+
+A pose is x, y and a heading. Cells are ids (B, W, H, factors): 0 is for nothing there, and the
+last factor is the walker, as 1 + its heading.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -19,12 +23,10 @@ from .goal_scorers import SignedScorer, score_cells
 from .shared import ACTION, DIRECTIONS, NEVER, module_list
 from .validation import InputError, unknown
 
-# A pose is x, y and a heading. Cells are ids (B, W, H, factors): 0 is for nothing there, and the
-# last factor is the walker, as 1 + its heading.
-
-
 SIDES = 3  # the sign of an offset
 SPACES = 3  # a cell is off the grid, empty or taken
+
+Inputs = Mapping[str, Tensor]  # a name -> features (B, T, size), which broadcast
 
 
 def places(indices: Tensor, cells: Tensor) -> Tensor:
@@ -123,9 +125,6 @@ class WalkerEncoder(Encoder):
         return cell_indices(track(start_poses(cells), labels, self.config.moves)[:, -1], cells)
 
 
-Inputs = Mapping[str, Tensor]  # a name -> features (B, T, size), which broadcast
-
-
 class WalkerHead(nn.Module):
     def __init__(self, config: CGPSConfig, input_sizes: Mapping[str, int], size: int) -> None:
         super().__init__()
@@ -154,8 +153,18 @@ class WalkerDecoder(Decoder, name="walker"):
         *("state_penalty", "reads", "sight", "own_frame", "hold_segments", "quote_outermost"),
     )
     needs_streams = True
-    holds_segments = True
     quotes: Tensor
+
+    @classmethod
+    def objection(cls, pairs: Sequence[Pair]) -> str | None:
+        for pair in pairs:
+            for before, after in pairwise(zip(*pair.aux.values(), strict=True)):
+                if before[-1] != 0 and before[:-1] != after[:-1]:
+                    return (
+                        "needs the last stream to count each segment down to 0, and it does not in "
+                        f"{' '.join(pair.source)!r}"
+                    )
+        return None
 
     @classmethod
     def prepare(
@@ -210,8 +219,7 @@ class WalkerDecoder(Decoder, name="walker"):
         poses = track(pose, previous[..., 0], self.config.moves)
         seen = {"words": words, **view(self.config, cells, goals, poses)}
         tensors = {f"input-{name}": (features.float(),) for name, features in seen.items()}
-        tensors |= {"previous": (previous,), "pose": (poses[:, -1],)}
-        return State(state.tensors | tensors, state.trace, state.length + previous.shape[1])
+        return state.after(previous.shape[1], previous=(previous,), pose=(poses[:, -1],), **tensors)
 
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
         (previous,) = state.tensors["previous"]

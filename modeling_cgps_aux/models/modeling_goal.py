@@ -14,6 +14,12 @@ from .goal_scorers import SCORER_CLASSES, Attributes, CosineScorer, score_cells
 from .shared import DIRECTIONS, initialize_as_torch, read_cells
 from .validation import InputError
 
+if TYPE_CHECKING:
+    # Never run, as pipelines are slow to import; the line makes Transformers save that file too.
+    from .pipeline_goal import GoalPipeline  # noqa: F401
+
+MASK_FLOOR = 1e-6  # keeps the logarithm of a mask finite
+
 
 def faced_mask(cells: Tensor, poses: Tensor) -> Tensor:
     """All weight on the cell that the player faces. Poses (B, 3) are x, y and heading."""
@@ -24,7 +30,7 @@ def faced_mask(cells: Tensor, poses: Tensor) -> Tensor:
 
 
 class LearnedMask(nn.Module):
-    """Sees a frame and the player's heading, and never the mission."""
+    """Sees a grid and the player's heading, and never the mission."""
 
     def __init__(self, config: GoalConfig) -> None:
         super().__init__()
@@ -53,8 +59,8 @@ class LearnedMask(nn.Module):
         return self.output(hidden).flatten(1).float().softmax(-1)
 
 
-def likeness(attributes: Attributes, cells: Tensor, masks: Tensor) -> Tensor:
-    """How alike what the masks see in two frames is, from 0 to 1. It trains the masks alone.
+def masked_similarity(attributes: Attributes, cells: Tensor, masks: Tensor) -> Tensor:
+    """How alike what the masks see in two grids is, from 0 to 1. It trains the masks alone.
 
     `cells` is (2, B, W, H, F), and `masks` (2, B, W * H).
     """
@@ -63,13 +69,6 @@ def likeness(attributes: Attributes, cells: Tensor, masks: Tensor) -> Tensor:
     shares = shares.scatter_add(-1, rows, masks[:, :, None].expand_as(rows))
     first, second = shares @ attributes.weight.detach()  # each (B, F, D)
     return F.cosine_similarity(first, second, dim=-1).relu().prod(-1)
-
-
-if TYPE_CHECKING:
-    # Never run, as pipelines are slow to import; the line makes Transformers save that file too.
-    from .pipeline_goal import GoalPipeline  # noqa: F401
-
-MASK_FLOOR = 1e-6
 
 
 @dataclass
@@ -123,7 +122,7 @@ class GoalModel(PreTrainedModel):
             grid: Whole numbers (B, W, H, channels), as a tensor or an array.
             labels: Which cells are goals, (B, W, H). With `ending`, whether `grid` too ends a
                 demonstration of its mission, (B,).
-            ending: The last frame of a demonstration of each mission, in the shape of `grid`.
+            ending: The last grid of a demonstration of each mission, in the shape of `grid`.
             poses: With `ending`, the player's x, y and heading in `grid` and in it, (B, 2, 3).
         """
         cells = read_cells(grid, self.config, len(input_ids)).to(input_ids.device)
@@ -135,8 +134,8 @@ class GoalModel(PreTrainedModel):
             if ending is None or poses is None:
                 terms = {"goal": _goal_loss(logits.float(), labels)}
             else:
-                frames = torch.stack([cells, read_cells(ending, self.config, len(cells))])
-                terms = self._demonstration_terms(logits.float(), labels.float(), frames, poses)
+                grids = torch.stack([cells, read_cells(ending, self.config, len(cells))])
+                terms = self._demonstration_terms(logits.float(), labels.float(), grids, poses)
             if self.config.sparsity:
                 terms["sparsity"] = self.config.sparsity * self.correlations().abs().mean()
         loss = torch.stack(list(terms.values())).sum() if terms else None
@@ -168,15 +167,16 @@ class GoalModel(PreTrainedModel):
         return input_ids.masked_fill(~is_word, config.pad_token_id)
 
     def _demonstration_terms(
-        self, logits: Tensor, is_ending: Tensor, frames: Tensor, poses: Tensor
+        self, logits: Tensor, is_ending: Tensor, grids: Tensor, poses: Tensor
     ) -> dict[str, Tensor]:
         terms = {}
         if self.mask is None:
-            mask = faced_mask(frames[0], poses[:, 0])
+            mask = faced_mask(grids[0], poses[:, 0])
         else:
-            masks = self.mask(frames.flatten(0, 1), poses.transpose(0, 1).flatten(0, 1))
+            masks = self.mask(grids.flatten(0, 1), poses.transpose(0, 1).flatten(0, 1))
             masks = masks.unflatten(0, (2, -1))
-            terms["mask"] = F.mse_loss(likeness(self.scorer.attributes, frames, masks), is_ending)
+            alike = masked_similarity(self.scorer.attributes, grids, masks)
+            terms["mask"] = F.mse_loss(alike, is_ending)
             mask = masks[0].detach()
         seen = (logits.flatten(1) + (mask + MASK_FLOOR).log()).logsumexp(1)
         return {"goal": F.binary_cross_entropy_with_logits(seen, is_ending), **terms}

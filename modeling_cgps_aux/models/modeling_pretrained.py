@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from transformers import AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from .cgps_chain import counter_heads, read_counters
+from .cgps_chain import CounterChain, counter_heads
 from .cgps_layers import Attention, FeedForward, Trace, add_noise
 from .cgps_network import Decoder, Encoded, Encoder, State
 from .configuration_pretrained import CGPSPretrainedConfig
@@ -223,7 +223,7 @@ class TokensFirstDecoder(BackboneDecoder):
         return self.heads[column - 1].embed(frames[..., column], state.tensors[f"values-{column}"])
 
 
-class StreamsFirstDecoder(BackboneDecoder):
+class StreamsFirstDecoder(BackboneDecoder, CounterChain):
     """The chain decoder's heads predict the counters from the backbone's reading of the command.
 
     The backbone's decoder is then shown only the counters of this step and the last. As in the
@@ -231,8 +231,6 @@ class StreamsFirstDecoder(BackboneDecoder):
     of context, and that gives the token. No part sees how long the output has grown, so none can
     stop at the training lengths.
     """
-
-    needs_streams = memoryless = True
 
     def __init__(self, config: CGPSPretrainedConfig, backbone: PreTrainedModel | None) -> None:
         super().__init__(config, backbone)
@@ -268,19 +266,11 @@ class StreamsFirstDecoder(BackboneDecoder):
         tensors["values"] = tuple(layer.values for layer in layers)
         return State(tensors, trace)
 
-    def step(self, state: State, previous: Tensor) -> State:
-        tensors = state.tensors | {"previous": (previous,)}
-        return State(tensors, state.trace, state.length + previous.shape[1])
-
     def predict(self, state: State, column: int, current: Tensor) -> Tensor:
-        counters = read_counters(state.tensors["previous"][0].expand_as(current), current)
+        counters = self.counters(state, current)
         if column == 0:
             return self._token(state, counters)
         return self.heads[column - 1](counters, state, f"head-{self.streams[column]}")
-
-    def penalty(self, state: State, current: Tensor) -> Tensor:
-        counters = read_counters(state.tensors["previous"][0], current)
-        return torch.stack([head.penalty(counters) for head in self.heads]).sum(0)
 
     def _token(self, state: State, counters: Tensor) -> Tensor:
         _, rows, steps = counters.shape

@@ -14,11 +14,13 @@ from .processing import WordProcessor, pad
 from .shared import read_cells
 from .validation import InputError
 
-BATCH_SIZE = 1024
+BATCH_SIZE = 1024  # scenes at once, which bounds the memory
 PARTIAL_VIEW = (
     "The grid has unseen cells, as in minigrid's default view, so a goal may be out of sight, and "
     "x and y are not the room's. Use FullyObsWrapper."
 )
+
+Fields = dict[str, Any]
 
 
 class GoalFinder:
@@ -62,8 +64,11 @@ class GoalFinder:
     def warnings(self, mission: str, grid: Any, logits: np.ndarray) -> list[str]:
         """Why the map `logits` (W, H) may not be trusted."""
         notes = self.shapes.warnings(self.processor.read(mission)) if self.shapes else []
-        notes += [PARTIAL_VIEW] * self._is_partial(grid)
-        return notes + ["No cell is likely to be a goal."] * bool(logits.max() < 0)
+        if self._is_partial(grid):
+            notes.append(PARTIAL_VIEW)
+        if logits.max() < 0:
+            notes.append("No cell is likely to be a goal.")
+        return notes
 
     def _is_partial(self, grid: Any) -> bool:
         kinds = self.model.config.factors[0]["values"]
@@ -83,9 +88,6 @@ def best_cells(logits: np.ndarray) -> list[list[int]]:
 
 def chances(logits: np.ndarray) -> np.ndarray:
     return torch.from_numpy(logits).double().sigmoid().numpy()
-
-
-Fields = dict[str, Any]
 
 
 class GoalPipeline(Pipeline):

@@ -2,9 +2,16 @@
 
 import difflib
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import Field, field, fields
 from typing import Any
+
+BOUNDS = {
+    "least": ("at least", operator.ge),
+    "above": ("above", operator.gt),
+    "most": ("at most", operator.le),
+    "below": ("below", operator.lt),
+}
 
 
 class InputError(ValueError):
@@ -16,23 +23,9 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(valid) or '(none)'}.")
 
 
-def require_at_least(settings: object, bounds: Mapping[str, float]) -> None:
-    for name, bound in bounds.items():
-        if not (value := getattr(settings, name)) >= bound:  # so written, it refuses NaN too
-            raise InputError(f"{name} must be at least {bound}, not {value}.")
-
-
 def nearest(word: str, known: Iterable[str], count: int = 3) -> list[str]:
     """The known words that are spelled most like `word`, best first."""
     return difflib.get_close_matches(word, list(known), n=count, cutoff=0.0)
-
-
-BOUNDS = {
-    "least": ("at least", operator.ge),
-    "above": ("above", operator.gt),
-    "most": ("at most", operator.le),
-    "below": ("below", operator.lt),
-}
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:

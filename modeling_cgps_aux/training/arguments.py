@@ -7,7 +7,7 @@ import torch
 from transformers import TrainingArguments
 
 from ..models.prediction import is_mac_gpu
-from ..models.validation import InputError, require_at_least, setting
+from ..models.validation import InputError, setting
 
 _spared: list[int] = []  # the threads that torch had before `use_one_thread`
 
@@ -108,7 +108,9 @@ class CGPSTrainingArguments(TrainingArguments):
             "rare_word_boost": 0,
             "seed": 0,
         }
-        require_at_least(self, least)
+        for name, bound in least.items():
+            if not (value := getattr(self, name)) >= bound:  # so written, it refuses NaN too
+                raise InputError(f"{name} must be at least {bound}, not {value}.")
         if not 0 <= self.labelled_share < 1:
             raise InputError(
                 f"labelled_share must be from 0 to below 1, not {self.labelled_share}."

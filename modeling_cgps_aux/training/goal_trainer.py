@@ -68,27 +68,27 @@ class GoalTrainer(BaseTrainer):
         numbers, generator = [batch["rows"].cpu() for batch in batches], self._step_generator()
         if self.has_goals:
             return [self._scenes(rows) for rows in numbers], None
-        return [self._frame_pairs(rows, generator) for rows in numbers], None
+        return [self._grid_pairs(rows, generator) for rows in numbers], None
 
     def _scenes(self, rows: Tensor) -> dict[str, Tensor]:
         grids, goals = self.columns["grids"][rows], self.columns["goals"][rows]
         return {"input_ids": self.input_ids[rows], "grid": grids, "labels": goals}
 
-    def _frame_pairs(self, rows: Tensor, generator: torch.Generator) -> dict[str, Tensor]:
-        """Each row's ending beside another of its mission, and beside a frame that is not one."""
+    def _grid_pairs(self, rows: Tensor, generator: torch.Generator) -> dict[str, Tensor]:
+        """Each row's ending beside another of its mission, and beside a grid that is not one."""
         same = self.missions[rows, None] == self.missions
         positives, negatives = (_pick_one(allowed, generator) for allowed in (same, ~same))
         others, rows = torch.cat([positives, negatives]), rows.repeat(2)
         labels = torch.arange(len(rows)) < len(positives)
         unfinished = ~labels & (torch.rand(len(rows), generator=generator) < UNFINISHED_SHARE)
 
-        def frames(name: str) -> tuple[Tensor, Tensor]:
+        def both(name: str) -> tuple[Tensor, Tensor]:
             starts, ends = self.columns[name], self.columns[f"end_{name}"]
             shown = ends[others]
             shown[unfinished] = starts[rows[unfinished]].to(shown)
             return shown, ends[rows]
 
-        (grid, ending), poses = frames("grids"), torch.stack(frames("poses"), dim=1).long()
+        (grid, ending), poses = both("grids"), torch.stack(both("poses"), dim=1).long()
         batch = {"grid": grid, "ending": ending, "poses": poses, "labels": labels}
         return batch | {"input_ids": self.input_ids[rows]}
 
