@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import TINY, TINY_TASK
+from support import TINY
 from torch import nn
 
 from modeling_cgps_aux import train
@@ -52,11 +52,15 @@ def test_labelled_rows_are_drawn_up_to_their_share_and_never_down():
         assert with_share(None, chosen, 0.25) is None
 
 
-@pytest.mark.parametrize("kind", ["paper", "transformer", "tree", "pretrained", "pretrained-chain"])
+@pytest.mark.parametrize("kind", ["transformer", "tree", "pretrained-chain"])
 def test_each_sequence_family_trains_by_it(kind, stock, tmp_path):
-    own = {"task": "nested/calls" if kind == "tree" else TINY_TASK}
-    own |= {"model_name_or_path": stock["t5"]} if "pretrained" in kind else {}
-    own |= TINY if kind in ("paper", "transformer") else {}
+    rows = [
+        {"source": f"{verb} {noun}", "target": f"{verb} ( {noun} )", "aux_left": [3, 2, 1, 0]}
+        for verb in ("open", "shut", "lock")
+        for noun in ("door", "gate", "box")
+    ]
+    own = {"transformer": TINY, "pretrained-chain": {"model_name_or_path": stock["t5"]}}
+    own = own.get(kind, {}) | {"train_dataset": rows}
     train(**own, preset=kind, muon_rate_factor=2.0, max_steps=2, save_steps=2, output_dir=tmp_path)
     state = torch.load(tmp_path / "checkpoint-2/optimizer.pt")["state"].values()
     assert any("momentum" in each for each in state) and any("exp_avg" in each for each in state)

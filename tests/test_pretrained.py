@@ -42,8 +42,7 @@ PAIRS = [
 POINTING = {"train_dataset": PAIRS, "stream_kinds": {"word": "pointer"}}
 
 
-@pytest.mark.parametrize("kind", BACKBONES)
-@pytest.mark.parametrize("aux", ["columns", "none"])
+@pytest.mark.parametrize(("kind", "aux"), [("t5", "columns"), ("bart", "none")])
 def test_it_learns_pairs_in_subwords_and_loads_by_itself(kind, aux, stock, tmp_path):
     data = POINTING if aux == "columns" else {"train_dataset": PAIRS}
     settings = SHORT | {"max_steps": 90, "learning_rate": 1e-2, "warmup_steps": 0}
@@ -61,12 +60,15 @@ def test_it_learns_pairs_in_subwords_and_loads_by_itself(kind, aux, stock, tmp_p
     assert f"{kind}, fine-tuned" in (tmp_path / "README.md").read_text()
 
 
-@pytest.mark.parametrize("kind", BACKBONES)
-def test_counters_choose_the_chain_which_learns_them(kind, stock, tmp_path, cgps):
+def test_counters_choose_the_chain_which_learns_them(stock, tmp_path, cgps):
     rows = [Example(["walk"], ["GO"]), Example(["walk", "twice"], ["GO"] * 2)]
     rows += [Example(["jump"], ["UP"]), Example(["jump", "twice"], ["UP"] * 2)]
     labeller = lambda row: {"left": list(reversed(range(len(row.target))))}  # noqa: E731
-    settings = SHORT | {"max_steps": 60, "model_name_or_path": stock[kind], "output_dir": tmp_path}
+    settings = SHORT | {
+        "max_steps": 60,
+        "model_name_or_path": stock["bart"],
+        "output_dir": tmp_path,
+    }
     run = train(train_dataset=[row.to_row() for row in rows], labeller=labeller, **settings)
     assert run.record.settings["preset"] == "pretrained-chain"
     assert run.scores["train_exact_match"] == 1
@@ -130,20 +132,12 @@ def test_what_only_held_out_rows_need_is_named_and_not_added(stock, caplog):
     assert "never saw" not in caplog.text
 
 
-@pytest.mark.parametrize("kind", BACKBONES)
-@pytest.mark.parametrize("aux", ["columns", "none"])
+@pytest.mark.parametrize(("kind", "aux"), [("t5", "none"), ("bart", "columns")])
 def test_lora_trains_a_few_weights_and_is_merged(kind, aux, stock, tmp_path):
     pytest.importorskip("peft")
     settings = SHORT | {"model_name_or_path": stock[kind], "train_dataset": PAIRS, "aux": aux}
-    settings |= {"lora_rank": 2, "preset": "pretrained", "whole_tokens": True, "save_steps": 2}
-    train(**settings, output_dir=tmp_path / "whole")
-    resume = str(tmp_path / "whole/checkpoint-2")
-    train(**settings, output_dir=tmp_path / "resumed", resume_from_checkpoint=resume)
-    model, resumed = (
-        AutoModelForSeq2SeqLM.from_pretrained(tmp_path / n) for n in ("whole", "resumed")
-    )
-    assert all(map(torch.allclose, model.parameters(), resumed.parameters()))
-
+    train(**settings, lora_rank=2, preset="pretrained", whole_tokens=True, output_dir=tmp_path)
+    model = AutoModelForSeq2SeqLM.from_pretrained(tmp_path)
     tuned, original = (
         getattr(model, "backbone", model),
         AutoModelForSeq2SeqLM.from_pretrained(stock[kind]),

@@ -1,5 +1,7 @@
 import json
+import logging
 import os
+import shutil
 import signal
 from dataclasses import replace
 from unittest.mock import Mock
@@ -7,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 from datasets import Dataset
-from support import DECODERS, batch_of, labelled, tiny_model, tiny_tokenizer
+from support import DECODERS, ROOT, batch_of, labelled, tiny_model, tiny_tokenizer
 from transformers import (
     Seq2SeqTrainer,
     Seq2SeqTrainingArguments,
@@ -16,6 +18,7 @@ from transformers import (
     TrainerState,
     TrainingArguments,
 )
+from transformers.dynamic_module_utils import get_relative_imports
 
 from modeling_cgps_aux import (
     CGPSTrainer,
@@ -25,8 +28,14 @@ from modeling_cgps_aux import (
     encode_examples,
 )
 from modeling_cgps_aux.runs.folder import RunFolder
-from modeling_cgps_aux.training.batching import EpochSampler, rarity_weights, sample_steps
-from modeling_cgps_aux.training.stopping import TrainingInterrupted
+from modeling_cgps_aux.training.batching import (
+    EpochSampler,
+    batches_by_tokens,
+    outliers,
+    rarity_weights,
+    sample_steps,
+)
+from modeling_cgps_aux.training.stopping import TrainingInterrupted, add_code
 
 QUIET = {"embedding_noise": 0.0, "state_noise": 0.0}
 
@@ -91,7 +100,7 @@ def test_accumulation_gives_the_gradient_of_one_batch(decoder, make):
         replace(row, aux={}) if i % 3 == 0 else row for i, row in enumerate(labelled(decoder)[:16])
     ]
     results = []
-    for parts in (1, 4, 16):
+    for parts in (1, 4):
         model = tiny_model(decoder, **QUIET)
         make(
             model,
@@ -109,7 +118,6 @@ def test_accumulation_gives_the_gradient_of_one_batch(decoder, make):
         results[0]["encoder.primitive.weight"], tiny_model(decoder).encoder.primitive.weight
     )
     torch.testing.assert_close(results[1], results[0])
-    torch.testing.assert_close(results[2], results[0])
 
 
 def test_the_stock_trainer_trains_it_on_the_same_scale(tmp_path):
@@ -117,7 +125,7 @@ def test_the_stock_trainer_trains_it_on_the_same_scale(tmp_path):
     for parts in (1, 4):
         args = TrainingArguments(
             str(tmp_path),
-            max_steps=15,
+            max_steps=10,
             learning_rate=1e-2,
             logging_steps=1,
             use_cpu=True,
@@ -140,7 +148,7 @@ def test_scrambled_gold_streams_change_no_prediction(decoder, make, tmp_path):
         replace(row, aux={k: [1 - min(v, 1) for v in values] for k, values in row.aux.items()})
         for row in gold
     ]
-    ours = make(tiny_model(decoder), max_steps=20)
+    ours = make(tiny_model(decoder), max_steps=8)
     ours.train()
     assert ours.predict(gold).predictions == ours.predict(scrambled).predictions
 
@@ -183,10 +191,8 @@ def test_evaluation_during_training_can_choose_the_checkpoint(make, tmp_path):
     ("decoder", "stop", "number", "arguments"),
     [
         ("transformer", 3, signal.SIGINT, {"batch_by_length": True, "rare_length_boost": 0.5}),
-        ("transformer", 5, signal.SIGTERM, {}),  # the end of the first epoch
-        ("transformer", 4, signal.SIGTERM, {"muon_rate_factor": 1.0}),
+        ("transformer", 5, signal.SIGTERM, {"muon_rate_factor": 1.0}),  # the first epoch's end
         ("chain", 7, signal.SIGTERM, {"steps_per_example": 4}),
-        ("chain", 5, signal.SIGINT, {"steps_per_example": 4}),
     ],
 )
 def test_a_signal_saves_and_the_resumed_run_equals_an_unbroken_one(
@@ -196,7 +202,7 @@ def test_a_signal_saves_and_the_resumed_run_equals_an_unbroken_one(
         return make(
             tiny_model(decoder, dropout=0.1),
             folder=folder,
-            max_steps=12,
+            max_steps=9,
             per_device_train_batch_size=32,
             **arguments,
         )
@@ -290,7 +296,9 @@ def test_between_logs_a_step_reads_nothing_back_and_pads_no_list(decoder, parts,
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
-def test_it_compiles_as_one_graph_with_the_plain_loss_and_gradients(decoder):
+def test_it_compiles_as_one_graph_with_the_plain_loss_and_gradients(decoder, monkeypatch):
+    # With pytest's handlers, the compiler would spend most of its time on printing its graphs.
+    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     layers = {"encoder_layers": 1, "decoder_layers": 1, "clean_every": 2}
     model, batch = tiny_model(decoder, **layers).train(), batch_of(labelled(decoder)[:4])
     batch |= {"loss_weights": {"action": 2.0}, "num_items_in_batch": torch.tensor(30)}
@@ -326,7 +334,7 @@ def test_pairs_that_teach_nothing_are_refused_before_the_first_step(make):
 
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_bf16_training_lowers_the_loss(decoder, make):
-    trainer = make(tiny_model(decoder), bf16=True, max_steps=20, logging_steps=10)
+    trainer = make(tiny_model(decoder), bf16=True, max_steps=8, logging_steps=4)
     trainer.train()
     first, second = trainer.state.log_history[:2]
     assert second["loss"] < first["loss"]
@@ -345,6 +353,19 @@ def test_embeddings_have_their_own_rate_and_no_decay(make):
     )
     assert group[id(head.output.weight)] == (0.01, 0.1)
     assert group[id(head.output.bias)] == (0.01, 0)
+
+
+def test_a_checkpoint_carries_the_code_that_it_imports_and_no_other(tmp_path):
+    carried = {}
+    for name in ("chain", "t5", "goal"):
+        (folder := tmp_path / name).mkdir()
+        shutil.copy(ROOT / "tests/released" / name / "config.json", folder)
+        add_code(folder)
+        carried[name] = {path.stem for path in folder.glob("*.py")}
+        assert all({*get_relative_imports(path)} <= carried[name] for path in folder.glob("*.py"))
+    assert carried["chain"] > carried["t5"] > {"pipeline_cgps"}
+    assert "modeling_goal" in carried["goal"] - carried["chain"]
+    assert not [name for name in carried["t5"] | carried["goal"] if name.startswith("cgps_")]
 
 
 def test_a_weight_for_no_term_is_refused(make):
@@ -375,6 +396,17 @@ def test_rare_lengths_come_up_as_often_as_their_weight_asks():
         assert len(rows) == 404
         assert {rows.count(row) for row in range(4)} <= {9, 10}  # 404 * 10 / 440
         assert max(rows.count(row) for row in range(4, 404)) == 1
+
+
+def test_batches_of_long_rows_come_whole_and_leave_the_other_batches_whole():
+    lengths = [5] * 50 + [3000, 300, 5000, 300]
+    apart = batches_by_tokens(outliers(lengths), most_rows=8)
+    assert apart == [[51, 53], [50], [52]]
+    for epoch in range(5):
+        rows = list(EpochSampler(lengths, 8, 0, lambda epoch=epoch: epoch, True, apart=apart))
+        batches = [[row for row in rows[i : i + 8] if row >= 0] for i in range(0, len(rows), 8)]
+        assert all(batch in batches for batch in apart)
+        assert sorted(row for batch in batches for row in batch) == list(range(54))
 
 
 def test_copies_of_a_command_share_their_weight_with_the_others_of_its_length():

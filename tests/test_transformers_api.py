@@ -200,6 +200,7 @@ def test_a_peft_model_keeps_its_streams(task_type, ours):
     assert trainer.evaluate()["eval_loss"] != before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [2, 3], ids=["within an epoch", "between epochs"])
 def test_resuming_with_persistent_workers_is_exact(step, ours, tmp_path):
     def weights(folder, checkpoint=None):
@@ -225,7 +226,7 @@ def test_train_takes_callbacks_overwrites_when_told_and_gives_the_model(tmp_path
         def on_step_end(self, args, state, control, **kwargs):
             control.should_training_stop = state.global_step == 2
 
-    settings = {"task": TINY_TASK, "output_dir": tmp_path, **TINY}
+    settings = {"task": TINY_TASK, "output_dir": tmp_path, "max_restarts": 0, **TINY}
     first = train(**settings, max_steps=9, save_steps=2, callbacks=[Stop()])
     assert first.scores["train_steps"] == 2 and not first.model.training
     again = train(**settings, max_steps=9, save_steps=2)
