@@ -211,9 +211,7 @@ def test_the_pipeline_takes_grids_of_any_size_and_reports_bad_ones():
 
 def test_the_published_cards_snippet_prints_what_it_says(cgps, hub, monkeypatch, capsys):
     assert cgps("publish", MODEL, "lab/gscan")[0] == 0
-    assert {"decoder_walker.py", "goal_scorers.py", "grid_walking.py"} < hub.files(
-        "lab/gscan"
-    ).keys()
+    assert {"cgps_walker.py", "goal_scorers.py"} < hub.files("lab/gscan").keys()
     monkeypatch.chdir(MODEL)
     snippet = re.search(r"```python\n(.*?)```", (MODEL / "README.md").read_text(), re.DOTALL)[1]
     exec(snippet, {})
