@@ -11,6 +11,7 @@ from unittest.mock import Mock
 import pytest
 import support
 import torch
+from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 from support import TINY, TINY_FLAGS, TINY_TASK
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForConditionalGeneration
@@ -70,6 +71,7 @@ def test_each_preset_leaves_a_loadable_scored_folder(preset, tiny_runs):
     right = sum(text.split() == row.target for text, row in zip(texts, rows, strict=True))
     assert results["test_exact_match"] == right / len(rows)
     assert results["train_steps"] == 60
+    assert ModelCard.load(folder / "README.md").data.pipeline_tag is None  # no stock one runs it
     losses = [
         e["loss"]
         for e in json.loads((folder / "trainer_state.json").read_text())["log_history"]

@@ -27,6 +27,7 @@ ENDPOINT = (
     '`EndpointHandler("/repository")` from the `handler.py` that `cgps publish` adds.'
 )
 GUIDE_HEADING = "## What to type"
+TEXT_TO_TEXT = "text2text-generation"
 HUB_NAME = re.compile(r"[\w-]+/[\w.-]+", re.ASCII)
 HOLDINGS = (
     "The model's files can hold names, numbers and whole examples from that data: in the "
@@ -43,7 +44,7 @@ class About:
     measure: str  # what exact match means
     data: str
     limits: list[str]
-    pipeline_tag: str
+    task_type: str  # of its scores, as the Hub names tasks
     widget: list[dict[str, Any]] | None = None
 
 
@@ -139,7 +140,7 @@ def card_guide(folder: Path) -> str:
 def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
     results = [
         EvalResult(
-            task_type=about.pipeline_tag,
+            task_type=about.task_type,
             dataset_type=_dataset_id(record),
             dataset_name=record.data_name,
             dataset_split=split,
@@ -153,7 +154,8 @@ def _metadata(name: str, record: RunRecord, about: About) -> ModelCardData:
         model_name=name,
         base_model=start if (start := starting_model(record)) and _is_on_hub(start) else None,
         library_name="transformers",
-        pipeline_tag=about.pipeline_tag,
+        # Transformers 5 has no pipeline for text to text, so the Hub's snippet for one would raise.
+        pipeline_tag=None if about.task_type == TEXT_TO_TEXT else about.task_type,
         tags=["compositional-generalization", "custom_code"],
         metrics=["exact_match"],
         eval_results=results or None,

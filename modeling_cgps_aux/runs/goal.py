@@ -147,7 +147,7 @@ class GoalPlan:
                 "It knows only the words of its training missions, and refuses any other.",
                 "It reads neither word order nor where a cell is, so it cannot follow a relation.",
             ],
-            pipeline_tag="reinforcement-learning",
+            task_type="reinforcement-learning",
         )
         return write_card(record, about)
 

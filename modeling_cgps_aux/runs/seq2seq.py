@@ -23,7 +23,7 @@ from ..tasks.task import OWN_DATA, TASK_OPTIONS, Task
 from ..training.arguments import CGPSTrainingArguments
 from ..training.base_trainer import BaseTrainer
 from ..training.trainer import CGPSTrainer
-from .card import MODEL_ID_LINE, About, grid_code, write_card
+from .card import MODEL_ID_LINE, TEXT_TO_TEXT, About, grid_code, write_card
 from .kinds import Attempt
 from .loading import avoid_short_cache, find_record
 from .record import RunRecord
@@ -224,7 +224,7 @@ class Seq2SeqPlan(ABC):
             measure=f"Exact match of the whole output, {self.decoding} from {inputs} alone",
             data=data,
             limits=list(self.limits),
-            pipeline_tag="translation",
+            task_type=TEXT_TO_TEXT,
             widget=widget if grid is None else None,  # a widget cannot take a grid
         )
         return write_card(record, about)
