@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import runpy
@@ -12,6 +13,7 @@ from huggingface_hub.utils import are_progress_bars_disabled
 from support import ROOT, SHIPPED, TINY, TINY_FLAGS, TINY_TASK
 
 from modeling_cgps_aux import train
+from modeling_cgps_aux.cli import main
 from modeling_cgps_aux.cli.menu import COMMANDS
 from modeling_cgps_aux.runs.settings import OWN_FIELDS, STOCK_FIELDS
 
@@ -223,6 +225,13 @@ def test_a_bad_row_in_a_file_gets_a_record_and_the_rest_go_on(cgps, tmp_path):
     }
     assert second["source"] == "dax" and "'dax'" in second["error"]
     assert third["prediction"] == ["I_LOOK"]
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    main(["predict", str(SHIPPED / "tree-cogs"), "Zoë saw 🙂 .", "--format", "jsonl"])
+    stream.flush()
+    assert json.loads(stream.buffer.getvalue().decode("utf-8"))["source"] == "Zoë saw 🙂 ."
 
 
 def test_a_cut_output_is_reported(cgps):

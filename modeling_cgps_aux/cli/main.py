@@ -15,13 +15,16 @@ from ..models.validation import InputError
 from ..training.arguments import use_one_thread
 from .menu import BAD_INPUT, answer
 
+FAILED = 1
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc")
+
 
 def discard(stream: TextIO) -> None:
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
-class Outlasting:
+class PipeSafeStream:
     """A stream that discards what it is given once its reader has gone, so the work goes on."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -44,10 +47,6 @@ class Outlasting:
         return getattr(self.stream, name)
 
 
-FAILED = 1
-OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc")
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
 
@@ -60,12 +59,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         if name == "predict":  # its output is all of its work
             return command.run(arguments[1:])
-        with redirect_stdout(stdout := Outlasting(sys.stdout)):
+        with redirect_stdout(stdout := PipeSafeStream(sys.stdout)):
             status = command.run(arguments[1:])
         stdout.flush()
         return status
 
-    with redirect_stderr(Outlasting(sys.stderr)):
+    with redirect_stderr(PipeSafeStream(sys.stderr)):
         return guarded(run)
 
 
@@ -91,8 +90,11 @@ def guarded(command: Callable[[], int]) -> int:
     logger.setLevel(logging.INFO if is_first_process else logging.ERROR)
     handler.addFilter(OncePerFile())
     logger.addHandler(handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a word's script
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets UTF-8, where Windows would use its code page. A terminal keeps its
+        # own encoding, which may lack a word's script.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     use_one_thread()
     try:
         return command()

@@ -23,6 +23,10 @@ from ..tasks.task import TASK_OPTIONS
 from ..training.stopping import OutOfTime, TimeLimit, TrainingInterrupted
 from .parsing import import_task, score_line
 
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+NATURAL_WORDS = 25  # made-up languages, such as SCAN's, have fewer
+TO_RESUME = "Give the same command again to resume."
+
 # The stock flags that most runs need, as they act here.
 STOCK_HELP = {
     "output_dir": "Default: runs/TASK-PRESET-seedN.",
@@ -125,11 +129,6 @@ def _show(action: argparse.Action, group: Any) -> None:
         choices = action.choices or rules.get("choices")
         shown: dict[str, Any] = {"choices": list(choices)} if choices else {"metavar": value}
         group.add_argument(flag, nargs=action.nargs, help=text, **shown)
-
-
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-NATURAL_WORDS = 25  # made-up languages, such as SCAN's, have fewer
-TO_RESUME = "Give the same command again to resume."
 
 
 def run(argv: list[str]) -> int:
