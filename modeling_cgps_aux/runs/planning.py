@@ -48,12 +48,10 @@ FOR_ANY_STREAMS = "paper"
 OF_EVERY_RUN = {"task", "data_dir", "preset", "architecture", "fit_threshold"}
 TABLES = {*TRAINING_DATA, "validation_file", "test_file", *DATASETS}  # settings that bring columns
 # Settings that act only together with another: why they would not, and whether that is so.
+WITH_NO_STREAMS = ("with no streams", lambda s: s.aux == "none")
 NEEDS: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
-    ("label_fraction", "labelled_share", "outermost_weight", "tie_aux_embeddings"): (
-        "with no streams",
-        lambda s: s.aux == "none",
-    ),
-    ("stream_kinds",): ("with no streams", lambda s: s.aux == "none"),
+    ("label_fraction", "labelled_share", "stream_kinds"): WITH_NO_STREAMS,
+    ("outermost_weight", "tie_aux_embeddings"): WITH_NO_STREAMS,
     ("token_classes",): ("without word_classes", lambda s: not s.word_classes),
     ("clean_every",): ("without embedding_noise", lambda s: not s.embedding_noise),
     ("deepen_below",): ("without max_restarts", lambda s: not s.max_restarts),

@@ -22,10 +22,19 @@ from .splitting import METHODS, Recipe, split_rows
 from .task import OWN_DATA, TASK_OPTIONS, Task
 
 AUX_SOURCES = ("task", "columns", "induce", "trees", "none")
+# Each split's settings: a file, and rows from Python.
+HELD_OUT = {
+    "validation": ("validation_file", "eval_dataset"),
+    "test": ("test_file", "test_dataset"),
+}
+INDUCTIONS: dict[str, Induction] = {"induce": induce_rules, "trees": induce_templates}
+DATASETS = ("train_dataset", "eval_dataset", "test_dataset")
 
 
 @dataclass
 class DataArguments:
+    """The settings that decide a run's examples and their streams."""
+
     task: str = setting(
         DEFAULT_TASK, "scan/SPLIT, cogs, slog, pizza, snips, gscan, others, or module:object."
     )
@@ -86,15 +95,6 @@ class DataArguments:
             raise InputError("dataset_config_name needs a dataset_name.")
 
 
-# Each split's settings: a file, and rows from Python.
-HELD_OUT = {
-    "validation": ("validation_file", "eval_dataset"),
-    "test": ("test_file", "test_dataset"),
-}
-INDUCTIONS: dict[str, Induction] = {"induce": induce_rules, "trees": induce_templates}
-DATASETS = ("train_dataset", "eval_dataset", "test_dataset")
-
-
 @dataclass
 class Source:
     """The examples as they were read."""
@@ -127,7 +127,9 @@ class Data:
 def read_source(settings: Mapping[str, Any]) -> Source:
     """`settings` may hold what only Python can give: datasets, and a labeller as a function."""
     given = {name: value for name, value in settings.items() if value is not None}
-    origins = [n for n in TRAINING_DATA if n in given] + ["task"] * (given["task"] != OWN_DATA)
+    origins = [name for name in TRAINING_DATA if name in given]
+    if given["task"] != OWN_DATA:
+        origins.append("task")
     for names in (origins, *([n for n in pair if n in given] for pair in HELD_OUT.values())):
         if len(names) > 1:
             raise InputError(f"Give either {names[0]} or {names[1]}, not both.")
