@@ -47,8 +47,12 @@ def test_the_plain_route_copies_new_names_and_numbers(loaded, side):
 def test_any_other_new_word_gets_an_answer_and_a_warning(loaded):
     found = Predictor(*loaded).one("Wait 7 long minutes.")
     assert found.text.startswith("wait(") and "never saw 'long'" in found.warning
-    crowd = Predictor(*loaded).one("Call " + " ".join(f"N{'a' * n}" for n in range(30)))
-    assert f"'N{'a' * 29}'" in crowd.warning  # more names than there are slots
+
+
+def test_more_new_names_than_there_are_slots_is_an_error_of_that_command_alone(loaded):
+    crowd = "Call " + " ".join(f"N{'a' * n}" for n in range(30))
+    refused, answered = Predictor(*loaded).stream([crowd, "Call Omar."])
+    assert "at most 24 new words" in refused.error and answered.text == "call(Omar)"
 
 
 @pytest.mark.parametrize("command", ["Hello", "42", "Wait Zoë minutes.", "Call 112.", "Ring Omar."])
@@ -57,9 +61,11 @@ def test_a_new_word_where_no_such_name_or_number_ever_stood_gets_a_warning(loade
 
 
 def test_only_over_twice_the_parts_of_any_training_command_get_a_warning(loaded):
-    shapes = Predictor(*loaded).shapes
-    most = shapes.summary["most"]
-    within, beyond = (" ".join(shapes.warnings(["call"] * (2 * most + n))) for n in (0, 1))
+    model, tokenizer = loaded
+    most = model.config.command_shapes["most"]
+    commands = [" ".join(["call"] * (2 * most + n)) for n in (0, 1)]
+    inputs = tokenizer(commands, padding=True, return_tensors="pt")
+    within, beyond = map(" ".join, model.generate(**inputs, return_dict_in_generate=True).warnings)
     assert "the most was" in beyond and "the most was" not in within
 
 

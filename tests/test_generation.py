@@ -29,6 +29,10 @@ def generate(model, commands=COMMANDS, side="right", **options):
     return model.generate(**inputs, return_dict_in_generate=True, **options)
 
 
+def numbers(output):
+    return {name: value for name, value in output.items() if name != "warnings"}
+
+
 def rows(output):
     """Each output's frames, without padding."""
     frames = torch.stack([output.sequences, *output.aux_sequences.values()], dim=-1)
@@ -134,13 +138,13 @@ def test_the_transition_table_equals_the_loop(seed, tiny_runs, monkeypatch):
         tabulated = generate(model, **options)
     monkeypatch.setattr(model.decoder, "shortcut", lambda *_: None)
     looped = generate(model, **options)  # it adds up to 130 steps' scores in another order
-    torch.testing.assert_close(dict(tabulated), dict(looped), rtol=1e-5, atol=1e-5)
+    torch.testing.assert_close(numbers(tabulated), numbers(looped), rtol=1e-5, atol=1e-5)
 
 
 def test_checking_for_the_end_seldom_changes_nothing(model, monkeypatch):
     expected = generate(model, num_beams=2)
     monkeypatch.setattr(generation_cgps, "check_interval", lambda device: 8)
-    torch.testing.assert_close(dict(generate(model, num_beams=2)), dict(expected))
+    torch.testing.assert_close(numbers(generate(model, num_beams=2)), numbers(expected))
 
 
 def test_length_limits_and_the_report_of_a_cut(model):

@@ -31,6 +31,12 @@ def test_the_pipeline_gives_the_same_right_answers(loaded):
     for record, before in zip(now, then, strict=True):
         assert record["text"] == before["text"]
         assert record["confidence"] == pytest.approx(before["confidence"], abs=1e-3)
+        assert record["prediction"] == [t for t in before["prediction"] if t not in ("⁀", "␣")]
+
+
+def test_no_spacing_token_is_shown(cgps):
+    _, out, _ = cgps("predict", FOLDER, "Add up.", "Shout.", "--format", "aligned")
+    assert "x  +  1" in out and "all  !" in out
 
 
 def test_so_does_the_plain_route(loaded):

@@ -9,10 +9,9 @@ import pytest
 import torch
 from support import SHIPPED, TINY, TINY_TASK, tiny_splits
 
-from modeling_cgps_aux import CGPSPipeline, train
-from modeling_cgps_aux.induction.shapes import MAX_CLASSES, summarise, widened
+from modeling_cgps_aux import CGPSPipeline, InputError, train
 from modeling_cgps_aux.models import prediction as stock_confidence
-from modeling_cgps_aux.models.checks import CommandShapes
+from modeling_cgps_aux.models.checks import MAX_CLASSES, CommandShapes, summarise, widened
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.runs.loading import load_checkpoint
@@ -46,6 +45,43 @@ def test_the_cli_the_pipeline_and_the_demo_say_what_is_unfamiliar(cgps):
     show = open_model(FAST, "cpu").page().show
     assert 'role="alert">No training command ends with a word like &#x27;turn' in show("turn", 1)
     assert "No training" not in show("turn left", 1) and "Confidence: " in show("turn left", 1)
+
+
+def test_generate_gives_each_output_the_warnings_that_the_pipeline_gives():
+    model, tokenizer = load_checkpoint(FAST)
+    commands = [*ODD, "jump twice"]
+    inputs = tokenizer(commands, padding=True, padding_side="left", return_tensors="pt")
+    options = {"num_beams": 2, "num_return_sequences": 2, "return_dict_in_generate": True}
+    warnings = model.generate(**inputs, **options).warnings
+    assert warnings[::2] == warnings[1::2] and warnings[-1] == ()
+    assert all(map(str.__contains__, map(" ".join, warnings[::2]), ODD.values()))
+
+
+def test_so_it_does_where_commands_and_targets_share_words(tmp_path):
+    rows = [{"source": f"say {word}", "target": f"SAY {word}"} for word in ("yes", "zebra")]
+    train(train_dataset=rows, preset="baseline", max_steps=1, output_dir=tmp_path, **TINY)
+    model, tokenizer = load_checkpoint(tmp_path)
+    inputs = tokenizer(["say yes", "zebra say"], return_tensors="pt")
+    usual, odd = model.generate(**inputs, max_new_tokens=2, return_dict_in_generate=True).warnings
+    assert not usual and "No training command starts with a word like 'zebra'." in odd
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("jump twice.", "never saw word 2"),
+        ("Jump twice", "never saw word 1"),
+        ("walk and I_JUMP", "never saw word 3"),
+        ("", "The command is empty"),
+        ("jump " * 1025, "the limit is 1024"),
+    ],
+    ids=["mark", "capital", "action", "empty", "long"],
+)
+def test_generate_refuses_a_command_that_it_could_only_guess_at(command, message):
+    model, tokenizer = load_checkpoint(FAST)
+    inputs = tokenizer(["walk", command], padding=True, padding_side="left", return_tensors="pt")
+    with pytest.raises(InputError, match=f"Command 2 of the batch: .*{message}"):
+        model.generate(**inputs)
 
 
 @pytest.mark.parametrize("split", ["addprim_jump", "template_around_right"])

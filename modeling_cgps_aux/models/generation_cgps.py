@@ -12,7 +12,8 @@ from transformers import GenerationConfig, GenerationMixin
 
 from .cgps_layers import SHORT_AXIS, Trace
 from .cgps_network import Decoder, Encoder, State
-from .cgps_slots import Slots, SpellingStreamer
+from .cgps_pointer import Slots, Slotted, SpellingStreamer
+from .checks import CommandShapes, check_commands, words_by_id
 from .configuration_cgps import CGPSConfig
 from .shared import (
     DEFAULT_MAX_NEW_TOKENS,
@@ -405,6 +406,10 @@ class CGPSGenerationMixin(GenerationMixin):
             input_ids, attention_mask, follow = slotted.ids, None, slotted.followed(follow or {})
             if kwargs.get("streamer") is not None:
                 kwargs["streamer"] = SpellingStreamer(kwargs["streamer"], slotted.spellings(0))
+        commands = input_ids
+        if attention_mask is not None:
+            commands = input_ids.masked_fill(attention_mask == 0, self.config.pad_token_id)
+        check_commands(self.config, commands)
         options = resolve_options(self.config, self.generation_config, generation_config, kwargs)
         followed = self._followed_columns(follow or {}, input_ids)
 
@@ -442,8 +447,28 @@ class CGPSGenerationMixin(GenerationMixin):
             scores=found.step_scores and found.step_scores[: length - 1],
             beam_indices=None if origins is None else origins[:, :keep, : length - 1].flatten(0, 1),
             goal_logits=encoded.vectors.get("goal_logits"),
-            warnings=slotted.warnings(sequences) if slotted else None,
+            warnings=self._warnings(commands, slotted, sequences),
         )
+
+    def _warnings(
+        self, input_ids: Tensor, slotted: Slotted | None, sequences: Tensor
+    ) -> tuple[tuple[str, ...], ...] | None:
+        """Each output's, or None if the config does not tell which words the ids are."""
+        if slotted:
+            commands = slotted.words
+        elif words := words_by_id(self.config):
+            commands = [[words[i] for i in ids if i in words] for ids in input_ids.tolist()]
+        else:
+            return None
+        summary, found = self.config.command_shapes, []
+        # No counter bounds the pointer, so it manages twice the parts that it was shown.
+        shapes = CommandShapes(summary, reach=2 if slotted else 1) if summary else None
+        for output in range(len(sequences)):
+            row = output * len(commands) // len(sequences)
+            odd = shapes.warnings(commands[row]) if shapes else []
+            unseen = slotted.warnings(row, sequences[output].tolist()) if slotted else []
+            found.append((*odd, *unseen))
+        return tuple(found)
 
     def _followed_columns(
         self, follow: Mapping[str, Tensor], input_ids: Tensor

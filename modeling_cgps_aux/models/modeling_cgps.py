@@ -17,8 +17,10 @@ from .cgps_chain import ChainDecoder  # noqa: F401 (importing a decoder register
 from .cgps_layers import SHORT_AXIS, PositionBias, Trace
 from .cgps_lstm import LSTMDecoder  # noqa: F401
 from .cgps_network import Decoder, Encoded, State
-from .cgps_pointer import PointerDecoder  # noqa: F401
-from .cgps_slots import Slots
+from .cgps_pointer import (
+    PointerDecoder,  # noqa: F401
+    Slots,
+)
 from .cgps_walker import WalkerDecoder  # noqa: F401
 from .configuration_cgps import CGPSConfig
 from .generation_cgps import CGPSGenerationMixin

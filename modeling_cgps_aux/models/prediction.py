@@ -1,18 +1,28 @@
-"""Commands in, token lists out: the one route for the pipeline, the CLI and all scoring."""
+"""Commands in, answers out: the one route for the pipeline, the CLI and all scoring."""
 
+import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .checks import CommandShapes
-from .processing import pad, processor_for, split_by_length
+from .checks import CommandError, CommandShapes
+from .processing import SPACING_TOKENS, pad, processor_for, split_by_length
+from .programs import JSON, parse
 from .shared import IGNORE, Value, check_beams, read_walker_cells
 from .validation import InputError, unknown
+
+MAX_LOGITS = 2**24  # at once: a pretrained vocabulary is large
+NUMBERS = ("sequences", "sequences_scores", "confidence")  # an output's fields that become lists
+
+Followed = dict[str, list[int]]  # the ids that each stream is made to take
+Output = dict[str, Any]  # the fields that `generate` gave
 
 
 def is_mac_gpu() -> bool:
@@ -25,9 +35,6 @@ def on_cpu_unless_asked(options: dict[str, Any]) -> dict[str, Any]:
     is_placed = getattr(options.get("model"), "hf_device_map", None) is not None
     is_asked = is_placed or options.get("device") is not None
     return options | {"device": "cpu"} if is_mac_gpu() and not is_asked else options
-
-
-MAX_LOGITS = 2**24  # at once: a pretrained vocabulary is large
 
 
 @torch.no_grad()
@@ -68,11 +75,11 @@ class Prediction:
     tokens: list[str] = field(default_factory=list)
     aux: dict[str, list[Value]] = field(default_factory=dict)
     score: float = 0.0  # the joint log-probability, where the model gives it
-    text: str = ""  # the tokens, spaced as the training targets were
+    text: str = ""  # the output, written as the training targets were
     confidence: float | None = None  # from 0 to 1, where the model gives one
     warnings: list[str] = field(default_factory=list)  # why it may not be trusted
     truncated: bool = False  # cut at the length limit
-    error: str | None = None  # why the command could not be read
+    error: str | None = None  # why there is no answer
     goal_logits: torch.Tensor | None = None  # (W, H), where the model picks a cell
 
     @property
@@ -98,8 +105,18 @@ class Prediction:
             return {"source": self.source, "error": self.error}
         record: dict[str, Any] = {"source": self.source, "prediction": self.tokens, "aux": self.aux}
         record |= {"truncated": self.truncated, "text": self.text}
+        if parse(self.text).notation == JSON:
+            record["value"] = json.loads(self.text)
         optional = {"confidence": self.confidence, "warning": self.warning, "goal": self.goal}
         return record | {key: value for key, value in optional.items() if value is not None}
+
+
+class Row(NamedTuple):
+    """A command that was read, and the prediction to fill in for it."""
+
+    prediction: Prediction
+    ids: list[int]
+    cells: Tensor | None
 
 
 class Predictor:
@@ -115,8 +132,7 @@ class Predictor:
         self.processor = processor_for(tokenizer, model.config)
         self.reads_grid = bool(getattr(model.config, "factors", None))
         summary = getattr(model.config, "command_shapes", None)
-        reach = 2 if getattr(model.config, "slots", None) else 1  # no counter bounds the pointer
-        self.shapes = CommandShapes(summary, reach) if summary else None
+        self.shapes = CommandShapes(summary) if summary else None
 
     def read(self, command: Command) -> tuple[list[int], torch.Tensor | None]:
         """The ids of a command's words, and of its grid's cells."""
@@ -167,7 +183,7 @@ class Predictor:
         return [IGNORE if value is None else ids[str(value)] for value in values]
 
     def _batch(
-        self, commands: Sequence[Command], follow: dict[str, list[int]], options: dict[str, Any]
+        self, commands: Sequence[Command], follow: Followed, options: dict[str, Any]
     ) -> list[Prediction]:
         words = (c.words if isinstance(c, Grounded) else c for c in commands)
         predictions = [Prediction(w if isinstance(w, str) else " ".join(w)) for w in words]
@@ -175,67 +191,70 @@ class Predictor:
         for prediction, command in zip(predictions, commands, strict=True):
             try:
                 ids, cells = self.read(command)
-                prediction.warnings += self._unfamiliar(command)
-                groups[None if cells is None else cells.shape].append((prediction, ids, cells))
+                groups[None if cells is None else cells.shape].append(Row(prediction, ids, cells))
             except InputError as error:
                 prediction.error = str(error)
         beams = options.get("num_beams") or self.model.generation_config.num_beams or 1
-        parts = (
-            (shape, [group[row] for row in rows])
-            for shape, group in groups.items()
-            for rows in split_by_length([len(ids) for _, ids, _ in group], beams)
-        )
-        for shape, part in parts:
-            readable, rows, grids = map(list, zip(*part, strict=True))
-            inputs: dict[str, Any] = {"grid": torch.stack(grids)} if shape else {}
-            if follow:
-                inputs["follow"] = {name: [ids] * len(rows) for name, ids in follow.items()}
-            self._fill(readable, self._generate(rows, options | inputs))
+        for group in groups.values():
+            for rows in split_by_length([len(row.ids) for row in group], beams):
+                self._answer([group[row] for row in rows], follow, options)
         return predictions
 
-    def _unfamiliar(self, command: Command) -> list[str]:
-        words = command.words if isinstance(command, Grounded) else command
-        return self.shapes.warnings(self.processor.read(words)) if self.shapes else []
+    def _answer(self, rows: list[Row], follow: Followed, options: dict[str, Any]) -> None:
+        """Fill in the predictions. A command that `generate` refuses does not stop the others."""
+        while rows:
+            try:
+                output = self._generate(rows, follow, options)
+            except CommandError as error:
+                rows.pop(error.row).prediction.error = error.reason
+                continue
+            for index, row in enumerate(rows):
+                self._fill(row.prediction, output, index, len(output["sequences"]) // len(rows))
+            return
 
-    def _fill(self, predictions: list[Prediction], output: Any) -> None:
-        stride = len(output.sequences) // len(predictions)  # the best of each command's sequences
-        streams = getattr(output, "aux_sequences", None) or {}
-        aux = {name: values[::stride, 1:].tolist() for name, values in streams.items()}
-        scores = getattr(output, "sequences_scores", None)
-        log_probs = [0.0] * len(predictions) if scores is None else scores[::stride].tolist()
-        end_id = self.model.config.eos_token_id
-        for index, ids in enumerate(output.sequences[::stride, 1:].tolist()):
-            prediction = predictions[index]
-            prediction.truncated = end_id not in ids
-            length = len(ids) if prediction.truncated else ids.index(end_id)
-            own = {name: values[index] for name, values in aux.items()}
-            prediction.tokens, prediction.aux = self.processor.decode(
-                prediction.source, ids[:length], own
-            )
-            prediction.text, prediction.score = (
-                self.processor.text(prediction.tokens),
-                log_probs[index],
-            )
-        if (confidences := getattr(output, "confidence", None)) is not None:
-            for prediction, value in zip(predictions, confidences[::stride].tolist(), strict=True):
-                prediction.confidence = round(value, 4)
-        warnings = getattr(output, "warnings", None) or ()
-        for prediction, own in zip(predictions, warnings[::stride], strict=False):
-            prediction.warnings += own
-        if (goal_logits := getattr(output, "goal_logits", None)) is not None:
-            for prediction, logits in zip(predictions, goal_logits.float().cpu(), strict=True):
-                prediction.goal_logits = logits
-
-    def _generate(self, rows: list[list[int]], options: dict[str, Any]) -> Any:
+    def _generate(self, rows: list[Row], follow: Followed, options: dict[str, Any]) -> Output:
         pad_id = self.model.config.pad_token_id
-        input_ids = pad(rows, pad_id).to(self.model.device)
+        input_ids = pad([row.ids for row in rows], pad_id).to(self.model.device)
+        inputs = {"input_ids": input_ids, "attention_mask": (input_ids != pad_id).long()}
+        options = options | {"return_dict_in_generate": True}
+        if self.reads_grid:
+            options["grid"] = torch.stack([row.cells for row in rows if row.cells is not None])
+        if follow:
+            options["follow"] = {name: [ids] * len(rows) for name, ids in follow.items()}
         was_training = self.model.training
         self.model.eval()
         try:
-            inputs = {"input_ids": input_ids, "attention_mask": (input_ids != pad_id).long()}
-            output = self.model.generate(**inputs, **options | {"return_dict_in_generate": True})
-            if self.rescores and not hasattr(output, "confidence"):
-                output.confidence = stock_confidence(self.model, inputs, output.sequences)
-            return output
+            output = dict(self.model.generate(**inputs, **options))
+            if self.rescores and "confidence" not in output:
+                output["confidence"] = stock_confidence(self.model, inputs, output["sequences"])
         finally:
             self.model.train(was_training)
+        streams = output.get("aux_sequences", {})
+        output["aux_sequences"] = {name: values.tolist() for name, values in streams.items()}
+        return output | {name: output[name].tolist() for name in NUMBERS if name in output}
+
+    def _fill(self, found: Prediction, output: Output, command: int, stride: int) -> None:
+        """From the best of a command's outputs, of which each command has `stride`."""
+        best, processor = command * stride, self.processor
+        if "warnings" in output:
+            found.warnings += output["warnings"][best]
+        elif self.shapes:
+            found.warnings += self.shapes.warnings(processor.read(found.source))
+        if "sequences_scores" in output:
+            found.score = output["sequences_scores"][best]
+        ids, end_id = output["sequences"][best][1:], self.model.config.eos_token_id
+        found.truncated = end_id not in ids
+        ids = ids if found.truncated else ids[: ids.index(end_id)]
+        if not ids and found.score == -math.inf:  # the search found nothing
+            found.error = found.warning or "The model has no output for this command."
+            return
+        if "confidence" in output:
+            found.confidence = round(output["confidence"][best], 4)
+        if "goal_logits" in output:
+            found.goal_logits = output["goal_logits"][command].float().cpu()
+        streams = {name: values[best][1:] for name, values in output["aux_sequences"].items()}
+        tokens, aux = processor.decode(found.source, ids, streams)
+        found.text = processor.text(tokens)
+        is_shown = [token not in SPACING_TOKENS for token in tokens]
+        found.tokens = list(compress(tokens, is_shown))
+        found.aux = {name: list(compress(values, is_shown)) for name, values in aux.items()}

@@ -18,6 +18,7 @@ from .validation import InputError, nearest, unknown
 
 END_ID = 2  # after those of padding and of the unknown token
 WORD_START = "▁"
+SPACING_TOKENS = ("␣", "⁀")  # with which stored models add a space, or take one away
 BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 

@@ -20,8 +20,7 @@ from ..evaluation.views import Explanation, explain, word_embeddings
 from ..induction.word_classes import find_word_classes
 from ..markup import markdown
 from ..models.cgps_network import DECODER_OPTIONS, Decoder, Pair, ToIds
-from ..models.cgps_pointer import find_lexicon
-from ..models.cgps_slots import SLOT_WORDS, SLOTS, START, kind_of, shape_of
+from ..models.cgps_pointer import SLOT_WORDS, SLOTS, START, find_lexicon, kind_of, shape_of
 from ..models.configuration_cgps import CGPSConfig
 from ..models.encoder_pretrained import PretrainedWords
 from ..models.modeling_cgps import CGPSModel

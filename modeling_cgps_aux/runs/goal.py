@@ -15,8 +15,8 @@ from ..data.tokenization import build_tokenizer
 from ..evaluation.html import goal_html
 from ..evaluation.scores import score_goals, top_is_goal
 from ..evaluation.views import cosine_scorer, drawn, heatmap, view_mission
-from ..induction.shapes import summarise
 from ..markup import markdown
+from ..models.checks import summarise
 from ..models.configuration_goal import GoalConfig
 from ..models.modeling_goal import GoalModel
 from ..models.pipeline_goal import GoalFinder, best_cells

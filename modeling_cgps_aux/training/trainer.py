@@ -20,8 +20,8 @@ from transformers.trainer_utils import (
 from ..data.examples import Example, Rows, as_examples, rows_of
 from ..data.spelling import split_like
 from ..evaluation.scores import progress_bar, score
-from ..induction.shapes import summarise, widened
 from ..induction.word_classes import find_word_classes
+from ..models.checks import summarise, widened
 from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Prediction, Predictor
 from ..models.processing import pad, processor_for
@@ -66,6 +66,8 @@ class KeepShapes(TrainerCallback):
             by_id = {index: word for word, index in words.items()}
             classes = [[by_id[i] for i in ids] for ids in getattr(config, "word_classes", ())]
             config.command_shapes = shapes_of(self.examples, classes)
+        if config.command_shapes and not getattr(config, "slots", None):
+            config.command_shapes["words"] = sorted(words, key=words.__getitem__)
 
 
 class CGPSTrainer(BaseTrainer):
