@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer, TextIteratorStreamer
 
-from modeling_cgps_aux import InputError, StreamCollator, encode_examples, train
+from modeling_cgps_aux import CGPSPipeline, InputError, StreamCollator, encode_examples, train
 from modeling_cgps_aux.data.examples import Example
 from modeling_cgps_aux.evaluation.views import explain
 from modeling_cgps_aux.models.cgps_pointer import follow_copies
@@ -42,6 +42,12 @@ def test_the_plain_route_copies_new_names_and_numbers(loaded, side):
     )
     assert tokenizer.batch_decode(found.sequences[::2], skip_special_tokens=True) == [*NEW.values()]
     assert found.warnings[::2] == ((), ())
+
+
+def test_the_pipeline_and_the_command_give_a_name_as_it_was_typed(folder, loaded, cgps):
+    typed, text = "Call Zoë  O\u2019Neil.", "call(Zoë O\u2019Neil)"
+    assert CGPSPipeline(model=loaded[0], tokenizer=loaded[1])(typed)["text"] == text
+    assert cgps("predict", folder, typed)[1] == f"{text}\n"
 
 
 def test_any_other_new_word_gets_an_answer_and_a_warning(loaded):

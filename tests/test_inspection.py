@@ -88,9 +88,3 @@ def test_users_words_stay_text(tmp_path):
         assert "<b>" not in html and "&lt;b&gt;" in html
     plots.save_figure(lambda: plots.attention_figure(explanation), tmp_path / "figure.svg")
     assert r"$\bad{$" in (tmp_path / "figure.svg").read_text()
-
-
-def test_a_token_that_sets_a_space_is_shown_in_words():
-    found = Prediction("a b", ["a", "⁀", "b"], {"steps": [2, 1, 0]}, text="ab")
-    html = explanation_html(Explanation(found, ["a", "b"], {"action": torch.ones(3, 2)}), None, {})
-    assert "⁀" not in html and html.count("(no space)") == 2

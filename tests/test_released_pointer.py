@@ -6,7 +6,7 @@ import pytest
 from support import ROOT
 from transformers import AutoModel, AutoTokenizer
 
-from modeling_cgps_aux import CGPSPipeline
+from modeling_cgps_aux import CGPSPipeline, train
 
 FOLDER = ROOT / "tests/released/pointer_text"
 RIGHT = {
@@ -39,7 +39,14 @@ def test_no_spacing_token_is_shown(cgps):
     assert "x  +  1" in out and "all  !" in out
 
 
-def test_so_does_the_plain_route(loaded):
+def test_it_keeps_its_rules_when_it_is_trained_further(tmp_path):
+    rows = [{"source": "Ring Omar.", "target": 'call(name="Omar")'}]
+    run = train(train_dataset=rows, model_name_or_path=FOLDER, max_steps=1, output_dir=tmp_path)
+    records = CGPSPipeline(model=run.model, tokenizer=run.tokenizer)(list(RIGHT))
+    assert [record["text"] for record in records] == list(RIGHT.values())
+
+
+def test_the_plain_route_gives_the_same_right_answers(loaded):
     model, tokenizer = loaded
     ids = model.generate(**tokenizer(list(RIGHT), padding=True, return_tensors="pt"))
     assert tokenizer.batch_decode(ids, skip_special_tokens=True) == list(RIGHT.values())

@@ -23,10 +23,10 @@ def test_rows_that_could_not_be_right_are_counted_misses():
     aux = {"seq1": [0], "seq2": [0]}
     jump = Example(["jump"], ["I_JUMP"], aux)
     predictions = [
-        Prediction("jump", ["I_JUMP"], aux | {"seq2": [1]}),
-        Prediction("jump", ["I_JUMP"], aux, truncated=True),
+        Prediction("jump", ["I_JUMP"], aux | {"seq2": [1]}, text="I_JUMP"),
+        Prediction("jump", ["I_JUMP"], aux, text="I_JUMP", truncated=True),
         Prediction("dax", error="unknown"),
-        Prediction("jump", ["I_JUMP"], aux),
+        Prediction("jump", ["I_JUMP"], aux, text="I_JUMP"),
     ]
     examples = [jump, jump, Example(["dax"], ["I_JUMP"], aux), Example(["jump"], ["I_DAX"], aux)]
     assert score(Predictor(tiny_model(), tiny_tokenizer()), predictions, examples) == {
@@ -77,7 +77,7 @@ def test_the_metric_reads_texts_as_programs(tmp_path, monkeypatch):
         ("f ( b , a )", "f(b, a)", "f ( a , b )", "f(a, b)", (False, True)),
         ("{ b a }", '{"b":2,"a":1}', "{ a b }", '{"a": 1, "b": 2}', (True, True)),
         ('f ( " a b " )', 'f("a b")', 'f ( " a b " )', 'f("a  b")', (False, False)),
-        ("let a = 1", "let a = 1", "let a = 1", "let a=1", (True, True)),
+        ("let a = 1", "let a = 1", "let a = 1", "let a=1", (False, False)),
         ("B A", "B A", "A B", "A B", (False, False)),
     ],
 )
@@ -85,10 +85,3 @@ def test_a_model_is_scored_on_its_text(tokens, text, target, written, verdicts):
     found = Prediction("x", tokens.split(), text=text)
     example = Example(["x"], Words(target.split(), written))
     assert (is_right(found, example), is_right(found, example, unordered=True)) == verdicts
-
-
-def test_a_record_holds_no_token_that_only_sets_a_space():
-    found = Prediction("x", ["a", "⁀", "b"], {"steps": [2, 1, 0]}, text="ab")
-    record = judged_record(found, Example(["x"], Words(["a", "␣", "c"], "a c")), ["action"])
-    assert (record["prediction"], record["aux"]) == (["a", "b"], {"steps": [2, 0]})
-    assert (record["target"], record["first_error"]["expected"]) == (["a", "c"], "c")

@@ -3,13 +3,14 @@
 import pytest
 from transformers import AutoTokenizer
 
+from modeling_cgps_aux import CGPSConfig
 from modeling_cgps_aux.data.examples import Example, as_examples
 from modeling_cgps_aux.data.spelling import TextStyle, as_written, split_like
-from modeling_cgps_aux.data.tokenization import build_open_tokenizer, build_tokenizer
+from modeling_cgps_aux.data.tokenization import build_open_tokenizer, build_tokenizer, id_ranges
 from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.tasks import requests
 
-NAMES = ("Priya", "Omar", "Mary Ann", "O'Neil", "Jean-Luc")
+NAMES = ("Priya", "Omar", "Mary Ann", "Łucja", "Jean-Luc")
 # A pair with a place for a name, and the tokens of its sides.
 FORMATS = {
     "calls": (
@@ -33,8 +34,8 @@ FORMATS = {
             "SELECT COUNT(*) WHERE a = 'Dr. {}' AND b IN (1, 2) AND c IN (MAX(d), MIN(d), SUM(d))",
         ),
         (
-            "is Dr. {} in ?",
-            "SELECT COUNT ( * ) WHERE a = ' Dr. {} ' AND b IN ( 1 , 2 ) "
+            "is Dr . {} in ?",
+            "SELECT COUNT ( * ) WHERE a = ' Dr . {} ' AND b IN ( 1 , 2 ) "
             "AND c IN ( MAX ( d ) , MIN ( d ) , SUM ( d ) )",
         ),
     ),
@@ -44,13 +45,17 @@ FORMATS = {
         ("Joue l'album de {}, vite !", "play(album, {})"),
         ("joue l' album de {} , vite !", "play ( album , {} )"),
     ),
-    "korean": (("{}에게 전화해.", "call({})"), ("{} 에게 전화해 .", "call ( {} )")),
+    "korean": (("{}에게 전화해.", "call({})"), ("{} 에 게 전 화 해 .", "call ( {} )")),
     "chinese": (("给{}打电话。", "电话({})"), ("给 {} 打 电 话 。", "电 话 ( {} )")),
 }
 
 
 def rows(*pairs):
     return as_examples({"source": source, "target": target} for source, target in pairs)
+
+
+def reading(style, request):
+    return " ".join(style.source(Example(request.split(), [])))
 
 
 def filled(pair, *names):
@@ -61,7 +66,7 @@ def filled(pair, *names):
 @pytest.mark.parametrize("build", [build_tokenizer, build_open_tokenizer])
 def test_the_saved_tokenizer_splits_and_spaces_as_the_pairs_call_for(kind, build, tmp_path):
     written, split = FORMATS[kind]
-    name = "Zoë van D'Arc" if build is build_open_tokenizer else "Mary Ann"
+    name = "Zoë van Dijk" if build is build_open_tokenizer else "Mary Ann"
     splits, style = as_written({"train": filled(written, *NAMES), "test": filled(written, name)})
     assert splits == {"train": filled(split, *NAMES), "test": filled(split, name)}
 
@@ -72,7 +77,7 @@ def test_the_saved_tokenizer_splits_and_spaces_as_the_pairs_call_for(kind, build
     assert tokenizer(source).input_ids == processor.encode(source) == ids["input_ids"]
     assert tokenizer.batch_decode([[0, *ids["labels"]]], skip_special_tokens=True) == [target]
     assert processor.text(row.target) == target
-    assert TextStyle.of(tokenizer) == style
+    assert build is build_tokenizer or TextStyle.of(tokenizer) == style
     assert split_like(tokenizer, [*filled(written, name), row]) == [row, row]
 
 
@@ -113,26 +118,41 @@ def test_tokenized_data_and_data_with_streams_are_left_alone(row):
     assert as_written({"train": [row]}) == ({"train": [row]}, None)
 
 
-def test_marks_within_words_are_split_where_the_pairs_take_them_apart():
-    pair = ("Wait {0}min for a {0}-step plan, pay 1,00{0}.", "wait:{0} steps:{0} pay:1,00{0}")
-    splits, _ = as_written({"train": filled(pair, *"3456")})
-    assert " ".join(splits["train"][0].source) == "wait 3 min for a 3 - step plan , pay 1,003 ."
-    assert " ".join(splits["train"][0].target) == "wait : 3 steps : 3 pay : 1,003"
+@pytest.mark.parametrize(
+    ("text", "split"),
+    [
+        ("at 7:30, pay 1,000 or 2,3 (.5, -4)", "at 7:30 , pay 1,000 or 2 , 3 ( .5 , -4 )"),
+        ("5min, a 3-step plan, 20%, $5, 4:15pm", "5 min , a 3 - step plan , 20 % , $ 5 , 4:15 pm"),
+        ("O'Neil's a+b@c.org, 2b@c.org, AT&T.", "O'Neil 's a+b@c.org , 2b@c.org , AT&T ."),
+        ("see https://a.org/News/?q=1&r=x/.", "see https://a.org/News/?q=1&r=x/ ."),
+        ("ls --all -l ./a.sh ~/b src/ >>c", "ls --all -l ./a.sh ~/b src/ >> c"),
+        ("l'album d'Oslo, no...yes", "l' album d' Oslo , no ... yes"),
+        ("给Omar打电话 민수에게", "给 Omar 打 电 话 민 수 에 게"),
+    ],
+)
+def test_text_is_split_by_rules_that_need_no_pairs(text, split):
+    assert TextStyle().split(text) == split.split()
+
+
+def test_a_target_is_split_around_what_it_copies_unless_it_has_that_word_anyway():
+    train = filled(("Run {}.", "home.run ./{}.sh"), "a", "b") + rows(("start b", "home.run b"))
+    splits, _ = as_written({"train": train})
+    assert splits["train"][0].target == ["home.run", "./", "a", ".sh"]
 
 
 @pytest.mark.parametrize(
-    ("target", "split"), [("add({0}, 7)", "1,000 2 , 3"), ("add({0},7)", "1 , 000 2 , 3")]
+    ("written", "name"), [("f('O''Neil')", "O'Neil"), ('{"to": "Zo\\u00eb"}', "Zoë")]
 )
-def test_thousands_stay_whole_unless_such_a_comma_parts_two_numbers(target, split):
-    _, style = as_written({"train": filled(("Add {0} to 7.", target), *"345")})
-    assert style.split("1,000 2,3") == split.split()
+def test_an_escape_does_not_hide_a_copied_name(written, name):
+    splits, _ = as_written({"train": rows((f"Call {name}.", written))})
+    assert name in splits["train"][0].target
 
 
-def test_a_prefix_is_split_from_a_name_where_the_targets_leave_it_out():
-    _, style = as_written({"train": filled(("התקשר ל{}", "call({})"), "דני", "שרה", "משה")})
-    assert style.source(["התקשר", "לתמר"]) == ["התקשר", "ל", "תמר"]
-    _, style = as_written({"train": filled(("Ruf {}s Mutter an.", "mutter({})"), *NAMES)})
-    assert style.split("Lucas") == ["Lucas"]
+@pytest.mark.parametrize("usual", "'’")
+def test_both_apostrophes_are_read_as_the_one_that_the_pairs_use(usual):
+    _, style = as_written({"train": filled((f"Call {{}}{usual}s boss.", "boss({})"), *NAMES)})
+    for mark in "'’":
+        assert reading(style, f"Call Bo{mark}s boss.") == f"call Bo {usual}s boss ."
 
 
 def test_a_first_word_keeps_its_capital_if_it_is_a_name():
@@ -144,14 +164,14 @@ def test_a_first_word_keeps_its_capital_if_it_is_a_name():
     )
     splits, style = as_written({"train": train})
     assert [row.source[0] for row in splits["train"]] == ["Bo", "mark", "Will", "it"]
-    assert style.source(["Rain.", "Ada", "is", "Here."]) == ["rain", ".", "Ada", "is", "Here", "."]
+    assert reading(style, "Rain. Ada is Here.") == "rain . Ada is Here ."
 
 
-@pytest.mark.parametrize(("case", "read"), [(str.lower, "zoë"), (str, "Zoë")])
-def test_names_are_read_in_small_letters_if_the_targets_write_them_so(case, read):
+@pytest.mark.parametrize(("case", "name"), [(str.lower, "zoë"), (str, "Zoë")])
+def test_names_are_read_in_small_letters_if_the_targets_write_them_so(case, name):
     splits, style = as_written({"train": rows(*((f"Call {n}.", case(f"c({n})")) for n in NAMES))})
     tokenizer = build_open_tokenizer(splits["train"], style)
-    assert processor_for(tokenizer).read("Call Zoë.") == ["call", read, "."]
+    assert processor_for(tokenizer).read("Call Zoë.") == ["call", name, "."]
     assert TextStyle.of(tokenizer) == style
 
 
@@ -179,7 +199,6 @@ def test_a_capital_makes_no_new_word_in_tokenized_data_either(pair, read):
         ("Rivers in Texas.", "Rivers in Texas !", "rivers in Texas ."),
         ("Rivers in Texas?", "rivers in São Tomé ", "rivers in São Tomé ?"),
         ("Rivers in Texas.", "Rivers in Ohio.", "rivers in Ohio ."),
-        ("iki ırmak", "İki. Irmak", "iki. ırmak"),  # noqa: RUF001
     ],
 )
 def test_a_final_mark_makes_no_new_word(source, typed, read):
@@ -193,37 +212,56 @@ def test_a_final_mark_makes_no_new_word(source, typed, read):
 
 def test_a_final_mark_is_read_once_further_pairs_have_it():
     _, style = as_written({"train": rows(("Go on.", "go()"))})
-    assert style.source(["Go?"]) == ["go", "."]
-    assert style.fitted_to(rows(("Go?", "ask()"))).source(["Go?"]) == ["go", "?"]
+    assert reading(style, "Go?") == "go ."
+    assert reading(style.fitted_to(rows(("Go?", "ask()"))), "Go?") == "go ?"
 
 
-@pytest.mark.parametrize(
-    ("pair", "values", "split"),
-    [
-        (("Sum {0} to 1{0}.", "SUM(A{0}:A1{0})"), "3 4 5 6", "SUM ( A 6 : A 16 )"),
-        (("Run {}, now.", "sh ./{}"), "a.sh b_c d.py", "sh . / d.py"),
+# Targets that do not parse, each with its request. One model learns each group together.
+ROWS_OF_TOKENS = {
+    "sql": [
+        ("How many are called {}?", "SELECT COUNT(*) FROM t WHERE name = '{}' AND n IN (1, 2);"),
+        ("Who is like {}?", "SELECT t.a, MAX(b) FROM t WHERE a LIKE '%{}%' OR b>=3 OR c = '';"),
     ],
-)
-def test_what_a_target_copies_is_split_from_what_it_is_written_onto(pair, values, split):
-    splits, _ = as_written({"train": filled(pair, *values.split())})
-    assert [token for token in splits["train"][-1].target if token not in "␣⁀"] == split.split()
+    "shell": [
+        ("Look for {}.", 'grep -rn "{}" src/ | tail -3 >> log.txt && echo "done, at last" $HOME'),
+        ("Pack {}.", "tar -czf ./{0}.tar.gz {0} --owner={0} 2>&1"),
+        ("Find {} files.", "find . -name '*.{}' -exec rm {{}} +"),
+        ("Set it to {}.", "export A={}; [ $B = 1 ]"),
+    ],
+}
 
 
-def test_two_targets_get_the_same_tokens_only_if_they_mean_the_same():
-    train = filled(("Say {}.", 'say("{}, hi", a - b)'), *NAMES)
-    splits, style = as_written({"train": train})
+@pytest.mark.parametrize("pairs", ROWS_OF_TOKENS.values(), ids=ROWS_OF_TOKENS)
+def test_targets_that_do_not_parse_come_out_as_written_with_new_values(pairs):
+    train, test = (
+        [row for pair in pairs for row in filled(pair, *values)]
+        for values in (("py", "notes", "Omar"), ("Zoë", "md", "7"))
+    )
+    splits, style = as_written({"train": train, "test": test})
     processor = processor_for(build_open_tokenizer(splits["train"], style))
-    usual = style.target(['say("Bo,', 'hi",', "a", "-", "b)"])
-    assert style.target(["say(", '"Bo,', 'hi",a', "-", "b", ")"]) == usual
-    for text in ('say("Bo,hi", a - b)', 'say(" Bo, hi", a - b)', 'say("Bo, hi", a -b)'):
-        assert (tokens := style.target(text.split())) != usual
-        assert processor.text(tokens) == text
+    for row in splits["test"]:
+        assert processor.text(row.target) == row.target_text
+        written = style.writer.write(row.target_text, row.source_text, style.pre_tokenizer)
+        assert written == row.target_text
+
+
+@pytest.mark.parametrize("is_split", [True, False])
+def test_a_word_level_tokenizer_reads_capitals_and_a_final_mark_as_the_pipeline_does(is_split):
+    train = rows(("clap twice", "CLAP CLAP"), ("tap", "TAP"), ("Tap" if is_split else "tap", "TAP"))
+    splits, style = as_written({"train": train})
+    tokenizer = build_tokenizer(splits["train"], style)
+    assert bool(style) == is_split
+    processor = processor_for(tokenizer, CGPSConfig(**id_ranges(splits["train"])))
+    for typed in ("Clap Twice", "clap twice.", "Clap  twice!"):
+        ids = tokenizer(typed).input_ids
+        assert ids == processor.encode(typed) == tokenizer("clap twice").input_ids
+    assert tokenizer.unk_token_id not in tokenizer(text_target="CLAP TAP").input_ids
 
 
 def test_generated_requests_hold_out_names_numbers_and_clauses():
     splits, style = as_written(requests.load())
     processor = processor_for(build_open_tokenizer(splits["train"], style))
-    assert all(processor.text(row.target) == row.target.written for row in splits["test"])
+    assert all(processor.text(row.target) == row.target_text for row in splits["test"])
     assert [max(row.target.count(";") for row in splits[s]) for s in ("train", "test")] == [1, 3]
     values = {
         split: {

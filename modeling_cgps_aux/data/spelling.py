@@ -1,400 +1,155 @@
-"""Text as people write it: where to split it into words, and how to space the output."""
+"""Text as people write it: where to split it into words, and how to space the output.
+
+The patterns are for the `tokenizers` library, so that a stock tokenizer can hold them.
+"""
 
 import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, pairwise
 
 from tokenizers import Regex, decoders, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerBase
 
+from ..models.prediction import Writer
+from ..models.programs import JSON, LEAVES, TOKENS, Style, parse
 from .examples import Example, Pair, Splits, Words, with_progress
 
-# The patterns that are returned are for the `tokenizers` library, which knows Unicode's scripts.
-
-
-# Scripts that put no space between words. Each of their characters is a token.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
-LETTER = rf"[\w\u200c\u200d&&[^{UNSPACED}]]"  # or digit; Persian writes joiners within words
-SPACED_WORD = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff]{2,}"  # for Python, which knows no scripts
-OPERATOR = r"[<>!=]=|<>|[-=]>|&&|\|\||::|--|\.\.\."
-MINUS = r"(?<![\w)\]])-(?=\d)"
-INNER_MARKS = "'’-.:/@"  # they stay within a word, as in 7:30, unless the pairs show otherwise
-MIN_SPLIT_VOTES = 3  # different words, to show that
+SAMPLE = 5000  # pairs that show how the text is written
+MIN_PARSED = 0.9  # the share of targets that must parse, for outputs to be printed as programs
+MIN_LOWERED = 3  # different names, to show that the targets copy in small letters
+CLOSERS = ")]},;?!。，？！،؟।"  # people write these against a word, and tokenized data does not
+ALONE_PER_ATTACHED = 4  # tokenized data has more; French sets only some marks apart
 SENTENCE_ENDS = (".", "!", "?")
-TURKISH_CAPITALS = {"i": "İ", "ı": "I"}  # noqa: RUF001
-BEFORE = {True: r"(?<=\d)", False: r"(?<!\d)"}
-AFTER = {"digit": r"(?=\d)", "capital": r"(?=\p{Lu})", "small": r"(?![\d\p{Lu}])"}
-THOUSANDS = r"(?=\d{3}(?!\d))"  # follows the comma of 1,000
+APOSTROPHES = "'’"
 
-Place = tuple[bool, str, str]  # within a word: after a digit or not, a mark or none, what follows
-
-
-def any_of(words: Iterable[str]) -> str:
-    ordered = sorted(set(words), key=lambda word: (-len(word), word))
-    return f"(?:{'|'.join(map(re.escape, ordered)) or '(?!)'})"
-
-
-def final_mark(mark: str) -> str:
-    """Matches that mark where it ends a command."""
-    return rf"(?<=[^\s.!?]) ?{re.escape(mark)}+\z"
-
-
-def final_mark_rules(commands: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
-    """Drop the final marks that no command has. If all have one, supply a missing one."""
-    ends = Counter(words[-1][-1] for words in commands)
-    rules = [(final_mark(mark), "") for mark in SENTENCE_ENDS if mark not in ends]
-    if ends.keys() <= set(SENTENCE_ENDS):
-        rules.append((r"(?<=[^.!?])\z", ends.most_common(1)[0][0]))
-    return rules
-
-
-def token_pattern(pairs: Sequence[Pair], whole: Iterable[str] = ()) -> str:
-    """Matches each token of a text. The words in `whole` are never split."""
-    texts = [(" ".join(source), " ".join(target)) for source, target in pairs]
-    joined, (prefixes, suffixes) = _joined_places(texts), _clitics(texts)
-    prefixes, suffixes = prefixes | _particles(texts, False), suffixes | _particles(texts, True)
-    marks = defaultdict(list)
-    for is_after_digit, mark, following in sorted(joined):
-        marks[BEFORE[is_after_digit], AFTER.get(following, following)].append(mark)
-    joins = "|".join(before + any_of(own) + after for (before, after), own in marks.items())
-    suffix = rf"{any_of(suffixes)}(?!\w)"
-    word = rf"(?:{MINUS})?{LETTER}(?:(?!{suffix})(?:{joins}){LETTER})*"
-    kept = rf"(?<!\S){any_of(whole)}(?!\S)|{any_of(_abbreviations(texts))}(?= )"
-    return rf"{kept}|{any_of(prefixes)}(?=\w)|(?<=\w){suffix}|{word}|{OPERATOR}|(?=\S)\X"
-
-
-def _joined_places(texts: Sequence[tuple[str, str]]) -> set[Place]:
-    """A word that the other side has whole votes to join, and one that it has half of to split."""
-    to_join, to_split = defaultdict(set), defaultdict(set)
-    for text, other in (sides for pair in texts for sides in (pair, pair[::-1])):
-        other_words = set(re.findall(r"\w+", other := other.casefold()))
-        compounds = re.findall(r"\b(?=(\w+)([^\w\s()\[\]{}\"])(\w+))", text)
-        compounds += re.findall(r"\b(\d+)()([^\W\d_]+)\b", text)  # 5min
-        compounds += re.findall(r"\b([^\W\d_]+)()(\d+)\b", text)  # A5
-        for left, mark, right in compounds:
-            following = "digit" if right[0].isdigit() else "capital" if right[0].isupper() else ""
-            place, word = (left[-1].isdigit(), mark, following or "small"), left + mark + right
-            halves = {left.casefold(), right.casefold(), *re.findall(r"(?<=[^\W\d_])\d+$", left)}
-            if word.casefold() in other:
-                to_join[place].add(word)
-            elif other_words & halves and mark not in ("'", "’"):
-                to_split[place].add(word)
-    usual = {(a, mark, b) for a in BEFORE for mark in ("", *INNER_MARKS) for b in AFTER}
-    thousands = set() if to_split[True, ",", "digit"] else {(True, ",", THOUSANDS)}
-    return thousands | {
-        place
-        for place in usual | to_join.keys()
-        if len(to_split[place]) < max(len(to_join[place]), MIN_SPLIT_VOTES * (place in usual))
-    }
-
-
-def _clitics(texts: Sequence[tuple[str, str]]) -> tuple[set[str], set[str]]:
-    """Such as l' and 's: what an apostrophe ties to a word that also occurs without it."""
-    alone = {word for source, _ in texts for word in re.findall(r"[\w'’]+", source.casefold())}
-    prefixes, suffixes = set(), set()
-    for source, target in texts:
-        for left, mark, right in re.findall(r"(\w+)(['’])(\w+)", source):
-            if (left + mark + right).casefold() in (folded := target.casefold()):
-                continue  # a name, such as O'Neil
-            is_suffix = right.islower() and len(right) <= max(len(left), 2)
-            stem = (left if is_suffix else right).casefold()
-            if stem in alone or stem in re.findall(r"\w+", folded):
-                if is_suffix:
-                    suffixes.add(mark + right)
-                else:
-                    prefixes |= {left + mark, left.lower() + mark}
-    return prefixes, suffixes
-
-
-def _particles(texts: Sequence[tuple[str, str]], are_suffixes: bool) -> set[str]:
-    """What is written onto a name with no mark, as Korean's 에게 is, and the target leaves out."""
-    stems, whole = defaultdict(set), set()
-    for source, target in texts:
-        words, tokens = (set(re.findall(SPACED_WORD, side)) for side in (source, target))
-        whole |= words & tokens
-        names = {token for token in tokens - words if not token.islower()}
-        for word in words - tokens:
-            for cut in range(1, len(word)):
-                stem, rest = (word[:cut], word[cut:])[:: 1 if are_suffixes else -1]
-                # After a capital, one letter is too often a name's own, as in Lucas.
-                if stem in names and (len(rest) > 1 or rest == rest.upper()):
-                    stems[rest].add(stem)
-    has = str.endswith if are_suffixes else str.startswith
-    return {
-        rest
-        for rest, own in stems.items()
-        if len(own) >= MIN_SPLIT_VOTES and len(own) > sum(has(word, rest) for word in whole)
-    }
-
-
-def copies_in_small_letters(pairs: Sequence[Pair]) -> bool:
-    """Whether the targets write names in small letters, as in `Call Bo` -> `call(bo)`."""
-    lowered, kept = set(), set()
-    for source, target in pairs:
-        for before, word in pairwise(source):
-            if word != word.lower() and word in target:
-                kept.add(word)
-            elif word != word.lower() and word.lower() in target and before not in SENTENCE_ENDS:
-                lowered.add(word)
-    return len(lowered) >= MIN_SPLIT_VOTES and not kept
-
-
-def _abbreviations(texts: Sequence[tuple[str, str]]) -> set[str]:
-    """Such as "Dr.": both sides have it, with its full stop and the word after it."""
-    return {
-        spelling
-        for source, target in texts
-        for short, following in re.findall(r"\b([^\W\d]{1,4}\.)(?= (\w+))", source)
-        if f"{short} {following}".casefold() in target.casefold()
-        for spelling in (short, short.lower())
-    }
-
-
-def capital_rules(pairs: Sequence[Pair], names: Iterable[str] = ()) -> list[tuple[str, str]]:
-    """Where a capital opens a sentence and a known word that is no name, and its small letter.
-
-    If no command has a capital, one is taken off a known word wherever it stands.
-    """
-    within, opening, copied = Counter[str](), Counter[str](), Counter[str]()
-    for source, target in pairs:
-        for before, word in zip((".", *source), source, strict=False):
-            (opening if before in (*SENTENCE_ENDS, "¿", "¡") else within)[word] += 1
-            copied[word] += word in target and word.lower() not in target
-
-    def is_name(capital: str, small: str) -> bool:
-        if within[capital] > within[small]:
-            return True
-        # With `Call Bo` -> `Call(Bo)`, it is no name if `call` gives that token too.
-        is_copied = 2 * copied[capital] > opening[capital] + within[capital]
-        return is_copied and not any(small in s and capital in t for s, t in pairs)
-
-    rests, names = defaultdict(list), set(names)
-    is_turkish = any(dotted in word for word in within | opening for dotted in "İı")
-    upper = TURKISH_CAPITALS if is_turkish else {}
-    lower = {capital: small for small, capital in upper.items()}
-    for word in within | opening:
-        first, rest = word[0], word[1:]
-        capital = upper.get(first, first.upper()) + rest
-        small = lower.get(first, first.lower()) + rest
-        is_plain = rest == rest.lower() and len(capital) == len(small) and capital != small
-        if is_plain and capital not in names and not is_name(capital, small):
-            rests[capital[0], small[0]].append(rest)
-    shortened = [word for word in within | opening if len(word) > 1 and word[-1] == "."]
-    start = r"(?<=\A|[.!?] |[¿¡])" + "".join(f"(?<!{re.escape(w)} )" for w in sorted(shortened))
-    if not names and all(word == word.lower() for word in within | opening):
-        start = r"(?<![\w'’-])"
-    end = r"(?:(?<=['’])|(?![\w(]|['’-]\p{Lu}))"
-    return [
-        (f"{start}{capital}(?={any_of(own)}{end})", small)
-        for (capital, small), own in sorted(rests.items())
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul write words or endings with no space between.
+UNSPACED = (
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\U00020000-\U0003ffff]"
+)
+LETTER = rf"[\w\u200c\u200d&&[^{UNSPACED}]]"  # or digit; Persian writes joiners within words
+APOSTROPHE = f"[{APOSTROPHES}]"
+INNER_MARK = rf"[-+./:@&\\]|{APOSTROPHE}(?!\p{{Ll}})|(?<=\d),(?=\d{{3}}(?!\d))"
+TOKEN = "|".join(
+    [
+        rf"[A-Za-z]+://(?:[-./:?=&%#+~@]*{LETTER})+/?",  # a web address
+        rf"(?<!\w)(?:\p{{L}}{APOSTROPHE}(?=\p{{Ll}}{{3}})|\p{{Ll}}{APOSTROPHE}(?=\p{{Lu}}))",  # l'
+        rf"(?<=\w){APOSTROPHE}\p{{Ll}}+(?![\w{APOSTROPHES}])",  # 's
+        r"\d+(?:[.:]\d+)?(?=-?\p{Ll}+(?![\w@]|[-./]\w))",  # the number of 5min and 5-minute
+        # A word, with marks inside it and the signs of .5, -3, --all and ./run.sh before it.
+        rf"(?:(?<![\w)\]}}\"'.,])[-./~]{{1,3}})?{LETTER}(?:(?:{INNER_MARK})?{LETTER})*(?:/(?!\S))?",
+        r"""[<>!=]=|<>|>>|[-=]>|&&|\|\||::|--|\.\.\.|\\["']""",
+        r"(?=\S)\X",  # any other character, with its accents
     ]
+)
+SENTENCE_START, WORD_START = r"(?<=\A|[.!?] |[¿¡])", rf"(?<![-\w{APOSTROPHES}])"
+WORD_END = rf"(?:(?<={APOSTROPHE})|(?![\w(]|[-{APOSTROPHES}]\p{{Lu}}))"
+ESCAPED_APOSTROPHE = r"(?<=\w)(?:'\\''|''|\\')(?=\w)"  # as the shell, SQL and Python write it
+FIRST_SPACE = r"\A "
 
-
-# Tokens that a target gets where the rules would space it wrongly, so that no meaning is lost.
-SPACE, NO_SPACE = "␣", "⁀"
-QUOTES = "\"'"
-LOOSE = set("()[]{},;:=")  # outside quotes, a space beside one of these means nothing
-CLOSING, OPENING = ",.;!?)]}", "([{"  # as in prose, until the targets show otherwise
-ANY = ""
-NUMBER, WORD, CHARACTER = r"\d", rf"[{LETTER}&&\D]", UNSPACED
-UNSPACED_NAMES = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-# What a rule looks at on the left and on the right, from the most general to the most specific.
-LEVELS = (
-    ("any", "mark"),
-    ("mark", "any"),
+# A space between two tokens goes as in prose, until the targets show otherwise. Each level then
+# mends errors of those before it, by a closer look at the tokens on the left and on the right.
+PROSE = r"(?:(?=[,.;!?)\]}](?!\S))|(?<=[(\[{] ))"
+LEVELS = [
     ("kind", "kind"),
+    ("script", "script"),
     ("kind", "token"),
     ("token", "kind"),
-)
+    ("token", "token"),
+]
 
-Gap = tuple[str, str, bool]  # the tokens on either side, and whether it lies within quotes
-Spaced = tuple[Sequence[str], Sequence[bool]]  # tokens, and whether a space follows each
-
-
-def spaces_between(tokens: Sequence[str], text: str) -> list[bool]:
-    end, spaces = 0, []
-    for token in tokens[:-1]:
-        end = text.index(token, end) + len(token)
-        spaces.append(text[end] == " ")
-    return spaces
-
-
-def gaps(tokens: Sequence[str], quote: str) -> list[Gap]:
-    to_come, found = tokens.count(quote), []
-    for left, right in pairwise(tokens):
-        to_come -= left == quote
-        found.append((left, right, to_come % 2 == 1))
-    return found
-
-
-def with_exceptions(tokens: Sequence[str], written: str, ruled: str) -> list[str]:
-    """Add a token wherever the text by the rules would not mean what the written one does."""
-    if written == ruled:
-        return list(tokens)
-    marked = list(tokens[:1])
-    spaces = (spaces_between(tokens, text) for text in (written, ruled))
-    for wanted, given, *views in zip(*spaces, *(gaps(tokens, q) for q in QUOTES), strict=True):
-        left, right, _ = views[0]
-        is_loose = LOOSE & {left, right} and not any(is_quoted for _, _, is_quoted in views)
-        if wanted != given and not is_loose:
-            marked.append(SPACE if wanted else NO_SPACE)
-        marked.append(right)
-    return marked
-
-
-def spacing_rules(targets: Sequence[Spaced]) -> list[tuple[str, str]]:
-    """Replacements that turn tokens with a space between each two into text like the targets'."""
-    quote = max(QUOTES, key=lambda mark: sum(tokens.count(mark) for tokens, _ in targets))
-    seen = Counter(
-        (gap, is_spaced)
-        for tokens, spaces in targets
-        for gap, is_spaced in zip(gaps(tokens, quote), spaces, strict=True)
-    )
-    outside, inside = (
-        _closed_gaps({(a, b, spaced): n for ((a, b, q), spaced), n in seen.items() if q == quoted})
-        for quoted in (False, True)
-    )
-    other = rf"(?:(?!{quote}(?!\S))\S+ ?)*+"
-    in_quotes = rf"{other}{quote} ?(?:{other}{quote} ?{other}{quote} ?)*+{other}\z"
-    closed = f" (?:{outside}(?!{in_quotes})|{inside}(?={in_quotes}))"
-    return [(closed, ""), (f" ?{NO_SPACE} ?", ""), (f" ?{SPACE} ?", " ")]
-
-
-def _closed_gaps(seen: dict[tuple[str, str, bool], int]) -> str:
-    """Matches after each space that is to go. Each level mends errors of those before it."""
-    pattern = rf"(?:(?=[{re.escape(CLOSING)}](?!\S))|(?<=[{re.escape(OPENING)}] ))"
-    spaced = {
-        (left, right): not (right in {*CLOSING} or left in {*OPENING}) for left, right, _ in seen
-    }
-    for on_left, on_right in LEVELS:
-        rule_of = {(a, b): (_side(a, on_left, -1), _side(b, on_right, 0)) for a, b in spaced}
-        gains: defaultdict[tuple, int] = defaultdict(int)
-        for (left, right, wanted), count in seen.items():
-            other = not spaced[left, right]
-            gains[rule_of[left, right], other] += count if other == wanted else -count
-        least = 2 if "token" in (on_left, on_right) else 1
-        rules: dict[tuple, bool] = {}
-        for (rule, is_spaced), gain in sorted(gains.items(), key=lambda item: item[1]):
-            if None not in rule and gain >= least:
-                rules[rule] = is_spaced
-        spaced = {gap: rules.get(rule_of[gap], spaced[gap]) for gap in spaced}
-        closed, opened = (
-            "|".join(sorted("".join(rule) for rule in rules if rules[rule] == value)) or "(?!)"
-            for value in (False, True)
-        )
-        pattern = f"(?>{closed}|(?!{opened}){pattern})"
-    return pattern
-
-
-@lru_cache(maxsize=4096)
-def _side(token: str, detail: str, edge: int) -> str | None:
-    """A test for a token before a space (`edge` -1) or after it (0), if it takes a rule."""
-    kind = _kind(token.removeprefix("-")[edge] if re.match(r"-\d", token) else token[edge])
-    if detail == "any":
-        return ANY
-    if detail == "mark" and kind:
-        return None
-    if detail == "token" or not kind:
-        text = re.escape(token)
-        return rf"(?<={text} )(?<!\S{text} )" if edge else rf"(?={text}(?!\S))"
-    return f"(?<={kind} )" if edge else f"(?={'-?' * (kind == NUMBER)}{kind})"
-
-
-def _kind(character: str) -> str | None:
-    if character != "_" and unicodedata.category(character)[0] not in "LMN":
-        return None
-    if unicodedata.name(character, "").startswith(UNSPACED_NAMES):
-        return CHARACTER
-    return NUMBER if character.isdecimal() else WORD
-
-
-SAMPLE = 5000  # pairs that show where to split and how to space
-# What people write against the word before it, and tokenized data does not.
-CLOSERS = ")]},;?!。，？！،؟।"
-ALONE_PER_ATTACHED = 4  # tokenized data has more; French sets only some marks apart
+Rules = tuple[tuple[str, str], ...]  # each a pattern, and what replaces it
 
 
 @dataclass(frozen=True)
 class TextStyle:
-    """Regular expressions that a stock tokenizer applies."""
+    """How a model reads requests and writes outputs. Its tokenizer holds all of it."""
 
-    token: str  # matches each token of a text
-    rewrites: tuple[tuple[str, str], ...] = ()  # in a command: of capitals, and of a final mark
-    spacing: tuple[tuple[str, str], ...] = ()  # replacements in an output's tokens, once joined
-    is_lowered: bool = False  # all of a command is read in small letters
+    token: str = TOKEN  # matches each token of a text
+    rewrites: Rules = ()  # in a request: of capitals, apostrophes and a final mark
+    spacing: Rules = ()  # in an output's tokens, once they are joined by spaces
+    is_lowered: bool = False  # all of a request is read in small letters
+    writer: Writer | None = None
+    constants: Collection[str] = field(default=(), compare=False)  # a target's are never cut
+
+    @classmethod
+    def of(cls, tokenizer: PreTrainedTokenizerBase) -> "TextStyle | None":
+        """The style that one of our tokenizers was built with, if any."""
+        if not isinstance(tokenizer.backend_tokenizer.decoder, decoders.Sequence):
+            return None
+        parts = json.loads(tokenizer.backend_tokenizer.to_str())
+        spacing = tuple(r for r in _rules(parts["decoder"]["decoders"]) if r[0] != FIRST_SPACE)
+        if not spacing:
+            return None
+        splitter = parts["pre_tokenizer"].get("pretokenizers", [parts["pre_tokenizer"]])[0]
+        own, writer = parts["normalizer"]["normalizers"][3:], tokenizer.init_kwargs.get("writer")
+        return cls(
+            token=splitter["pattern"]["Regex"],
+            rewrites=_rules(own),
+            spacing=spacing,
+            is_lowered={"type": "Lowercase"} in own,
+            writer=Writer(**writer) if writer else None,
+            constants={piece.removeprefix("▁") for piece in parts["model"]["vocab"]},
+        )
 
     @cached_property
     def normalizer(self) -> normalizers.Normalizer:
-        rewrites = (normalizers.Replace(Regex(where), text) for where, text in self.rewrites)
-        spaces = normalizers.Replace(Regex(r"\s+"), " ")
-        steps = [*[normalizers.Lowercase()] * self.is_lowered, *rewrites]
-        return normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Strip(), *steps])
+        steps = [normalizers.NFC(), normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()]
+        if self.is_lowered:
+            steps.append(normalizers.Lowercase())
+        steps += [normalizers.Replace(Regex(where), text) for where, text in self.rewrites]
+        return normalizers.Sequence(steps)
 
     @cached_property
     def pre_tokenizer(self) -> pre_tokenizers.PreTokenizer:
         return pre_tokenizers.Split(Regex(self.token), "removed", invert=True)
 
-    @cached_property
-    def spacers(self) -> list[decoders.Decoder]:
-        return [decoders.Replace(Regex(where), text) for where, text in self.spacing]
-
-    @classmethod
-    def of(cls, tokenizer: PreTrainedTokenizerBase) -> "TextStyle | None":
-        """The style that one of our tokenizers was built with, if any."""
-        decoder = tokenizer.backend_tokenizer.decoder
-        if not isinstance(decoder, decoders.Sequence):
-            return None
-        parts = json.loads(tokenizer.backend_tokenizer.to_str())
-        if SPACE not in str(parts["decoder"]):
-            return None
-        splitter = parts["pre_tokenizer"].get("pretokenizers", [parts["pre_tokenizer"]])[0]
-        own = parts["normalizer"]["normalizers"][3:]
-        is_lowered = {"type": "Lowercase"} in own
-        rewrites, spacing = (
-            tuple((step["pattern"]["Regex"], step["content"]) for step in steps)
-            for steps in (own[is_lowered:], parts["decoder"]["decoders"][-3:])
-        )
-        return cls(splitter["pattern"]["Regex"], rewrites, spacing, is_lowered)
-
     def fitted_to(self, train: Sequence[Example], names: Iterable[str] = ()) -> "TextStyle":
-        """Keep these pairs' final marks, and lower-case their first words, but none of `names`."""
-        used = set(map(final_mark, {row.source[-1][-1] for row in train}))
+        """Add what these pairs show. A word among `names` keeps its capital."""
+        used = {final_mark(row.source[-1][-1]) for row in train}
         rewrites = [(where, text) for where, text in self.rewrites if where not in used]
+        pairs = [(tuple(self.source(row)), tuple(self.split(_plain(row)))) for row in train]
         if not self.is_lowered:
-            pairs = [
-                (tuple(self.source(e.source)), tuple(self.split(_written(e.target)))) for e in train
-            ]
-            rewrites += capital_rules(pairs, names)
-        return replace(self, rewrites=tuple(dict.fromkeys(rewrites)))
+            rewrites += _opening_capital_rules(pairs, set(names))
+        style = replace(self, rewrites=tuple(dict.fromkeys(rewrites)))
+
+        constants, sample = set(self.constants), _sample(train)
+        for row in sample:
+            words = set(style.source(row))
+            constants |= {t for t in self.split(_plain(row)) if _around_copies(t, words) == [t]}
+            nodes = parse(row.target_text).tree.walk()
+            constants |= {node.label for node in nodes if node.kind not in LEAVES}
+        texts = [(row.source_text, row.target_text) for row in sample]
+        writer = self.writer and self.writer.fitted_to(texts, self.pre_tokenizer)
+        return replace(style, writer=writer, constants=constants)
 
     def split(self, text: str) -> list[str]:
-        return [token for token, _ in self.pre_tokenizer.pre_tokenize_str(text)]
+        return [token for token, _ in self.pre_tokenizer.pre_tokenize_str(_composed(text))]
 
-    def source(self, words: Sequence[str]) -> Words:
-        if isinstance(words, Words):
-            return words
-        written = _written([getattr(words, "written", "") or " ".join(words)])
-        return Words(self.split(self.normalizer.normalize_str(written)), written)
+    def source(self, row: Example) -> Words:
+        if isinstance(row.source, Words):
+            return row.source
+        read = self.normalizer.normalize_str(_composed(row.source_text))
+        return Words(self.split(read), row.source_text)
 
-    def target(self, tokens: Sequence[str]) -> Words:
-        """Tokens whose text means what the target does, with any that set a space right."""
-        if isinstance(tokens, Words):
-            return tokens
-        split = self.split(written := _written(tokens))
-        ruled = self.spacers[0].decode([" ".join(split)])
-        return Words(with_exceptions(split, written, ruled), getattr(tokens, "written", written))
+    def target(self, row: Example) -> Words:
+        """Split as a request is, and also around a word of the request, as in `./NAME.sh`."""
+        if isinstance(row.target, Words):
+            return row.target
+        words, tokens = set(self.source(row)), []
+        for token in self.split(_plain(row)):
+            tokens += [token] if token in self.constants else _around_copies(token, words)
+        return Words(tokens, row.target_text)
 
     def apply(self, examples: Iterable[Example]) -> list[Example]:
         """A row that has streams keeps the tokens with which they are aligned."""
         return [
-            row
-            if row.aux
-            else replace(row, source=self.source(row.source), target=self.target(row.target))
+            row if row.aux else replace(row, source=self.source(row), target=self.target(row))
             for row in with_progress(examples, "Splitting")
         ]
 
@@ -418,28 +173,62 @@ def split_like(tokenizer: PreTrainedTokenizerBase, examples: list[Example]) -> l
 
 
 def _learn(train: Sequence[Example]) -> TextStyle | None:
-    sample = [row.pair for row in train[:: len(train) // SAMPLE + 1]]
-    words = set(chain.from_iterable(chain.from_iterable(sample)))
+    sample = _sample(train)
+    pairs = [row.pair for row in sample]
+    words = set(chain.from_iterable(chain.from_iterable(pairs)))
     is_plain = all(re.fullmatch(r"[A-Za-z_]+\d*|\d+", word) for word in words)
-    if is_plain and not any(source[0].istitle() for source, _ in sample):
+    if is_plain and not any(source[0].istitle() for source, _ in pairs):
         return None
-    counts = [_count_closers(side) for side in zip(*sample, strict=True)]
+    counts = [_count_closers(side) for side in zip(*pairs, strict=True)]
     is_written = [ALONE_PER_ATTACHED * attached > alone for attached, alone in counts]
     is_tokenized = not any(is_written) and any(alone for _, alone in counts)
     if is_tokenized or any(" " in word for word in words):
         return None
 
-    sample = [(tuple(_written(a).split()), tuple(_written(b).split())) for a, b in sample]
-    style = TextStyle(token_pattern(sample))
-    if not all(is_written):
-        symbols = (_symbols(style, sample, side) for side in (0, 1) if not is_written[side])
-        style = TextStyle(token_pattern(sample, chain(*symbols)))
-    targets = [(style.split(text := " ".join(target)), text) for _, target in sample]
-    spacing = spacing_rules([(tokens, spaces_between(tokens, text)) for tokens, text in targets])
-    split = [(tuple(style.split(" ".join(a))), tuple(style.split(" ".join(b)))) for a, b in sample]
-    style = replace(style, spacing=tuple(spacing), is_lowered=copies_in_small_letters(split))
-    marks = final_mark_rules(row.source for row in train)
-    return replace(style, rewrites=tuple(marks)).fitted_to(train)
+    symbols = {word for side in (0, 1) if not is_written[side] for word in _symbols(pairs, side)}
+    style = TextStyle(rf"(?<!\S){any_of(symbols)}(?!\S)|{TOKEN}", constants=symbols)
+    is_lowered = _copies_in_small_letters([row.pair for row in style.apply(sample)])
+    requests = "".join(row.source_text for row in sample)
+    usual, rare = sorted(APOSTROPHES, key=lambda mark: -requests.count(mark))
+    rewrites = ((rare, usual), *_final_mark_rules(row.source for row in train))
+    writer = _writer_of([row.target_text for row in sample], is_lowered)
+    style = replace(style, rewrites=rewrites, is_lowered=is_lowered, writer=writer).fitted_to(train)
+    targets = [(style.target(row), _composed(_plain(row))) for row in sample]
+    return replace(style, spacing=_spacing_rules(targets, writer.apostrophe))
+
+
+def _sample(train: Sequence[Example]) -> Sequence[Example]:
+    return train[:: len(train) // SAMPLE + 1]
+
+
+def _rules(steps: list[dict]) -> Rules:
+    replacing = (step for step in steps if "Regex" in step.get("pattern", ()))
+    return tuple((step["pattern"]["Regex"], step["content"]) for step in replacing)
+
+
+def any_of(words: Iterable[str]) -> str:
+    ordered = sorted(set(words), key=lambda word: (-len(word), word))
+    return f"(?:{'|'.join(map(re.escape, ordered)) or '(?!)'})"
+
+
+def _composed(text: str) -> str:
+    """In one Unicode form, and with no lone surrogate, which the library refuses."""
+    return unicodedata.normalize("NFC", text).encode(errors="replace").decode()
+
+
+def _plain(row: Example) -> str:
+    """A target with none of the escapes that would hide a word of its request."""
+    text = re.sub(ESCAPED_APOSTROPHE, "'", row.target_text)
+    if "\\u" in text and (program := parse(text)).notation == JSON:
+        return Style(Style.of([text]).habits | {"characters": "any"}).write(program)
+    return text
+
+
+def _around_copies(token: str, words: Collection[str]) -> list[str]:
+    held = [word for word in words if word in token and word[0].isalnum()]
+    if not held or token in words:
+        return [token]
+    return list(filter(None, re.split(rf"(?<!\w)({any_of(held)})(?!\w)", token)))
 
 
 def _count_closers(texts: Sequence[Sequence[str]]) -> tuple[int, int]:
@@ -451,17 +240,153 @@ def _count_closers(texts: Sequence[Sequence[str]]) -> tuple[int, int]:
     return attached + sum(len(text[-1]) > 1 and text[-1][-1] == "." for text in texts), alone
 
 
-def _symbols(style: TextStyle, pairs: Sequence[Pair], side: int) -> set[str]:
+def _symbols(pairs: Sequence[Pair], side: int) -> set[str]:
     """Words such as `<RED>`, of a side that is no running text: the other never has a part."""
-    parts = {word: style.split(word) for pair in pairs for word in pair[side]}
-    symbols = {word for word in parts if len(parts[word]) > 1 and word.isascii()}
+    split = TextStyle().split
+    parts = {word: split(word) for pair in pairs for word in pair[side] if word.isascii()}
+    symbols = {word for word in parts if len(parts[word]) > 1 and not {*"\"'"} & {*word}}
     for pair in pairs:
         if own := symbols.intersection(pair[side]):
-            other = set(style.split(" ".join(pair[1 - side])))
-            named = {part for part in other if any(map(str.isalnum, part))}
-            symbols -= {word for word in own if named.intersection(parts[word])}
+            named = {part for part in split(" ".join(pair[1 - side])) if re.search(r"\w", part)}
+            symbols -= {w for w in own if named & {*parts[w], *re.findall(r"\w+", w)}}
     return symbols
 
 
-def _written(words: Sequence[str]) -> str:
-    return unicodedata.normalize("NFC", " ".join(words)).encode(errors="replace").decode()
+def _copies_in_small_letters(pairs: Sequence[Pair]) -> bool:
+    """Whether the targets write names in small letters, as in `Call Bo` -> `call(bo)`."""
+    lowered, kept = set(), set()
+    for source, target in pairs:
+        for before, word in pairwise(source):
+            if word != word.lower() and word in target:
+                kept.add(word)
+            elif word != word.lower() and word.lower() in target and before not in SENTENCE_ENDS:
+                lowered.add(word)
+    return len(lowered) >= MIN_LOWERED and not kept
+
+
+def final_mark(mark: str) -> str:
+    """Matches that mark where it ends a request."""
+    return rf"(?<=[^\s.!?]) ?{re.escape(mark)}+\z"
+
+
+def _final_mark_rules(requests: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
+    """Drop the final marks that no request has. If all have one, supply a missing one."""
+    ends = Counter(words[-1][-1] for words in requests)
+    rules = [(final_mark(mark), "") for mark in SENTENCE_ENDS if mark not in ends]
+    if ends.keys() <= set(SENTENCE_ENDS):
+        rules.append((r"(?<=[^.!?])\z", ends.most_common(1)[0][0]))
+    return rules
+
+
+def capital_rules(
+    words: Collection[str], names: Collection[str], anywhere: bool = False
+) -> list[tuple[str, str]]:
+    """Rules that take the capital off these words where they open a sentence, but off no name.
+
+    If none of the words has a capital, they lose it `anywhere`.
+    """
+    anywhere = anywhere or all(word == word.lower() for word in words)
+    start = WORD_START if anywhere else SENTENCE_START
+    rests = defaultdict(list)
+    for word in words:
+        capital, small, rest = word[0].upper(), word[0].lower(), word[1:]
+        is_plain = rest == rest.lower() and len(capital) == len(small) and capital != small
+        if is_plain and capital + rest not in names:
+            rests[capital, small].append(rest)
+    return [
+        (f"{start}{capital}(?={any_of(own)}{WORD_END})", small)
+        for (capital, small), own in sorted(rests.items())
+    ]
+
+
+def _opening_capital_rules(pairs: Sequence[Pair], names: set[str]) -> list[tuple[str, str]]:
+    """A name has its capital within a sentence too, or keeps it in the target."""
+    uses, within, copied = Counter[str](), Counter[str](), Counter[str]()
+    for source, target in pairs:
+        uses.update(source)
+        within.update(b for a, b in pairwise(source) if a not in (*SENTENCE_ENDS, "¿", "¡"))
+        copied.update(word for word in source if word in target and word.lower() not in target)
+    # With `Call Bo` -> `Call(Bo)`, that is no name if `call` gives the token too.
+    given = {
+        t for source, target in pairs for t in target if t != t.lower() and t.lower() in source
+    }
+    capitalised = {word for word in uses if word != word.lower()}
+    names = names | {word for word in capitalised if within[word] > within[word.lower()]}
+    names |= {word for word in capitalised - given if 2 * copied[word] > uses[word]}
+    return capital_rules([*uses, *names], names)
+
+
+def _writer_of(targets: Sequence[str], is_lowered: bool) -> Writer:
+    parsed = [text for text in targets if parse(text).notation != TOKENS]
+    is_parsed = len(parsed) >= MIN_PARSED * len(targets)
+    single_quoted = re.sub(r'"[^"]*"', "", "\n".join(text for text in targets if "'" in text))
+    ways = Counter(re.findall(rf"'\w[^'\n]*({ESCAPED_APOSTROPHE}|(?<=\w)'(?=\w))", single_quoted))
+    apostrophe = max(ways, key=ways.__getitem__, default="\\'" if is_parsed else "''")
+    habits = Style.of(parsed).habits | {"apostrophe": apostrophe} if is_parsed else None
+    return Writer(habits, apostrophe, is_lowered)
+
+
+def _spacing_rules(targets: Sequence[tuple[Sequence[str], str]], apostrophe: str) -> Rules:
+    """What turns each target's tokens, with a space between each two, back into its text."""
+    gaps: dict[str, Counter[tuple[str, str, bool]]] = defaultdict(Counter)
+    for tokens, text in targets:
+        end, to_come = 0, Counter(tokens)
+        for left, right in pairwise(tokens):
+            end, to_come[left] = text.index(left, end) + len(left), to_come[left] - 1
+            quote = next((q for q in "\"'" if q in (left, right) and to_come[q] % 2), "")
+            gaps[quote][left, right, text[end].isspace()] += 1
+    closed = [rf"(?={APOSTROPHE}\p{{Ll}})", rf"(?<=\w{APOSTROPHE} )"]  # 's and l'
+    for quote in "\"'":  # it stands against its text, unless the targets set it apart
+        if 2 * sum(n for (_, _, spaced), n in gaps[quote].items() if spaced) > gaps[quote].total():
+            gaps[""] += gaps[quote]
+        else:
+            alone = rf"(?<!\S){quote}(?!\S)"
+            closed.append(rf"(?:(?<={quote} )(?<!\S{quote} )|(?={alone})){_within(alone)}")
+    inner_apostrophe = r"(?<=\w)'(?=\w)" + _within(r"(?:(?<!\w)'|'(?!\w))")
+    return (f" (?:{'|'.join(closed)}|{_closed_gaps(gaps[''])})", ""), (inner_apostrophe, apostrophe)
+
+
+def _within(quote: str) -> str:
+    """Matches where an odd number of quotes is still to come."""
+    other = f"(?:(?!{quote}).)*+"
+    return rf"(?={other}{quote}(?:{other}{quote}{other}{quote})*+{other}\z)"
+
+
+def _closed_gaps(seen: Counter[tuple[str, str, bool]]) -> str:
+    """Matches after each space that is to go. `seen` counts two tokens, and if they were spaced."""
+    pattern, given = PROSE, dict[tuple[str, str], bool]()
+    for on_left, on_right in LEVELS:
+        tests = {(a, b): _before(a, on_left) + _after(b, on_right) for a, b, _ in seen}
+        gains = Counter[tuple[str, bool]]()
+        for (left, right, wanted), count in seen.items():
+            was_right = given.get((left, right)) == wanted
+            for is_spaced in (False, True):
+                gains[tests[left, right], is_spaced] += count * ((is_spaced == wanted) - was_right)
+        rules = dict(rule for rule, _ in reversed((+gains).most_common()))
+        given |= {gap: rules[test] for gap, test in tests.items() if test in rules}
+        closed, spaced = (
+            "|".join(sorted(test for test in rules if rules[test] == is_spaced)) or "(?!)"
+            for is_spaced in (False, True)
+        )
+        pattern = f"(?>{closed}|(?!{spaced}){pattern})"
+    return pattern
+
+
+def _before(token: str, detail: str) -> str:
+    """A test for the token before a space. A mark is a kind of its own."""
+    if detail == "token" or not _is_letter(token[-1]):
+        return rf"(?<={re.escape(token)} )(?<!\S{re.escape(token)} )"
+    script = f"(?<={UNSPACED} )" if re.match(UNSPACED, token) else f"(?<!{UNSPACED} )"
+    return rf"(?<=\w ){script if detail == 'script' else ''}"
+
+
+def _after(token: str, detail: str) -> str:
+    if detail == "token" or not any(map(_is_letter, token)):
+        return rf"(?={re.escape(token)}(?!\S))"
+    script = f"(?={UNSPACED})" if re.match(UNSPACED, token) else f"(?!{UNSPACED})"
+    return rf"(?=\S*\w){script if detail == 'script' else ''}"
+
+
+def _is_letter(character: str) -> bool:
+    """As the library's `\\w` has it. Python's leaves out the vowel signs of Indian scripts."""
+    return character == "_" or unicodedata.category(character)[0] in "LMN"

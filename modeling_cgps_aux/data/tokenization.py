@@ -1,12 +1,17 @@
 """Word-level tokenizers, built from training pairs."""
 
+import unicodedata
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from typing import Any
+
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from ..models.processing import BYTES, WORD_START, piece_of, word_pattern
 from ..models.validation import InputError
 from .examples import Rows, as_examples
-from .spelling import SENTENCE_ENDS, TextStyle, capital_rules, final_mark
+from .spelling import FIRST_SPACE, SENTENCE_ENDS, TextStyle, capital_rules, final_mark
 
 PAD, UNKNOWN, END = SPECIAL_TOKENS = ("<pad>", "<unk>", "</s>")
 MAX_VOCABULARY = 10_000
@@ -15,16 +20,18 @@ MAX_VOCABULARY = 10_000
 def build_tokenizer(train: Rows, style: TextStyle | None = None) -> PreTrainedTokenizerFast:
     """A stock fast tokenizer with one id a word, which appends an end token.
 
-    With no `style` it splits on white space and keeps case. Ids go to the special tokens, then to
-    words of targets only, of both, and of commands only.
+    With no `style` it splits on white space. A known word may come with a capital. Ids go to the
+    special tokens, then to words of targets only, of both, and of commands only.
     """
     sources, targets = vocabulary(train)
     ids = _numbered(_in_order(sources, targets))
     backend = Tokenizer(models.WordLevel(ids, unk_token=UNKNOWN))
-    _set_splitting(backend, sources, targets, style)
-    if style:
+    if style:  # it copies no new name, so a capital tells it nothing wherever it stands
+        capitals = capital_rules(sources, ids, anywhere=True)
+        style = replace(style, rewrites=(*style.rewrites, *capitals))
         join = decoders.WordPiece(prefix="\0", cleanup=False)  # a space before every word
-        backend.decoder = decoders.Sequence([join, decoders.Fuse(), *style.spacers])
+        backend.decoder = decoders.Sequence([join, decoders.Fuse(), *_spacers(style)])
+    _set_splitting(backend, sources, targets, style)
     return _wrapped(backend)
 
 
@@ -38,25 +45,19 @@ def build_open_tokenizer(train: Rows, style: TextStyle | None = None) -> PreTrai
     backend = Tokenizer(
         models.BPE(ids, [], unk_token=UNKNOWN, byte_fallback=True, ignore_merges=True)
     )
-    _set_splitting(backend, sources, targets, style)
-    if not (style or backend.normalizer):
-        backend.normalizer = _forgiving(sources)
+    _set_splitting(backend, sources, {target for target in targets if " " in target}, style)
     mark = pre_tokenizers.Metaspace(WORD_START, split=False)
     backend.pre_tokenizer = pre_tokenizers.Sequence([backend.pre_tokenizer, mark])
     join = [decoders.Replace(WORD_START, " "), decoders.ByteFallback(), decoders.Fuse()]
-    spacers = style.spacers if style else []
-    backend.decoder = decoders.Sequence([*join, decoders.Replace(Regex(r"\A "), ""), *spacers])
+    join.append(decoders.Replace(Regex(FIRST_SPACE), ""))
+    backend.decoder = decoders.Sequence(join + _spacers(style) if style else join)
+    if style and style.writer:
+        return _wrapped(backend, writer=asdict(style.writer))
     return _wrapped(backend)
 
 
-def _forgiving(words: set[str]) -> normalizers.Normalizer:
-    """For tokenized data. It changes no known word, and reads `Where to?` as `where to`."""
-    capitalised = {word for word in words if word != word.lower()}
-    rules = capital_rules([((word,), ()) for word in words - capitalised], capitalised)
-    attached = {word[-1] for word in words if len(word) > 1}
-    marks = (mark for mark in SENTENCE_ENDS if mark not in attached)
-    rules += [(final_mark(mark), f" {mark}" if mark in words else "") for mark in marks]
-    return TextStyle("", tuple(rules)).normalizer
+def _spacers(style: TextStyle) -> list[decoders.Decoder]:
+    return [decoders.Replace(Regex(where), text) for where, text in style.spacing]
 
 
 def _in_order(sources: set[str], targets: set[str]) -> list[str]:
@@ -71,16 +72,31 @@ def _numbered(pieces: list[str]) -> dict[str, int]:
 def _set_splitting(
     backend: Tokenizer, sources: set[str], targets: set[str], style: TextStyle | None
 ) -> None:
-    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    """With no style, the words of `sources` and `targets` are read just as they are."""
     if style:
         backend.normalizer, backend.pre_tokenizer = style.normalizer, style.pre_tokenizer
-    elif any(" " in word for word in sources):  # such as gSCAN's "while spinning"
-        backend.normalizer = normalizers.Replace(Regex(r"\s+"), " ")
+        return
+    backend.normalizer = _forgiving(sources, sources | targets)
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    if any(" " in word for word in sources):  # such as gSCAN's "while spinning"
         pattern = Regex(word_pattern(sources | targets))
         backend.pre_tokenizer = pre_tokenizers.Split(pattern, "removed", invert=True)
 
 
-def _wrapped(backend: Tokenizer) -> PreTrainedTokenizerFast:
+def _forgiving(sources: set[str], kept: Collection[str]) -> normalizers.Normalizer:
+    """For tokenized data. It reads `Where to?` as `where to`, and changes no word of `kept`."""
+    rules = capital_rules(sources, kept)
+    for mark in SENTENCE_ENDS:
+        if not any(word.endswith(mark) for word in kept if word != mark or mark not in sources):
+            rules.append((final_mark(mark), f" {mark}" if mark in sources else ""))
+    steps = [normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()]
+    if all(unicodedata.is_normalized("NFC", word) for word in kept):
+        steps.append(normalizers.NFC())
+    return normalizers.Sequence(steps + [normalizers.Replace(Regex(at), to) for at, to in rules])
+
+
+def _wrapped(backend: Tokenizer, **settings: Any) -> PreTrainedTokenizerFast:
+    """`settings` are saved in tokenizer_config.json."""
     backend.post_processor = processors.TemplateProcessing(
         single=f"$A {END}", special_tokens=[(END, SPECIAL_TOKENS.index(END))]
     )
@@ -91,6 +107,7 @@ def _wrapped(backend: Tokenizer) -> PreTrainedTokenizerFast:
         eos_token=END,
         clean_up_tokenization_spaces=False,
         model_input_names=["input_ids", "attention_mask"],
+        **settings,
     )
 
 

@@ -19,7 +19,6 @@ from ..models.prediction import Prediction
 from ..models.programs import Node, Program, Style, matches, parse
 from .overlap import in_training, overlap_scores
 from .scores import row_scores
-from .views import shown
 
 Z, SIGNIFICANCE = 1.959964, 0.05  # for 95%
 RANGES = 6  # of lengths or depths, at most
@@ -250,7 +249,7 @@ class Breakdown:
         """The compounds and the depth of each training row, and then of each test row."""
         finder = find_compounds(rows := in_tokens([*self.train, *self.test]), self.unordered)
         depth = finder.depth or (lambda _: None)
-        return [(list(map(shown, finder.of(row))), depth(row)) for row in rows]
+        return [(list(finder.of(row)), depth(row)) for row in rows]
 
     @cached_property
     def _known_compounds(self) -> set[str]:

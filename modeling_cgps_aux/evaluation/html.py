@@ -8,7 +8,7 @@ from typing import Any
 from ..markup import counted
 from ..models.prediction import Prediction
 from ..tasks.task import Task
-from .views import Explanation, GoalView, Heatmap, TreeView, Walk, shown
+from .views import Explanation, GoalView, Heatmap, TreeView, Walk
 
 MAX_WORDS = 40
 STYLE = """<style>
@@ -38,7 +38,7 @@ NO_SCENES = "The demo has no scenes for this model's task, so it cannot show a g
 
 def words_html(words: Sequence[str]) -> str:
     more = f", and {len(words) - MAX_WORDS:,} more" if len(words) > MAX_WORDS else ""
-    listing = shown(", ".join(words[:MAX_WORDS]))
+    listing = ", ".join(words[:MAX_WORDS])
     return _page(_key(escape(f"Its words: {listing}{more}.")) if words else "")
 
 
@@ -153,7 +153,7 @@ def _actions(
 
     def action(step: int) -> str:
         values = "·".join(str(stream[step]) for stream in found.aux.values())
-        token = f"<strong>{escape(shown(found.tokens[step]))}</strong>"
+        token = f"<strong>{escape(found.tokens[step])}</strong>"
         return f'<div class="action">{token}{escape(values)}</div>'
 
     steps, key = range(len(found.tokens)), []

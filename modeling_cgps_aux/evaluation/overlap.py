@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ..data.examples import Example, request_key
-from ..data.spelling import NO_SPACE, SPACE
 
 WORDS_SHOWN = 5
 
@@ -41,7 +40,7 @@ class Overlap:
             new, old = (
                 {w for row in rows for w in getattr(row, side)} for rows in (held_out, train)
             )
-            return sorted(new - old - {SPACE, NO_SPACE})
+            return sorted(new - old)
 
         repeated = sum(in_training(held_out, train))
         return cls(len(held_out), repeated, unseen("source"), unseen("target"))

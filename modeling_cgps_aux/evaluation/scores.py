@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,10 +14,9 @@ from tqdm.auto import tqdm
 
 from ..data.examples import AUX_PREFIX, Example, Scenes, tokens
 from ..data.progress import DELAY_SECONDS
-from ..data.spelling import NO_SPACE, SPACE
 from ..models.pipeline_goal import chances
 from ..models.prediction import Command, Prediction, Predictor
-from ..models.programs import TOKENS, matches, parse
+from ..models.programs import matches
 from ..models.shared import ACTION
 from ..models.validation import InputError
 
@@ -31,11 +30,7 @@ def is_right(prediction: Prediction, example: Example, unordered: bool = False) 
     """Whether the output is the target's program. With `unordered`, children have no order."""
     if prediction.error is not None or prediction.truncated:
         return False
-    if matches(prediction.text, example.target_text, unordered):
-        return True
-    # A model that writes the very tokens of a target does not choose the spaces between them.
-    is_same = list(prediction.tokens) == list(example.target)
-    return is_same and parse(example.target_text).notation == TOKENS
+    return matches(prediction.text, example.target_text, unordered)
 
 
 def score(
@@ -124,28 +119,16 @@ def judged_record(
     prediction: Prediction, example: Example, order: Sequence[str] = (), unordered: bool = False
 ) -> dict[str, Any]:
     """A prediction's record, with its target and verdict. `order` is that of a model's streams."""
-    found = _visible(prediction.tokens, prediction.aux)
-    gold = _visible(example.target, example.aux)
-    record = prediction.to_record() | {"target": gold[ACTION], "target_text": example.target_text}
+    record = prediction.to_record() | {"target": example.target, "target_text": example.target_text}
     record["correct"] = is_right(prediction, example, unordered)
-    if prediction.error is None:
-        record |= {
-            "prediction": found[ACTION],
-            "aux": {name: found[name] for name in prediction.aux},
-        }
-        if order and not record["correct"]:
-            record["first_error"] = _first_error(found, gold, order)
+    if order and prediction.error is None and not record["correct"]:
+        found = {ACTION: prediction.tokens, **prediction.aux}
+        record["first_error"] = _first_error(found, {ACTION: example.target, **example.aux}, order)
     return record
 
 
-def _visible(words: Sequence[str], aux: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
-    """All streams, less the steps at which a model only sets a space right."""
-    kept = [word not in (SPACE, NO_SPACE) for word in words]
-    return {name: list(compress(row, kept)) for name, row in {ACTION: words, **aux}.items()}
-
-
 def _first_error(
-    found: Mapping[str, list[Any]], gold: Mapping[str, list[Any]], order: Sequence[str]
+    found: Mapping[str, Sequence[Any]], gold: Mapping[str, Sequence[Any]], order: Sequence[str]
 ) -> dict[str, Any] | None:
     """The earliest step (from 0) and stream that differ from the gold ones. None marks the end."""
     errors = [

@@ -11,13 +11,12 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.examples import Scenes
-from ..data.spelling import NO_SPACE, SPACE
 from ..markup import listed
 from ..models.cgps_network import CGPSEncoder
 from ..models.goal_scorers import CosineScorer, FactoredScorer, PlainScorer
 from ..models.pipeline_goal import GoalFinder, best_cells, chances, confidence
 from ..models.prediction import Grounded, Prediction, Predictor
-from ..models.processing import WordProcessor
+from ..models.processing import SPACING_TOKENS, WordProcessor
 from ..models.shared import IGNORE
 from ..models.tree_templates import HOLE_NAMES, Node
 from ..models.validation import InputError
@@ -238,7 +237,8 @@ class TreeView:
     def template(self, node: Node) -> str:
         """What a word writes, with a letter for each of its holes."""
         core = node.core.spelled(self.own_tokens[node.word])
-        return shown(node.wrapper.spelled(core, first_hole=len(node.core.sides)))
+        spelled = node.wrapper.spelled(core, first_hole=len(node.core.sides))
+        return " ".join(token for token in spelled.split() if token not in SPACING_TOKENS)
 
     @property
     def skipped(self) -> list[str]:
@@ -263,17 +263,9 @@ class TreeView:
             yield from self._lines(child, f"{name}: ", indent + "  ")
 
 
-def shown(text: str) -> str:
-    """With words in place of the tokens by which a model sets a space right."""
-    return text.replace(SPACE, "(space)").replace(NO_SPACE, "(no space)")
-
-
 def aligned(tokens: Sequence[str], aux: Mapping[str, Sequence[Any]]) -> str:
     """The actions, with each stream's values beneath them."""
-    rows = [
-        ["actions", *map(shown, tokens)],
-        *([name, *map(str, values)] for name, values in aux.items()),
-    ]
+    rows = [["actions", *tokens], *([name, *map(str, values)] for name, values in aux.items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

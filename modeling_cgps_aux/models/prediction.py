@@ -1,26 +1,40 @@
-"""Commands in, answers out: the one route for the pipeline, the CLI and all scoring."""
+"""Commands in, answers out: the one route for the pipeline, the CLI and all scoring.
+
+A model copies words, which have lost their spacing and perhaps a capital, and it may skip one in
+the middle of a name. So an answer's `Writer` cuts each copied value from the request itself.
+"""
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
+from tokenizers.pre_tokenizers import PreTokenizer
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .checks import CommandError, CommandShapes
-from .processing import SPACING_TOKENS, pad, processor_for, split_by_length
-from .programs import JSON, parse
+from .processing import SPACING_TOKENS, fold, pad, processor_for, split_by_length
+from .programs import BARE, JSON, STRING, TOKENS, Node, Program, Style, parse
 from .shared import IGNORE, Value, check_beams, read_walker_cells
 from .validation import InputError, unknown
 
 MAX_LOGITS = 2**24  # at once: a pretrained vocabulary is large
 NUMBERS = ("sequences", "sequences_scores", "confidence")  # an output's fields that become lists
+MAX_UNLIKE = 0.05  # the share of a place's training values that may differ from their spans: noise
+MIN_USES = 2  # for a value to be one of a fixed list, such as the names of tools
 
+# In a row of tokens, a value is a string or a word. Its place is its quote, or "" for a word.
+ROW_VALUE = re.compile(
+    r""""(?:\\.|[^"\\])*"|'(?:'\\''|''|\\.|(?<=\w)'(?=\w)|[^'\\])*'|[^\s"'()\[\]{},;=<>]+"""
+)
+
+Span = tuple[int, int]  # the positions of its first and last words
 Followed = dict[str, list[int]]  # the ids that each stream is made to take
 Output = dict[str, Any]  # the fields that `generate` gave
 
@@ -130,6 +144,8 @@ class Predictor:
     ) -> None:
         self.model, self.rescores = model, rescores
         self.processor = processor_for(tokenizer, model.config)
+        settings = tokenizer.init_kwargs.get("writer")
+        self.writer = Writer(**settings) if settings else None
         self.reads_grid = bool(getattr(model.config, "factors", None))
         summary = getattr(model.config, "command_shapes", None)
         self.shapes = CommandShapes(summary) if summary else None
@@ -255,6 +271,178 @@ class Predictor:
         streams = {name: values[best][1:] for name, values in output["aux_sequences"].items()}
         tokens, aux = processor.decode(found.source, ids, streams)
         found.text = processor.text(tokens)
+        if self.writer and not found.truncated:
+            splitter = processor.tokenizer.backend_tokenizer.pre_tokenizer[0]
+            found.text = self.writer.write(found.text, found.source, splitter)
+            found.warnings += self.writer.warnings(found.text)
         is_shown = [token not in SPACING_TOKENS for token in tokens]
         found.tokens = list(compress(tokens, is_shown))
         found.aux = {name: list(compress(values, is_shown)) for name, values in aux.items()}
+
+
+class TypedRequest:
+    """A request as it was typed, with the offsets of its words."""
+
+    def __init__(self, text: str, splitter: PreTokenizer) -> None:
+        self.text, self.splitter = text, splitter
+        self.offsets = [offsets for _, offsets in splitter.pre_tokenize_str(text)]
+        self.words = [text[start:end] for start, end in self.offsets]
+        self.keys = dict(enumerate(map(fold, self.words)))
+
+    def keys_of(self, text: str) -> list[str]:
+        return [fold(text[start:end]) for _, (start, end) in self.splitter.pre_tokenize_str(text)]
+
+    def cut(self, span: Span) -> str:
+        return self.text[self.offsets[span[0]][0] : self.offsets[span[1]][1]]
+
+    def borders(self, span: Span) -> set[str]:
+        """The words on either side. An end of the request is ""."""
+        return {self.keys.get(span[0] - 1, ""), self.keys.get(span[1] + 1, "")}
+
+    def find(self, value: str, borders: Collection[str] = ()) -> Span | None:
+        """The shortest span that has a value's words in order, if possible between `borders`."""
+        if not (wanted := self.keys_of(value)):
+            return None
+        spans = []
+        for first in (at for at, key in self.keys.items() if key == wanted[0]):
+            found = 0
+            for last in range(first, len(self.words)):
+                found += self.keys[last] == wanted[found]
+                if found == len(wanted):
+                    spans.append((first, last))
+                    break
+
+        def rank(span: Span) -> tuple[int, int]:
+            return span[1] - span[0], sum(word not in borders for word in self.borders(span))
+
+        return min(spans, key=rank, default=None)
+
+    def reach(self, edge: int, step: int, borders: Collection[str], taken: Collection[str]) -> int:
+        """Where a name ends that the model cut short at `edge`, as it may `The Hague` at `Hague`.
+
+        The name must run on up to a word that bordered such a value in training.
+        """
+        at = edge
+        while (key := self.keys.get(at + step, "")) not in borders:
+            if not key or key in taken or not self._is_one_name(min(at, at + step)):
+                return edge
+            at += step
+        return at
+
+    def _is_one_name(self, at: int) -> bool:
+        """Whether a word and the next have no space between them, or both have capitals."""
+        left, right = self.words[at : at + 2]
+        if self.offsets[at][1] == self.offsets[at + 1][0]:
+            return left[0].isalnum() and right[0].isalnum()
+        return at > 0 and left[0].isupper() and right[0].isupper()  # any first word may have one
+
+
+@dataclass(frozen=True)
+class Writer:
+    """How the training targets are written. It is plain data, which the tokenizer's config holds.
+
+    A value's *place* is the name of its argument, or else of its function.
+
+    Attributes:
+        habits: The printer's `Style`, if the targets parse.
+        apostrophe: How one is written within single quotes.
+        is_lowered: Whether the targets copy in small letters.
+        borders: For each place whose values are spans of the request, the words next to those.
+        fixed: For each place, the values that keep their case whatever the request's is.
+    """
+
+    habits: dict[str, str] | None
+    apostrophe: str
+    is_lowered: bool = False
+    borders: dict[str, list[str]] = field(default_factory=dict)
+    fixed: dict[str, list[str]] = field(default_factory=dict)
+
+    def fitted_to(self, pairs: Iterable[tuple[str, str]], splitter: PreTokenizer) -> "Writer":
+        """Add the places at which these targets have their requests' own text."""
+        copies = defaultdict(list)
+        for source, target in pairs:
+            request = self._request(source, splitter)
+            for place, value in self._values(target):
+                if span := request.find(value):
+                    copies[place].append((value, request.cut(span), request.borders(span)))
+        borders, fixed = {}, {}
+        for place, found in sorted(copies.items()):
+            uses = Counter(value for value, _, _ in found)
+            listed = {value for value in uses if uses[value] >= MIN_USES and _is_keyword(value)}
+            unlike = sum(_spelled(value, text, listed) != value for value, text, _ in found)
+            if unlike <= MAX_UNLIKE * len(found):
+                borders[place] = sorted(set().union(*(words for _, _, words in found)))
+                fixed[place] = sorted(listed)
+        return replace(self, borders=borders | self.borders, fixed=fixed | self.fixed)
+
+    def write(self, output: str, source: str, splitter: PreTokenizer) -> str:
+        """`output` is the model's tokens as the tokenizer joins them."""
+        request = self._request(source, splitter)
+        taken = set(request.keys_of(output))
+
+        def cut(place: str, value: str) -> str:
+            borders = self.borders.get(place)
+            if not (borders and (span := request.find(value, borders))):
+                return value
+            first = request.reach(span[0], -1, borders, taken)
+            last = request.reach(span[1], 1, borders, taken)
+            return _spelled(value, request.cut((first, last)), self.fixed[place])
+
+        return self._rewrite(output, cut)
+
+    def warnings(self, output: str) -> list[str]:
+        if self.habits is not None and parse(output).notation == TOKENS:
+            return [
+                "This answer is not well formed: it does not parse, as the training targets do."
+            ]
+        return []
+
+    def _request(self, source: str, splitter: PreTokenizer) -> TypedRequest:
+        text = source.encode(errors="replace").decode()  # the library refuses a lone surrogate
+        return TypedRequest(text.lower() if self.is_lowered else text, splitter)
+
+    def _values(self, text: str) -> list[tuple[str, str]]:
+        values = []
+
+        def note(place: str, value: str) -> str:
+            values.append((place, value))
+            return value
+
+        self._rewrite(text, note)
+        return values
+
+    def _rewrite(self, text: str, change: Callable[[str, str], str]) -> str:
+        """Replace each value with what `change` gives for its place and its text."""
+        program = parse(text)
+        if self.habits is None or program.notation == TOKENS:
+            return ROW_VALUE.sub(lambda found: self._rewrite_in_row(found[0], change), text)
+
+        def rewritten(node: Node, place: str) -> Node:
+            if node.kind in (STRING, BARE):
+                text = change(place, node.label)
+                return Node(node.kind, text if node.kind == STRING else " ".join(text.split()))
+            children = (rewritten(child, node.label or place) for child in node.children)
+            return Node(node.kind, node.label, tuple(children))
+
+        new = Program(program.notation, rewritten(program.tree, ""))
+        printed = Style(self.habits).write(new)
+        # A comma or a bracket in a value with no quotes would make it another program.
+        return printed if parse(printed) == new or self.apostrophe == "'" else text
+
+    def _rewrite_in_row(self, written: str, change: Callable[[str, str], str]) -> str:
+        if (quote := written[0]) not in "\"'":
+            word = change("", written)
+            return word if ROW_VALUE.fullmatch(word) else written
+        escaped = self.apostrophe if quote == "'" else '\\"'
+        value = written[1:-1].replace(escaped, quote)
+        return quote + change(quote, value).replace(quote, escaped) + quote
+
+
+def _is_keyword(value: str) -> bool:
+    """Plain words in one case, such as `living room` and `DESC`, and no name or address."""
+    return value.replace(" ", "").isalpha() and (value.islower() or value.isupper())
+
+
+def _spelled(value: str, text: str, fixed: Collection[str]) -> str:
+    """`Call Bo` gives the tool "call", and `Call Happy` gives the name "Happy"."""
+    return value if value in fixed and value.casefold() == text.casefold() else text

@@ -20,6 +20,18 @@ END_ID = 2  # after those of padding and of the unknown token
 WORD_START = "▁"
 SPACING_TOKENS = ("␣", "⁀")  # with which stored models add a space, or take one away
 BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+SHORT = 64  # rows up to this length are padded together
+MAX_CELLS = 2**24  # of one attention over a batch: its rows times the square of their length
+MAX_COMMAND_WORDS = 1024  # attention over a command grows with the square of its length
+QUOTES, STOPS = "\"'“”‘’", ".,;:!?…。！？"  # noqa: RUF001
+
+Text = str | Sequence[str]  # as it was typed, or already in words
+Streams = Mapping[str, Sequence[Value]]
+
+
+def fold(word: str) -> str:
+    """Equal for words that differ only in case, Unicode form or kind of apostrophe."""
+    return unicodedata.normalize("NFC", word).casefold().replace("\u2019", "'")
 
 
 def piece_of(word: str) -> str:
@@ -71,10 +83,6 @@ class OpenVocabulary:
         return {place: word.decode(errors="replace") for place, word in words.items() if word}
 
 
-SHORT = 64  # rows up to this length are padded together
-MAX_CELLS = 2**24  # of one attention over a batch: its rows times the square of their length
-
-
 def split_by_length(lengths: Sequence[int], copies: int = 1, short: int = SHORT) -> list[list[int]]:
     """The rows of each part, in their order. The model works on `copies` of each, such as beams."""
     parts: list[list[int]] = []
@@ -88,13 +96,6 @@ def split_by_length(lengths: Sequence[int], copies: int = 1, short: int = SHORT)
             parts.append([])
         parts[-1].append(row)
     return list(map(sorted, parts))
-
-
-MAX_COMMAND_WORDS = 1024  # attention over a command grows with the square of its length
-QUOTES, STOPS = "\"'“”‘’", ".,;:!?…。！？"  # noqa: RUF001
-
-Text = str | Sequence[str]  # as it was typed, or already in words
-Streams = Mapping[str, Sequence[Value]]
 
 
 def word_pattern(words: Iterable[str]) -> str:
@@ -154,7 +155,7 @@ class Processor:
     def _by_folded(self) -> dict[str, list[str]]:
         words = defaultdict(list)
         for word in self.words:
-            words[_fold(word)].append(word)
+            words[fold(word)].append(word)
         return dict(words)
 
     def split(self, text: str) -> list[str]:
@@ -165,13 +166,13 @@ class Processor:
         words, plain = self.split(text), []
         for word in words:
             parts = self._unmarked(word)
-            is_known = parts and all(_fold(part) in self._by_folded for part in parts)
+            is_known = parts and all(fold(part) in self._by_folded for part in parts)
             plain += parts if is_known else [word]
         return text if plain == words else " ".join(plain)
 
     def _unmarked(self, word: str) -> list[str]:
         """Take the quotes and stops off an unknown word, and keep those that are words here."""
-        if _fold(word) in self._by_folded:
+        if fold(word) in self._by_folded:
             return [word]
         core = word.lstrip(QUOTES).rstrip(QUOTES + STOPS)
         before, _, after = word.partition(core) if core else (word, "", "")
@@ -302,7 +303,7 @@ class WordProcessor(Processor):
         """The parts of words such as "while spinning", each with the words that hold it."""
         phrases = defaultdict(list)
         for phrase in filter(lambda word: " " in word, self.words):
-            for part in _fold(phrase).split():
+            for part in fold(phrase).split():
                 phrases[part].append(phrase)
         return dict(phrases)
 
@@ -327,18 +328,18 @@ class WordProcessor(Processor):
         return [respelled.get(word, word) for word in words]
 
     def _is_part(self, word: str) -> bool:
-        return _fold(word) in self._phrases
+        return fold(word) in self._phrases
 
     def _respell(self, word: str) -> str:
         composed, known = unicodedata.normalize("NFC", word), self._by_folded  # as macOS does not
-        matches = [composed] if composed in self.words else known.get(_fold(word), [])
+        matches = [composed] if composed in self.words else known.get(fold(word), [])
         if len(matches) == 1:
             return matches[0]
         if not matches and self._is_part(word):
-            phrases = " or ".join(map(repr, self._phrases[_fold(word)][:3]))
+            phrases = " or ".join(map(repr, self._phrases[fold(word)][:3]))
             raise InputError(f"The model knows {word!r} only as a part of {phrases}.")
         spellings = {part: [part] for part in self._phrases} | known
-        near = matches or [spellings[key][0] for key in nearest(_fold(word), spellings)]
+        near = matches or [spellings[key][0] for key in nearest(fold(word), spellings)]
         raise InputError(
             f"The model never saw the word {word!r} in a command. "
             f"Nearest known words: {', '.join(near)}."
@@ -461,7 +462,3 @@ def processor_for(
     is_backbone = config is not None and config.model_type != "cgps"
     subwords = BackboneProcessor if is_backbone else Processor
     return (OpenProcessor if is_open else subwords)(tokenizer, config)
-
-
-def _fold(word: str) -> str:
-    return unicodedata.normalize("NFC", word).casefold()

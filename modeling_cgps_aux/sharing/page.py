@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
-from dataclasses import asdict
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -98,6 +97,7 @@ def describe_spelling(processor: Processor) -> dict[str, Any]:
     words, style = processor.words, TextStyle.of(processor.tokenizer)
     if style is None and processor.tokenizer.backend_tokenizer.decoder:
         raise InputError("The page cannot read commands with a tokenizer that cgps did not build.")
+    rules = style or TextStyle(f"(?i){word_pattern(words)}")
     return {
         "words": list(words.items()),
         "end_id": processor.end_id,
@@ -105,7 +105,7 @@ def describe_spelling(processor: Processor) -> dict[str, Any]:
         "quotes": QUOTES,
         "stops": STOPS,
         "is_written": style is not None,
-        **asdict(style or TextStyle(f"(?i){word_pattern(words)}")),
+        **{name: getattr(rules, name) for name in ("token", "rewrites", "spacing", "is_lowered")},
     }
 
 
