@@ -1,6 +1,7 @@
 """Copied values are cut from the request. Each case gives the tokens that a model might write."""
 
 import json
+import random
 
 import pytest
 from test_spelling import filled, rows
@@ -10,6 +11,7 @@ from modeling_cgps_aux.data.spelling import TextStyle, as_written
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer
 from modeling_cgps_aux.models.prediction import Prediction
 from modeling_cgps_aux.models.processing import processor_for
+from modeling_cgps_aux.models.programs import parse
 
 CITIES = ("Oslo", "New York", "Lima")
 CALLS = filled(("Rain in {}?", "rain(city={})"), *CITIES)
@@ -74,6 +76,17 @@ def tool(name):
 )
 def test_a_value_is_one_span_of_the_request_where_the_pairs_have_it_so(train, typed, tokens, text):
     assert answer(learned(train), tokens, typed) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("train", "tokens"), [(TOOLS, tool("Al Ek")), (QUOTED, "call ( name = ' Al Ek ' )")]
+)
+def test_whatever_stands_within_a_name_parses_back_from_its_string(train, tokens):
+    rng, tokenizer = random.Random(0), learned(train)
+    for _ in range(100):
+        middle = "".join(rng.choices("a'\"\\(),;= \n\t天é😀\u0301", k=rng.randrange(8)))
+        text, warnings = answer(tokenizer, tokens, f"call Al {middle} Ek")
+        assert [*parse(text).tree.walk()][-1].label == f"Al {middle} Ek" and not warnings
 
 
 def test_the_tokenizer_alone_escapes_an_apostrophe_and_keeps_the_rules_when_saved(tmp_path):
