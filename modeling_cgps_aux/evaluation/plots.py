@@ -27,7 +27,7 @@ from ..models.tree_templates import HOLE_NAMES, Node
 from ..models.validation import InputError, unknown
 from ..tasks.task import Pose
 from .scores import is_right
-from .views import Explanation, GoalView, Heatmap, TreeView, shown
+from .views import Explanation, GoalView, Heatmap, TreeView
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ def heatmaps_figure(
     for axes, heatmap in zip(panels, maps, strict=True):
         image = axes.imshow(heatmap.values, aspect="auto", **style)
         rows, columns = (
-            list(map(shown, labels)) if len(labels) <= MAX_LABELS else []
+            list(labels) if len(labels) <= MAX_LABELS else []
             for labels in (heatmap.rows, heatmap.columns)
         )
         axes.set_title(heatmap.title)
