@@ -260,6 +260,19 @@ def test_the_default_preset_gives_way_where_streams_do_not_tell_steps_apart(
         plan(preset="fast", **settings)
 
 
+def test_unordered_scores_a_program_whose_children_come_in_another_order(tmp_path):
+    settings = {"train_dataset": [("go", "f ( a , b )")], "test_dataset": [("go", "f ( b , a )")]}
+    settings |= {"preset": "transformer", "max_steps": 30, "warmup_steps": 0, **TINY}
+    runs = [train(**settings, unordered=on, output_dir=tmp_path / str(on)) for on in (False, True)]
+    assert [run.scores["test_exact_match"] for run in runs] == [0, 1]
+    assert "--unordered true" in runs[1].record.command
+
+
+def test_a_task_whose_metric_ignores_order_is_scored_so_unless_told(monkeypatch):
+    monkeypatch.setattr(support, "tiny_task", replace(support.tiny_task, unordered=True))
+    assert plan().settings.unordered and not plan(unordered=False).settings.unordered
+
+
 def test_a_fraction_is_all_that_the_model_learns_from():
     few = plan(train_fraction=0.01)
     (only,) = few.splits["train"]

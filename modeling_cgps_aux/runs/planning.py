@@ -99,6 +99,8 @@ def plan_for(source: Source | GoalTask, settings: Settings) -> Plan | Unsuited:
         settings = settings.updated(split_punctuation=True)
     elif settings.split_punctuation:
         unread["split_punctuation"] = "with this data"
+    if isinstance(source, Source) and source.task.unordered and "unordered" not in settings:
+        settings = settings.updated(unordered=True)
     return kind.plan(source, settings.leaving_out(unread))
 
 
@@ -114,7 +116,7 @@ def kind_of_run(settings: Settings) -> Kind:
 def data_key(settings: Settings) -> str:
     """Equal for any two runs that have the same labelled data."""
     names = {*DATA_FIELDS, *SCENE_FIELDS, *TASK_OPTIONS, *OF_EVERY_RUN}
-    names |= {"model_name_or_path", "supervision"}
+    names |= {"model_name_or_path", "supervision", "unordered"}
     is_subset = min(settings.train_fraction, settings.label_fraction) < 1
     seed = settings["seed"] if is_subset else None
     return repr((sorted(pick(settings, names).items()), _splits_text(settings), seed))

@@ -4,7 +4,7 @@ import json
 import logging
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import compress
 from statistics import fmean
@@ -177,11 +177,16 @@ class Seq2SeqPlan(ABC):
             output = trainer.predict(rows, metric_key_prefix=(prefix := score_prefix(split)))
             scores |= output.metrics
             if self._is_tuned_on(split) and len(rows) > 1:
-                hits = list(map(is_right, output.predictions, rows))
+                hits = self._hits(output.predictions, rows)
                 scores[f"{prefix}_tuning_exact_match"] = fmean(hits[::TUNING_STRIDE])
                 del hits[::TUNING_STRIDE]
                 scores[f"{prefix}_untuned_exact_match"] = fmean(hits)
         return scores
+
+    def _hits(self, predictions: Iterable[Prediction], rows: list[Example]) -> list[bool]:
+        return [
+            is_right(*pair, self.settings.unordered) for pair in zip(predictions, rows, strict=True)
+        ]
 
     def _is_tuned_on(self, split: str) -> bool:
         """Our presets are tuned on a tenth of each benchmark's split that has no validation set."""
@@ -207,7 +212,7 @@ class Seq2SeqPlan(ABC):
         predictor, rows = Predictor(model, self.tokenizer), self.samples()
         if self.is_own_test:
             pool = self.splits["train"][:: len(self.splits["train"]) // SAMPLE_POOL + 1]
-            hits = map(is_right, predictor.stream([row.input for row in pool]), pool)
+            hits = self._hits(predictor.stream([row.input for row in pool]), pool)
             rows = _spread(list(compress(pool, hits)) or pool)
         samples, grid = list(predictor.stream([row.input for row in rows])), rows[0].grid
         widget = [{"text": sample.source, "output": {"text": sample.text}} for sample in samples]

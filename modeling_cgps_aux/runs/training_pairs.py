@@ -22,7 +22,7 @@ from .record import RunRecord
 
 logger = logging.getLogger(__name__)
 
-SPLITTING = ("split_by", "split_size", "split_seed")
+SPLITTING = ("split_by", "split_size", "split_seed", "unordered")
 SUBSET = ("drop_duplicates", "train_fraction", "subset_seed")
 
 
