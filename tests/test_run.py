@@ -262,8 +262,9 @@ def test_the_default_preset_gives_way_where_streams_do_not_tell_steps_apart(
 
 def test_unordered_scores_a_program_whose_children_come_in_another_order(tmp_path):
     settings = {"train_dataset": [("go", "f ( a , b )")], "test_dataset": [("go", "f ( b , a )")]}
-    settings |= {"preset": "transformer", "max_steps": 30, "warmup_steps": 0, **TINY}
+    settings |= {"preset": "cogs", "max_steps": 30, "warmup_steps": 0, "learning_rate": 0.02}
     runs = [train(**settings, unordered=on, output_dir=tmp_path / str(on)) for on in (False, True)]
+    assert [run.scores["train_exact_match"] for run in runs] == [1, 1]
     assert [run.scores["test_exact_match"] for run in runs] == [0, 1]
     assert "--unordered true" in runs[1].record.command
 

@@ -99,7 +99,7 @@ def plan_for(source: Source | GoalTask, settings: Settings) -> Plan | Unsuited:
         settings = settings.updated(split_punctuation=True)
     elif settings.split_punctuation:
         unread["split_punctuation"] = "with this data"
-    if isinstance(source, Source) and source.task.unordered and "unordered" not in settings:
+    if isinstance(source, Source) and source.task.unordered and settings.unordered is None:
         settings = settings.updated(unordered=True)
     return kind.plan(source, settings.leaving_out(unread))
 

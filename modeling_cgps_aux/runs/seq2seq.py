@@ -184,9 +184,8 @@ class Seq2SeqPlan(ABC):
         return scores
 
     def _hits(self, predictions: Iterable[Prediction], rows: list[Example]) -> list[bool]:
-        return [
-            is_right(*pair, self.settings.unordered) for pair in zip(predictions, rows, strict=True)
-        ]
+        unordered = bool(self.settings.unordered)
+        return [is_right(*pair, unordered) for pair in zip(predictions, rows, strict=True)]
 
     def _is_tuned_on(self, split: str) -> bool:
         """Our presets are tuned on a tenth of each benchmark's split that has no validation set."""

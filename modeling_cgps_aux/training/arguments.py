@@ -71,7 +71,9 @@ class CGPSTrainingArguments(TrainingArguments):
         0.0, "Draw pairs that have streams more often, until they are this share of a batch."
     )
     batch_by_length: bool = setting(False, "Fill each batch with targets of similar length.")
-    unordered: bool = setting(False, "In scores, the order of a node's children does not count.")
+    unordered: bool | None = setting(
+        None, "In scores, the order of a node's children does not count. Default: as the task says."
+    )
 
     lr_scheduler_kwargs: dict | str | None = field(
         default=None, metadata={"help": "Further settings of the scheduler, as JSON."}

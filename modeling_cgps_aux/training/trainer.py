@@ -284,7 +284,7 @@ class CGPSTrainer(BaseTrainer):
         scores: dict[str, float] = {}
         if scored := [row for row, example in enumerate(examples) if example.target]:
             found, gold = [predictions[row] for row in scored], [examples[row] for row in scored]
-            scores = score(predictor, found, gold, self.args.unordered)
+            scores = score(predictor, found, gold, bool(self.args.unordered))
             scores |= self._users_metrics(found, gold)
         scores["runtime"] = round(time.perf_counter() - started, 3)
         prefix = f"{metric_key_prefix}_"
