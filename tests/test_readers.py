@@ -400,6 +400,10 @@ def test_arrow_adds_no_nulls_to_an_object_and_a_class_has_its_name(saved):
     numbers = Dataset.from_dict({"input": ["a", "b"], "output": [1, 0]})
     classes = numbers.cast_column("output", ClassLabel(names=["OFF", "ON"]))
     assert [row.target for row in row_examples("rows", classes, Columns())] == [["ON"], ["OFF"]]
+    classes.to_parquet(path := saved("classes.parquet", b""))
+    assert targets_in(path) == ["ON", "OFF"]
+    pd.DataFrame(RECORDS).astype("category").to_parquet(path)
+    assert read_pairs(path) == EXAMPLES
 
 
 DIAL = '{"name": "dial", "arguments": {"who": "Mei", "after": 0.50}}'

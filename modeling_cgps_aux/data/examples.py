@@ -193,26 +193,29 @@ def rows_of(table: Any) -> Iterable[Any]:
         rows = [{k: v.tolist() if hasattr(v, "tolist") else v for k, v in r.items()} for r in plain]
         is_unnamed = list(table.columns) == list(range(table.shape[1]))
         return [list(row.values()) for row in rows] if is_unnamed else rows
-    if hasattr(table, "to_arrow") or hasattr(table, "to_pylist"):
-        from datasets import Dataset  # it knows what Arrow's types and notes stand for
+    table = table.to_arrow() if hasattr(table, "to_arrow") else table
+    if hasattr(table, "to_pylist"):
+        if b"huggingface" not in (table.schema.metadata or {}):
+            return ({k: _decoded(v, None) for k, v in row.items()} for row in table.to_pylist())
+        from datasets import Dataset  # it knows what its own notes on a column stand for
 
-        table = Dataset(
-            table.to_arrow() if hasattr(table, "to_arrow") else table, fingerprint="rows"
-        )
+        table = Dataset(table, fingerprint="rows")
     if not (features := getattr(table, "features", None)):
         return table
-    rows = table.with_format(None)
-    return ({name: _decoded(row[name], features[name]) for name in row} for row in rows)
+    is_transformed = getattr(table, "format", {}).get("type") == "custom"
+    rows = table if is_transformed else table.with_format(None)
+    return ({k: _decoded(v, features.get(k)) for k, v in row.items()} for row in rows)
 
 
 def _decoded(value: Any, feature: Any) -> Any:
     """A class by its name, and an object without the nulls that give all rows the same fields."""
-    if isinstance(value, dict) and isinstance(feature, dict):
-        return {k: _decoded(v, feature[k]) for k, v in value.items() if v is not None}
-    if isinstance(value, list) and hasattr(feature, "feature"):
-        return [_decoded(item, feature.feature) for item in value]
     if hasattr(feature, "int2str") and value is not None:
         return feature.int2str(value) if value >= 0 else None
+    if isinstance(value, dict) and isinstance(members := feature or {}, dict):
+        return {k: _decoded(v, members.get(k)) for k, v in value.items() if v is not None}
+    each = getattr(feature, "feature", None)
+    if isinstance(value, list) and (is_nested(value) or hasattr(each, "int2str")):
+        return [_decoded(item, each or feature) for item in value]
     return value
 
 

@@ -94,7 +94,7 @@ def _tree_reader(sample: Sequence[Example]) -> Callable[[Example], Node | None]:
         values[member.label, member.children[0].kind].append(member.children[0].label)
     usual = {key: set(own) for key, own in values.items() if len(own) >= MOST * len(calls)}
     naming = sorted((len(own), key) for (key, kind), own in usual.items() if kind == STRING)
-    function_key = next((key for count, key in naming if count > 1), None)
+    function_key = next((key for count, key in naming if 1 < count <= len(calls) / 2), None)
 
     def as_calls(node: Node) -> Node:
         members = {m.label: m.children[0] for m in node.children if m.kind in NAMED}
@@ -135,7 +135,9 @@ def _parts(tree: Node, unordered: bool) -> Parts:
     for node in tree.walk():
         atoms += node.label.split()
         heads = [_head(child) for child in node.children]
-        if node.kind in NAMED:
+        if node.kind in NAMED and node.children[0].kind == OBJECT:  # it stands for a call
+            compounds += _call_compounds(node.label, [*map(_head, node.children[0].children)], True)
+        elif node.kind in NAMED:
             compounds.append(f"{node.label}={heads[0]}")
         elif (node.label and node.kind in BRACKETED) or node.kind == OBJECT:
             is_set = unordered or any(child.kind in NAMED for child in node.children)
