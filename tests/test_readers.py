@@ -370,7 +370,7 @@ WRITTEN = [
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "tsv"])
-@pytest.mark.parametrize("targets", [WRITTEN, WRITTEN[:3] + WRITTEN[5:]])
+@pytest.mark.parametrize("targets", [WRITTEN, WRITTEN[:3] + WRITTEN[5:], ["a\tb"] * 3])
 def test_text_stays_as_it_was_written(suffix, targets, tmp_path):
     rows = [{"input": f'Say  "{n}  x"', "output": target} for n, target in enumerate(targets)]
     examples = row_examples("rows", rows, Columns())

@@ -26,7 +26,7 @@ from modeling_cgps_aux.induction.compounds import (
 )
 from modeling_cgps_aux.tasks import divergence, own_data
 from modeling_cgps_aux.tasks.scan import all_pairs
-from modeling_cgps_aux.tasks.splitting import METHODS, Recipe, split_rows, summarize
+from modeling_cgps_aux.tasks.splitting import METHODS, Recipe, Sheet, split_rows, summarize
 
 VERBS = {"call": "phone", "text": "message", "find": "locate", "pay": "transfer"}
 KIN = ("mother", "boss", "friend", "doctor")
@@ -292,6 +292,11 @@ def test_other_columns_never_hide_the_pair(cgps, tmp_path):
     row = read_parts(tmp_path / "s")["test"][0]
     assert list(row) == ["source", "target", "column_input", "column_source"]
     assert read_pairs(tmp_path / "s/test.tsv")[0].target == [row["target"]]
+
+
+def test_a_nested_field_is_a_column_to_group_by():
+    rows = [{"input": "a", "output": "A", "meta": {"Lang": lang}} for lang in ("en", "fr")]
+    assert Sheet.of_rows("rows", rows, Columns()).column("meta.lang") == ["en", "fr"]
 
 
 def test_cells_come_through_unchanged_and_none_is_a_formula(cgps, tmp_path):

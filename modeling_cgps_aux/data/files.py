@@ -241,7 +241,7 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     grid = [names, *([_written_cell(name, row.get(name)) for name in names] for row in rows)]
     # A reader trusts quotes round both a tab and a line break only where every cell has quotes.
     is_hard = any("\t" in cell and "\n" in cell for cells in grid for cell in cells)
-    quoting = csv.QUOTE_ALL if is_hard else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_ALL if is_hard else csv.QUOTE_MINIMAL
     text, delimiter = io.StringIO(), TABLE_SUFFIXES[suffix]
     writer = csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=quoting)
     writer.writerows([f"'{c}" if FORMULA.match(c) else c for c in cells] for cells in grid)

@@ -198,14 +198,15 @@ def read_delimited(origin: str, text: str, columns: Columns, default: str) -> Ta
 
 def _delimiter(origin: str, start: str, columns: Columns) -> str | None:
     """The one that shows a header, or else that splits the first rows most evenly."""
-    shares = {}
+    shares, first = {}, start.partition("\n")[0]
+    has_other_header = "\t" not in first and _has_columns([first], columns)
     for delimiter in DELIMITERS:
         lines = [line for line in _parse(origin, start, delimiter, strict=False) if line[1]]
         header = header_index(lines, columns)
         if header is not None and len(lines[header][1]) > 1:
             return delimiter
         widths = Counter(len(cells) for _, cells in lines if len(cells) > 1)
-        if delimiter == "\t" and 2 * widths.total() > len(lines):
+        if delimiter == "\t" and 2 * widths.total() > len(lines) and not has_other_header:
             return delimiter  # text rarely holds a tab, and often the others
         if widths and 2 * widths.total() >= len(lines):
             shares[delimiter] = max(widths.values()) / len(lines)

@@ -28,7 +28,7 @@ TURN_KEYS = (("role", "content"), ("from", "value"))  # as Transformers and Shar
 POSITIONS = {"source": "1", "target": "2"}
 MAX_TITLE_ROWS = 20
 MAX_LABELLED_ROWS = 4  # of a title, such as "Exported,2026"
-MAX_DEPTH = 8  # of a nested field that has a dotted name
+MAX_FIELD_DEPTH = 8  # of a nested field that has a dotted name
 RULE = re.compile(r"[-+: ]*---[-+: ]*|===+|:?-+:|:-+")  # a cell of the line beneath a header
 # What people call columns. These only raise a question, as each could be a word of a lexicon.
 COLUMN_WORDS = re.compile(
@@ -370,7 +370,7 @@ AS_SPELLED["object_pairs_hook"] = _object
 
 def _fields(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """A record's fields, with a chat as one field for each speaker."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in record.items():
         if is_chat(value):
             fields |= _fields(_by_speaker(value), f"{prefix}{name}.")
@@ -382,7 +382,7 @@ def _fields(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 def _within(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
-        if isinstance(value, Mapping) and name.count(".") < MAX_DEPTH:
+        if isinstance(value, Mapping) and name.count(".") < MAX_FIELD_DEPTH:
             own = _fields(value, f"{name}.")
             yield from ((column_key(dotted), cell) for dotted, cell in own.items())
             yield from _within(own)
@@ -448,7 +448,7 @@ def plain_call(call: Any) -> Any:
     if not isinstance(function, dict) or "name" not in function:
         return call
     keys = ("arguments", "input", "args", "parameters")
-    arguments = next((function[key] for key in keys if function.get(key)), {})
+    arguments: Any = next((function[key] for key in keys if function.get(key)), {})
     if isinstance(arguments, str) and (arguments := json_or_none(arguments, **AS_SPELLED)) is None:
         arguments = Unreadable("", "holds a tool call's arguments, which are not valid JSON")
     return {"name": function["name"], "arguments": arguments}

@@ -226,25 +226,3 @@ def _copied_words(examples: Sequence[Example]) -> set[str]:
         # `JUMP` for "jump" is a symbol, where `Paris` for "paris" is a name.
         copies.update(t for t in tokens if t in source or (t.istitle() and t.casefold() in source))
     return {t for t, count in copies.items() if count >= MOST * rows[t] and re.search(r"\w", t)}
-
-
-CLOSING = {"(": ")", "[": "]", "{": "}"}
-MARKS = {*CLOSING, *CLOSING.values(), ","}  # they give a target its shape, and are no atoms
-
-
-def has_brackets(examples: Sequence[Example]) -> bool:
-    return 2 * sum(not CLOSING.keys().isdisjoint(row.target) for row in examples) >= len(examples)
-
-
-def atoms(target: Sequence[str]) -> list[str]:
-    return [token for token in target if token not in MARKS]
-
-
-def brackets_match(target: Sequence[str]) -> bool:
-    awaited = []
-    for token in target:
-        if token in CLOSING:
-            awaited.append(CLOSING[token])
-        elif token in CLOSING.values() and (not awaited or awaited.pop() != token):
-            return False
-    return not awaited

@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -108,12 +109,13 @@ class GroupCounts:
         return after - self.divergence(test)
 
 
-class Division:
+class Division(NamedTuple):
     """Which groups are held out, and the counts of atoms and compounds that they have."""
 
-    def __init__(self, held: np.ndarray, atoms: np.ndarray, compounds: np.ndarray) -> None:
-        self.held, self.atoms, self.compounds = held, atoms, compounds
-        self.value = 0.0
+    held: np.ndarray
+    atoms: np.ndarray
+    compounds: np.ndarray
+    value: float = 0.0
 
 
 class Search:
@@ -174,10 +176,9 @@ class Search:
         held[out], held[back] = True, False
         atoms = division.atoms + self.atoms.within(out) - self.atoms.within(back)
         compounds = division.compounds + self.compounds.within(out) - self.compounds.within(back)
-        moved = Division(held, atoms, compounds)
         excess = max(0, self.atoms.divergence(atoms) - self.atom_limit)
-        moved.value = self.compounds.divergence(compounds) - ATOM_PENALTY * excess
-        return moved
+        value = self.compounds.divergence(compounds) - ATOM_PENALTY * excess
+        return Division(held, atoms, compounds, value)
 
     def _ranked(self, division: Division) -> tuple[np.ndarray, np.ndarray]:
         """The groups that may leave training, and those that may return to it, the best first."""

@@ -241,6 +241,7 @@ class Sheet:
 
     examples: list[Example]
     rows: list[dict[str, Any]]
+    table: Table
 
     @classmethod
     def of(cls, table: Table, columns: Columns) -> "Sheet":
@@ -255,7 +256,7 @@ class Sheet:
             example.to_written_row() | {new: row.cells.get(old) for old, new in others.items()}
             for example, row in zip(examples, table.rows, strict=True)
         ]
-        return cls(examples, rows)
+        return cls(examples, rows, table)
 
     @classmethod
     def of_rows(cls, origin: str, rows: Rows, columns: Columns) -> "Sheet":
@@ -266,7 +267,9 @@ class Sheet:
         for key in (f"column_{column_key(name)}", column_key(name)):
             if key in titles:
                 return [row.get(titles[key]) for row in self.rows]
-        raise unknown("column", name, titles)
+        if column_key(name) not in self.table.inner:
+            raise unknown("column", name, [*titles, *self.table.inner])
+        return [row.cells.get(column_key(name)) for row in self.table.rows]
 
 
 def split_dataset(
@@ -282,8 +285,7 @@ def split_dataset(
 
     recipe = Recipe(by, **options)
     whole: Any = list(dataset) if isinstance(dataset, Iterator) else dataset
-    table = rows_table("split_dataset", whole)
-    sheet = Sheet.of(table, Columns(source_column, target_column))
+    sheet = Sheet.of_rows("split_dataset", whole, columns := Columns(source_column, target_column))
     note_conflicts(sheet.examples, recipe.unordered)
     parts = split_rows(in_tokens(sheet.examples), recipe)
     if not isinstance(whole, Dataset):
@@ -292,7 +294,7 @@ def split_dataset(
         names = dict.fromkeys(name for row in records for name in row)
         cells = {name: [row.get(name) for row in records] for name in names}
         # Arrow would give every object the fields of all the others, so a target stays as text.
-        target = table.titles.get(Columns(target=target_column).find("target", table))
+        target = sheet.table.titles.get(columns.find("target", sheet.table))
         if target in cells and any(map(is_nested, cells[target])):
             cells[target] = [example.target_text for example in sheet.examples]
         whole = Dataset.from_dict(cells)
