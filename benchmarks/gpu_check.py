@@ -21,7 +21,7 @@ from modeling_cgps_aux.data.text import read_json
 from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.validation import InputError, unknown
 from modeling_cgps_aux.runs.record import describe_environment
-from modeling_cgps_aux.runs.sweep_tables import fill_page
+from modeling_cgps_aux.runs.sweep import fill_page
 
 PAGE = Path(__file__).parents[1] / "docs" / "gpu.md"
 KEPT_RECORD = Path(__file__).with_suffix(".json")

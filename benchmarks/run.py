@@ -19,7 +19,7 @@ from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.validation import unknown
 from modeling_cgps_aux.runs.record import describe_environment
-from modeling_cgps_aux.runs.sweep_tables import fill_page
+from modeling_cgps_aux.runs.sweep import fill_page
 
 PARTS = {
     "target": time_to_target_rows,

@@ -19,8 +19,7 @@ from modeling_cgps_aux.evaluation.scores import is_right
 from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import load_checkpoint
-from modeling_cgps_aux.runs.sweep import Run, Sweep
-from modeling_cgps_aux.runs.sweep_tables import fill_page
+from modeling_cgps_aux.runs.sweep import Run, Sweep, fill_page
 
 ROOT = Path(__file__).parents[1]
 # A title -> a sweep, and the column of its first row.

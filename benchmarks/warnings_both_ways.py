@@ -20,7 +20,7 @@ from modeling_cgps_aux.markup import format_table
 from modeling_cgps_aux.models.checks import CommandShapes
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.runs.loading import find_record, load_checkpoint
-from modeling_cgps_aux.runs.sweep_tables import fill_page
+from modeling_cgps_aux.runs.sweep import fill_page
 from modeling_cgps_aux.tasks import load_splits
 from modeling_cgps_aux.tasks.scan import TASKS, all_pairs
 from modeling_cgps_aux.training.trainer import shapes_of

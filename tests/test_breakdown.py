@@ -217,13 +217,13 @@ def test_a_file_that_two_models_read_is_remarked_on_once(model, cgps, tmp_path):
     assert (status, err.count("'team'")) == (0, 1)
 
 
-def test_a_folder_that_cannot_be_written_still_gives_the_score(cgps, tmp_path, monkeypatch):
+def test_a_folder_that_cannot_be_written_still_gives_the_score(model, cgps, tmp_path, monkeypatch):
     def refuse(*_):
         raise PermissionError(13, "Permission denied")  # a mode would not stop root
 
     monkeypatch.setattr("modeling_cgps_aux.cli.evaluate.write_table", refuse)
     (test := tmp_path / "test.tsv").write_text("source\ttarget\njump\tI_JUMP\n")
-    status, out, err = cgps("evaluate", SHIPPED / "fast-length", "--test_file", test)
+    status, out, err = cgps("evaluate", model, "--test_file", test, "--train_file", test)
     assert status == 0 and json.loads(out)["test_exact_match"] == 1
     assert "Permission denied" in err and "1 also in training" in err
 

@@ -65,7 +65,7 @@ def test_the_action_head_looks_at_the_word_that_it_emits():
 
 def test_accuracy_by_length_has_one_bar_a_length():
     examples = [Example(["a"], ["A"] * length) for length in (1, 1, 3)]
-    found = [Prediction("a", tokens) for tokens in (["A"], ["B"], ["A"] * 3)]
+    found = [Prediction("a", text=text) for text in ("A", "B", "A A A")]
     bars = plots.length_figure(found, examples, "").axes[0].patches
     assert [(bar.get_center()[0], bar.get_height()) for bar in bars] == [(1, 50), (3, 100)]
 

@@ -1,8 +1,8 @@
 import evaluate
 import pytest
-from support import tiny_model, tiny_tokenizer
+from support import TINY, tiny_model, tiny_tokenizer
 
-from modeling_cgps_aux import METRIC_PATH, Example
+from modeling_cgps_aux import METRIC_PATH, Example, train
 from modeling_cgps_aux.data.examples import Words
 from modeling_cgps_aux.evaluation.scores import is_right, judged_record, score
 from modeling_cgps_aux.models.prediction import Prediction, Predictor
@@ -85,3 +85,11 @@ def test_a_model_is_scored_on_its_text(tokens, text, target, written, verdicts):
     found = Prediction("x", tokens.split(), text=text)
     example = Example(["x"], Words(target.split(), written))
     assert (is_right(found, example), is_right(found, example, unordered=True)) == verdicts
+
+
+def test_a_run_is_also_scored_without_the_rows_that_it_was_trained_on(tmp_path):
+    pairs = [{"source": word, "target": word.upper()} for word in ("tap", "hum")]
+    test = [pairs[0], {"source": "tap hum", "target": "BOTH"}]
+    settings = TINY | {"preset": "transformer", "max_steps": 1, "output_dir": tmp_path}
+    scores = train(train_dataset=pairs, test_dataset=test, **settings).scores
+    assert (scores["test_rows_in_training"], scores["test_new_exact_match"]) == (1, 0)

@@ -19,7 +19,6 @@ from ..data.paths import refuse_overwriting
 from ..data.text import json_or_none
 from ..evaluation.breakdown import Breakdown, System
 from ..evaluation.outputs import OutputReader, prediction_of
-from ..evaluation.overlap import pairs_hash
 from ..evaluation.report import check_report_name, other_columns, write_report
 from ..evaluation.scores import judged_record
 from ..markup import format_table
@@ -28,7 +27,7 @@ from ..runs.kinds import open_model
 from ..runs.loading import MODEL_FILES, find_record
 from ..runs.record import RunRecord
 from ..runs.saved import Evaluation, Request
-from ..runs.training_pairs import splits_of_run
+from ..runs.training_pairs import pairs_hash, splits_of_run
 from ..tasks import TASKS, data_folder, find_task, load_splits
 from ..tasks.own_data import find_file
 from ..tasks.splitting import Sheet

@@ -11,8 +11,7 @@ import torch
 
 from ..models.validation import InputError
 from ..plugins import require
-from ..runs.sweep import Runner, Sweep
-from ..runs.sweep_tables import ResultsTable, save_table, to_markdown
+from ..runs.sweep import ResultsTable, Runner, Sweep, save_table, to_markdown
 from .parsing import Parser, positive
 
 logger = logging.getLogger(__name__)

@@ -17,8 +17,7 @@ from ..induction.compounds import find_compounds, in_tokens
 from ..models import programs
 from ..models.prediction import Prediction
 from ..models.programs import Node, Program, Style, matches, parse
-from .overlap import in_training, overlap_scores
-from .scores import row_scores
+from .scores import in_training, overlap_scores, row_scores
 
 Z, SIGNIFICANCE = 1.959964, 0.05  # for 95%
 RANGES = 6  # of lengths or depths, at most
@@ -249,7 +248,7 @@ class Breakdown:
         """The compounds and the depth of each training row, and then of each test row."""
         finder = find_compounds(rows := in_tokens([*self.train, *self.test]), self.unordered)
         depth = finder.depth or (lambda _: None)
-        return [(list(finder.of(row)), depth(row)) for row in rows]
+        return [(finder.of(row), depth(row)) for row in rows]
 
     @cached_property
     def _known_compounds(self) -> set[str]:
@@ -270,6 +269,17 @@ class Breakdown:
             ]
             for system in self.systems
         ]
+
+    @cached_property
+    def _function_key(self) -> str | None:
+        """The key that names a JSON call's function: one under which every call has a string."""
+        calls = (call for _, target in self._trees[0] for call in _calls(target))
+        strings = [_strings(call) for call in calls if call.kind == programs.OBJECT]
+        common = (
+            [key for key in strings[0] if all(key in own for own in strings)] if strings else []
+        )
+        usual = next((key for key in FUNCTION_KEYS if key in common), None)
+        return usual or min(common, key=lambda k: len({own[k] for own in strings}), default=None)
 
     def _exact_match(self, groups: Mapping[str, Sequence[int]]) -> Figures:
         return {
@@ -319,10 +329,8 @@ class Breakdown:
         return figures
 
     def _top_function(self) -> Figures:
-        key = _function_key([call for _, target in self._trees[0] for call in _calls(target)])
-
         def functions(tree: Node | None) -> list[str]:
-            names = [_function(call, key) for call in _calls(tree)] if tree else []
+            names = [_function(call, self._function_key) for call in _calls(tree)] if tree else []
             return sorted(names) if self.unordered else names
 
         shares = [
@@ -333,7 +341,7 @@ class Breakdown:
 
     def _arguments(self) -> tuple[Figures, Figures]:
         """An argument is a hit where the target has one with the same name and value."""
-        key = _function_key([call for _, target in self._trees[0] for call in _calls(target)])
+        key = self._function_key
 
         def arguments(tree: Node | None) -> Counter[tuple[str, Any]]:
             calls = _calls(tree) if tree else ()
@@ -411,23 +419,13 @@ def _ranges(measures: Sequence[int | None], trained: int | None) -> list[str]:
 
 def _calls(tree: Node) -> Sequence[Node]:
     """A program's outermost calls: itself, or the items of a series or a plain list."""
-    return (
-        tree.children
-        if tree.kind in (*programs.SERIES, programs.LIST) and not tree.label
-        else [tree]
-    )
+    is_several = tree.kind in (*programs.SERIES, programs.LIST) and not tree.label
+    return tree.children if is_several else [tree]
 
 
-def _function_key(calls: Sequence[Node]) -> str | None:
-    """The key that names a JSON call's function: one under which every call has a string."""
-    objects = [call for call in calls if call.kind == programs.OBJECT]
-    values = defaultdict(list)
-    for pair in (pair for call in objects for pair in call.children if pair.kind == ":"):
-        if pair.children[0].kind == programs.STRING:
-            values[pair.label].append(pair.children[0].label)
-    common = {key: len(set(own)) for key, own in values.items() if len(own) == len(objects)}
-    usual = (key for key in FUNCTION_KEYS if key in common)
-    return next(usual, None) or min(common, key=common.__getitem__, default=None)
+def _strings(call: Node) -> dict[str, str]:
+    pairs = ((pair.label, value) for pair in call.children for value in pair.children)
+    return {key: value.label for key, value in pairs if value.kind == programs.STRING}
 
 
 def _function(call: Node, key: str | None) -> str:
@@ -435,7 +433,7 @@ def _function(call: Node, key: str | None) -> str:
         return call.label
     if key is None:  # as in {"dial": {"who": "Bo"}}
         return call.children[0].label if len(call.children) == 1 else ""
-    return next((p.children[0].label for p in call.children if p.label == key and p.children), "")
+    return _strings(call).get(key, "")
 
 
 def _arguments_of(node: Node, name: str = "", skipped: str | None = None) -> Iterator[tuple]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..data.examples import AUX_PREFIX, Example, Scenes, tokens
+from ..data.examples import AUX_PREFIX, Example, Scenes, request_key, tokens
 from ..data.progress import DELAY_SECONDS
 from ..models.pipeline_goal import chances
 from ..models.prediction import Command, Prediction, Predictor
@@ -68,6 +68,23 @@ def row_scores(
         "rows_unreadable": sum(found.error is not None for found in predictions),
         "rows_unspellable": 0,  # only a model has a vocabulary
     }
+
+
+def in_training(held_out: Iterable[Example], train: Iterable[Example]) -> list[bool]:
+    """For each row, whether training has a request that models read alike, on the same grid."""
+
+    def key(row: Example) -> tuple:
+        return request_key(row.source_text), row.key[1]
+
+    keys = set(map(key, train))
+    return [key(row) in keys for row in held_out]
+
+
+def overlap_scores(right: Sequence[bool], seen: Sequence[bool]) -> dict[str, float]:
+    """How many rows also occur in training, and the exact match without them."""
+    new = [hit for hit, is_seen in zip(right, seen, strict=True) if not is_seen]
+    scores: dict[str, float] = {"rows_in_training": sum(seen)}
+    return scores | {"new_exact_match": fmean(new)} if new else scores
 
 
 def exact_match_scores(

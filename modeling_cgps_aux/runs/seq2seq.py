@@ -13,8 +13,7 @@ from typing import Any, ClassVar
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.examples import Example, Splits, distinct, fingerprint, score_prefix
-from ..evaluation.overlap import Overlap, pairs_hash
-from ..evaluation.scores import is_right
+from ..evaluation.scores import in_training, is_right, overlap_scores
 from ..markup import code_block
 from ..models.prediction import Prediction, Predictor
 from ..models.validation import InputError
@@ -28,6 +27,7 @@ from .kinds import Attempt
 from .loading import avoid_short_cache, find_record
 from .record import RunRecord
 from .settings import DATA_FIELDS, TRAINER_FIELDS, Settings
+from .training_pairs import Overlap, pairs_hash
 
 logger = logging.getLogger(__name__)
 
@@ -176,8 +176,10 @@ class Seq2SeqPlan(ABC):
                 continue
             output = trainer.predict(rows, metric_key_prefix=(prefix := score_prefix(split)))
             scores |= output.metrics
+            hits = self._hits(output.predictions, rows)
+            if any(seen := in_training(rows, self.splits["train"])):
+                scores |= {f"{prefix}_{k}": v for k, v in overlap_scores(hits, seen).items()}
             if self._is_tuned_on(split) and len(rows) > 1:
-                hits = self._hits(output.predictions, rows)
                 scores[f"{prefix}_tuning_exact_match"] = fmean(hits[::TUNING_STRIDE])
                 del hits[::TUNING_STRIDE]
                 scores[f"{prefix}_untuned_exact_match"] = fmean(hits)

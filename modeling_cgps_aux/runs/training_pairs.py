@@ -1,17 +1,18 @@
-"""Finding again the pairs that a saved run was trained on."""
+"""A run's training pairs: what held-out rows share with them, and finding them again."""
 
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data.examples import Splits
+from ..data.examples import Example, Splits
 from ..data.files import read_pairs
 from ..data.paths import named_pair, write_text
-from ..evaluation.overlap import pairs_hash
+from ..evaluation.scores import in_training
 from ..models.validation import InputError
 from ..tasks import TASKS, data_folder, find_any_task
 from ..tasks.downloads import cache_dir
@@ -22,8 +23,52 @@ from .record import RunRecord
 
 logger = logging.getLogger(__name__)
 
+WORDS_SHOWN = 5
 SPLITTING = ("split_by", "split_size", "split_seed", "unordered")
 SUBSET = ("drop_duplicates", "train_fraction", "subset_seed")
+
+
+@dataclass
+class Overlap:
+    rows: int
+    rows_in_training: int
+    unseen_words: list[str]  # of commands
+    unseen_tokens: list[str]  # of targets
+
+    @classmethod
+    def of(cls, held_out: Sequence[Example], train: Sequence[Example]) -> "Overlap":
+        def unseen(side: str) -> list[str]:
+            new, old = (
+                {w for row in rows for w in getattr(row, side)} for rows in (held_out, train)
+            )
+            return sorted(new - old)
+
+        repeated = sum(in_training(held_out, train))
+        return cls(len(held_out), repeated, unseen("source"), unseen("target"))
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "rows_in_training": self.rows_in_training,
+            "unseen_words": len(self.unseen_words),
+            "unseen_tokens": len(self.unseen_tokens),
+        }
+
+    def warnings(self, split: str) -> Iterator[str]:
+        if self.rows_in_training:
+            yield f"{self.rows_in_training:,} of {self.rows:,} {split} rows also occur in training."
+        for side, words in (("commands", self.unseen_words), ("targets", self.unseen_tokens)):
+            if words:
+                some = ", ".join(words[:WORDS_SHOWN]) + (", ..." if words[WORDS_SHOWN:] else "")
+                yield f"{len(words):,} word(s) of {split} {side} never occur in training ({some})."
+
+
+def pairs_hash(examples: Iterable[Example]) -> str:
+    """A SHA-256 of the pairs alone, whatever their order, copies, spaces, capitals and streams."""
+    pairs = {
+        "\t".join("".join(side.casefold().split()) for side in (row.source_text, row.target_text))
+        for row in examples
+    }
+    return hashlib.sha256("\n".join(sorted(pairs)).encode(errors="replace")).hexdigest()
 
 
 def note_training_file(record: RunRecord, name: str, data_dir: str | None) -> None:
