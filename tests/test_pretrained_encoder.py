@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from string import ascii_lowercase
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
 from modeling_cgps_aux import InputError, train
@@ -46,6 +48,14 @@ def test_a_wrong_name_gets_one_line(tmp_path):
     with pytest.raises(InputError, match="Cannot load the pretrained encoder") as error:
         PretrainedWords.describe(str(tmp_path / "nothing"))
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(("renamed", "is_refused"), [("layer", True), ("pooler", False)])
+def test_an_encoder_whose_weights_do_not_load_is_refused(bert, renamed, is_refused):
+    weights = load_file(path := f"{bert}/model.safetensors")
+    save_file({key.replace(renamed, "other"): value for key, value in weights.items()}, path)
+    with pytest.raises(InputError, match="its files lack") if is_refused else nullcontext():
+        PretrainedWords(PretrainedWords.describe(bert)).load_pretrained(bert)
 
 
 def answers(folder, commands):

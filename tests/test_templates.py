@@ -2,12 +2,14 @@
 
 import random
 import re
+from itertools import permutations, product
 
 import pytest
 from support import short_pairs
 
-from modeling_cgps_aux import Example
+from modeling_cgps_aux import Example, TreeConfig, TreeModel
 from modeling_cgps_aux.data.spelling import as_written
+from modeling_cgps_aux.data.tokenization import build_open_tokenizer
 from modeling_cgps_aux.induction import induce_templates
 from modeling_cgps_aux.induction.grafts import grafts
 from modeling_cgps_aux.models.tree_templates import write
@@ -16,7 +18,7 @@ from modeling_cgps_aux.tasks import languages, requests
 # A call's name and its arguments -> how a format writes it, and what joins two calls.
 FORMATS = {
     "keywords": ("{name}({arguments})", "{key}={value}", ", ", "; "),
-    "quoted": ("home.{name}({arguments})", "{key}='{value}'", ", ", "; "),
+    "quoted": ("home.{name}({arguments})", '{key}="{value}"', ", ", "; "),
     "json": ('{{"tool": "{name}", "args": {{{arguments}}}}}', '"{key}": "{value}"', ", ", ", "),
     "slots": ("[IN:{name} {arguments} ]", "[SL:{key} {value} ]", " ", " "),
     "lisp": ("({name} {arguments})", ":{key} {value}", " ", " "),
@@ -31,7 +33,8 @@ def rewritten(row, format):
         pairs = (pair.split("=") for pair in inside.split(", "))
         arguments = between_arguments.join(argument.format(key=k, value=v) for k, v in pairs)
         calls.append(call.format(name=name, arguments=arguments))
-    return Example(row.source, between_calls.join(calls).split())
+    text = between_calls.join(calls)
+    return Example(row.source, (f"[{text}]" if format == "json" else text).split())
 
 
 def example(source, target):
@@ -60,11 +63,16 @@ def test_the_streams_name_each_tokens_word_place_and_depth(scan_templates):
     assert streams(example("run after walk twice", "I_RUN I_WALK I_WALK I_WALK")) is None
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_nested_language_is_explained_at_twice_the_depth(seed):
+@pytest.mark.parametrize("seed", range(5, 10))  # each style, in a language that no task has
+def test_the_templates_alone_answer_commands_of_twice_the_depth(seed):
     language = languages.NestedLanguage.draw(seed)
-    templates = induce_templates(language.sample(300, range(4), seed=0))
-    assert all(map(templates.explains, language.sample(5, range(5, 6), seed=1)))
+    templates = induce_templates(rows := language.sample(300, range(4), seed=0))
+    tokenizer = build_open_tokenizer(rows, None)
+    vocabulary = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+    config = TreeConfig(vocabulary=vocabulary, network_weight=0.0, **templates.config_fields())
+    deep = language.sample(5, range(6, 7), seed=1)
+    found = TreeModel(config).eval().parse([row.source for row in deep], limit=2048)
+    assert [list(best.tokens) for best, *_ in found] == [row.target for row in deep]
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -73,6 +81,39 @@ def test_calls_have_few_templates_in_any_notation(format):
     templates = induce_templates(splits["train"])
     assert len(templates.trees) >= 0.98 * len(splits["train"])
     assert templates.in_order and len(templates.cores) + len(templates.wrappers) <= 20
+
+
+def test_a_bracket_within_a_string_is_text():
+    pairs = [
+        example(f"{verb} {face}", f'{verb}_it ( " {mark} " )')
+        for verb in ("send", "save", "show", "hide", "copy")
+        for face, mark in [("smile", ":)"), ("frown", ":("), ("wink", ";]"), ("grin", ":D")]
+    ]
+    templates = induce_templates(pairs)
+    assert len(templates.trees) == len(pairs) and '[send] X -> send_it ( " X " )' in str(templates)
+
+
+@pytest.mark.parametrize(
+    ("form", "template"), [("( {sign} {a} {b} )", "( + X Y )"), ("( {a} {sign} {b} )", "X + Y")]
+)
+def test_an_operator_may_stand_first_or_between(form, template):
+    signs, numbers = {"plus": "+", "times": "*", "minus": "-"}, "123456"
+    pairs = [
+        example(f"{a} {word} {b}", form.format(sign=sign, a=a, b=b))
+        for (word, sign), (a, b) in product(signs.items(), permutations(numbers, 2))
+    ]
+    assert f"X [plus] Y -> {template}" in str(induce_templates(pairs))
+
+
+@pytest.mark.parametrize("share_keywords", [True, False])
+def test_functions_are_copied_only_where_many_share_their_keywords(share_keywords):
+    verbs = [f"{first}{vowel}b" for first in "dfghjk" for vowel in "aeiou"]
+    pairs = [
+        example(f"{verb} {name}", f"{verb} ( {'who' if share_keywords else f'k{n}'} = {name} )")
+        for n, verb in enumerate(verbs)
+        for name in ("Ada", "Bo", "Cy", "Dev", "Eli")
+    ]
+    assert len(induce_templates(pairs).cores) == 1 + (1 if share_keywords else len(verbs))
 
 
 def test_wrong_outputs_are_left_unexplained():
@@ -96,12 +137,16 @@ def test_pairs_with_no_structure_have_no_templates(form):
 
 
 def test_a_graft_is_a_new_pair_of_the_same_language():
-    language = languages.NestedLanguage.draw(1)
-    templates = induce_templates(language.sample(300, range(4), seed=0))
-    sentences = [(source, tree) for (source, _), tree in templates.trees.items()]
-    made = grafts(sentences, 50)
-    assert {words for words, _ in made} - {words for words, _ in sentences}
+    def target(words):
+        """Of `cup on hat on pen fell`."""
+        *things, verb = [word for word in words if word != "on"]
+        return f"{verb} ( {' ( on = '.join(things)}{' )' * len(things)}".split()
+
+    things = ["cup", "hat", "pen", "box", "jar"]
+    phrases = [*things, *map(" on ".join, permutations(things, 2))]
+    commands = [[*phrase.split(), verb] for phrase in phrases for verb in ("fell", "rose", "sank")]
+    templates = induce_templates([Example(words, target(words)) for words in commands])
+    made = grafts([(source, tree) for (source, _), tree in templates.trees.items()], 50)
+    assert max(words.count("on") for words, _ in made) == 2
     for words, tree in made:
-        own = [templates.finder.lexicon.get(word) for word in words]
-        target = [written.token for written in write(tree, own.__getitem__, 2048)]
-        assert templates.explains(Example(list(words), target))
+        assert [written.token for written in write(tree, words.__getitem__, 99)] == target(words)

@@ -4,10 +4,12 @@ import json
 import logging
 import random
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
-from support import TINY_TASK, short_pairs
+from support import ROOT, TINY_TASK, short_pairs
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, TrainerCallback
 
 from modeling_cgps_aux import (
@@ -19,7 +21,8 @@ from modeling_cgps_aux import (
     train,
 )
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.models.tree_parsing import MAX_WORDS
+from modeling_cgps_aux.models.tree_search import MAX_WORDS
+from modeling_cgps_aux.runs.kinds import Attempt
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 
@@ -29,7 +32,7 @@ CALLS = "call(name=Ngozi Adeyemi); timer(minutes=135)"
 
 @pytest.fixture(scope="module")
 def requests_run(tmp_path_factory):
-    return train(task="requests", max_steps=400, output_dir=tmp_path_factory.mktemp("requests"))
+    return train(task="requests", max_steps=200, output_dir=tmp_path_factory.mktemp("requests"))
 
 
 @pytest.fixture(scope="module")
@@ -43,14 +46,13 @@ def scan(tmp_path_factory):
     return train(task=TINY_TASK, preset="tree", output_dir=folder).output_dir
 
 
-def crossing_calls():
-    rng, rows = random.Random(0), []
-    for _ in range(200):
-        inner, outer = rng.sample(["size", "owner", "twin", "price"], 2)
-        words = [outer, inner, thing := rng.choice(["cup", "hat", "pen"])]
-        if outer == "twin":  # its link crosses that of the other function
-            words = [inner, outer, thing]
-        words.insert(rng.randrange(4), "please")
+def calls_in_any_order():
+    """The functions nest in a fixed order, wherever their words stand."""
+    rng, functions, rows = random.Random(0), ["price", "size", "owner", "twin"], []
+    for _ in range(150):
+        outer, inner = sorted(rng.sample(functions, 2), key=functions.index)
+        words = [outer, inner, thing := rng.choice(["cup", "hat", "pen"]), "please"]
+        rng.shuffle(words)
         rows.append({"source": " ".join(words), "target": f"{outer}_of ( {inner}_of ( {thing} ) )"})
     return rows
 
@@ -117,8 +119,55 @@ def test_generate_keeps_to_its_limits(scan):
     for name, value in by_token.items():
         with pytest.raises(InputError, match=f"whole tree at once.*{name}"):
             model.generate(**inputs, **{name: value})
-    found = Predictor(model, tokenizer).one(" and ".join(["walk"] * MAX_WORDS))
-    assert not found.tokens and f"at most {MAX_WORDS} words" in found.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [("Call Bo, then " * MAX_WORDS, f"at most {MAX_WORDS} words"), ("Please.", "No tree fits")],
+    ids=["too long", "no tree"],
+)
+def test_a_command_with_no_tree_is_an_error_by_every_route(requests_run, cgps, command, reason):
+    model, tokenizer = load_checkpoint(folder := requests_run.output_dir)
+    inputs = tokenizer([REQUEST, command], padding=True, return_tensors="pt")
+    with pytest.raises(InputError, match=f"Command 2.*{reason}"):
+        model.generate(**inputs)
+    output = model.generate(**inputs, return_dict_in_generate=True)
+    assert reason in output.warnings[1][0] and output.sequences_scores.isinf().tolist() == [0, 1]
+    status, out, _ = cgps("predict", folder, REQUEST, command, "--format", "jsonl")
+    answered, refused = map(json.loads, out.splitlines())
+    assert status == 1 and answered["text"] == CALLS and reason in refused["error"]
+
+
+def test_one_long_row_among_short_ones_trains(tmp_path):
+    rows = calls_in_any_order()
+    rows.append(rows[0] | {"source": "please " * 100 + rows[0]["source"]})
+    settings = {"per_device_train_batch_size": len(rows), "max_steps": 2}
+    result = train(train_dataset=rows, preset="tree", output_dir=tmp_path, **settings)
+    assert result.scores["train_steps"] == 2
+
+
+def test_a_checkpoint_carries_few_files_and_none_of_another_model(scan):
+    carried = [file.name for file in scan.glob("*.py")]
+    assert "tree_search.py" in carried and len(carried) <= 12
+    assert [name for name in carried if "cgps" in name] == ["pipeline_cgps.py"]
+
+
+def test_the_search_needs_only_numpy(tmp_path):
+    (folder := tmp_path / "alone").mkdir()
+    for name in ("tree_search.py", "tree_templates.py"):
+        shutil.copy(ROOT / "modeling_cgps_aux/models" / name, folder)
+    program = "import sys, alone.tree_search; assert not {'torch', 'transformers'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+def test_grafts_add_to_the_training_rows_unless_switched_off(tmp_path):
+    def rows(**settings):
+        plan = make_plan({"task": "requests", "preset": "tree", "network_weight": 1, **settings})
+        args = CGPSTrainingArguments(output_dir=tmp_path, report_to=[])
+        return len(plan.build_trainer(args, Attempt()).train_dataset), len(plan.templates.trees)
+
+    (plain, pairs), (grafted, _) = rows(grafts=False), rows()
+    assert pairs <= plain < 1.1 * pairs < grafted
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
@@ -147,15 +196,25 @@ def test_label_shows_templates_where_there_are_no_counters(cgps):
 
 
 @pytest.mark.parametrize("encoder", [None, "t5"])
-def test_words_in_any_order_train_with_a_tally_that_is_saved(encoder, stock, tmp_path):
-    rows = crossing_calls()
+def test_words_in_any_order_are_parsed_and_the_saved_tally_knows_their_tokens(
+    encoder, stock, tmp_path
+):
+    rows = calls_in_any_order()
     options = {"pretrained_encoder": str(stock[encoder])} if encoder else {}
-    train(train_dataset=rows, preset="tree", max_steps=150, output_dir=tmp_path, **options)
+    train(train_dataset=rows[:-30], preset="tree", max_steps=30, output_dir=tmp_path, **options)
     model, tokenizer = load_checkpoint(tmp_path)
-    assert not model.config.in_order and model.network.tally.weights.any()
-    found = Predictor(model, tokenizer).stream([row["source"] for row in rows])
-    right = sum(one.text == row["target"] for one, row in zip(found, rows, strict=True))
-    assert right >= 0.75 * len(rows)  # either function could be the outer one
+    found = Predictor(model, tokenizer).stream([row["source"] for row in rows[-30:]])
+    assert not model.config.in_order
+    assert [one.text for one in found] == [row["target"] for row in rows[-30:]]
+
+    def scores(tally_weight):
+        model.config.tally_weight = tally_weight
+        (parses,) = model.parse([["cup", "size", "please", "price"]], limit=20, wanted=20)
+        return {" ".join(parse.tokens): parse.score for parse in parses}
+
+    with_tally, without = scores(1), scores(0)
+    costs = {output: without[output] - with_tally[output] for output in without.keys() & with_tally}
+    assert len(costs) > 2 and min(costs, key=costs.get) == "price_of ( size_of ( cup ) )"
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
@@ -164,7 +223,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
             if state.global_step == 15:
                 raise RuntimeError("stopped")
 
-    settings = {"task": "requests", "preset": "tree", "max_steps": 20, "save_steps": 10}
+    settings = {"preset": "tree", "max_steps": 20, "save_steps": 10}
+    settings["train_dataset"] = calls_in_any_order()[:60]
     train(**settings, output_dir=tmp_path / "whole")
     with pytest.raises(RuntimeError, match="stopped"):
         train(**settings, output_dir=tmp_path / "cut", callbacks=[Stop()])
@@ -175,11 +235,11 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 
 def test_the_trainer_subclass_takes_a_loaded_model(scan, tmp_path):
     model, tokenizer = load_checkpoint(shutil.copytree(scan, tmp_path / "model"))
-    before = model.network.query.weight.clone()
+    before = model.network.core_head.weight.clone()
     args = CGPSTrainingArguments(output_dir=tmp_path, max_steps=3, report_to=[])
     trainer = CGPSTrainer(model, args, tokenizer, short_pairs(), short_pairs()[:20])
     trainer.train()
-    assert not torch.equal(before, model.network.query.weight)
+    assert not torch.equal(before, model.network.core_head.weight)
     assert trainer.evaluate()["eval_exact_match"] == 1
 
 

@@ -8,17 +8,22 @@ from functools import lru_cache
 from itertools import pairwise, product
 
 from ..data.examples import Example, with_progress
+from ..models.tree_templates import stem
 
 Anchors = list[int | None]  # for each token of a target, its word's position
 
 SWEEPS, SWEPT_ROWS = 12, 1500  # the other rows are aligned by what these have taught
+SHARPENING = 3  # over the sweeps, the odds' power rises by this much, so that the draws settle
 # A token's word must make it so many times likelier, or take its chance so far on the way to 1.
 MIN_RATIO, MIN_LIFT, MIN_LIFT_OF_SIGNS = 2.0, 0.5, 0.9
+MIN_GAIN = 0.05  # on top of that ratio, or a rare token would go with any word
 # A token that less often has a word is part of templates. For a function that is a greater loss.
 MIN_ANCHORED, MIN_ANCHORED_FUNCTION = 0.6, 0.35
 MIN_ANCHORED_COMMON = 0.9  # a token of most targets finds some common word by chance
-STEM = 4  # letters at the start that make two spellings alike
+MIN_USES = 10  # of a token, for those shares to mean anything
 FAR = 5  # jumps from one anchored word to the next are told apart up to this size
+# Counts that a link and a silent word start with. They are small, as a word says few tokens.
+SAID_PRIOR, UNSAID_PRIOR = 0.01, 0.1
 
 
 @dataclass
@@ -45,7 +50,7 @@ def align(
     for sweep in range(SWEEPS):
         sampler.count_jumps(swept)
         for row in swept:
-            sampler.sweep(row, sharpness=1 + 3 * sweep / SWEEPS)
+            sampler.sweep(row, sharpness=1 + SHARPENING * sweep / SWEEPS)
         if sweep in (SWEEPS // 3, 2 * SWEEPS // 3):
             sampler.silence_rarely_anchored(swept, functions)
     for row in rows:
@@ -56,16 +61,16 @@ def align(
     return [row.anchors for row in rows], sampler
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=2**16)
 def is_wordlike(token: str) -> bool:
     return any(map(str.isalnum, token))
 
 
-@lru_cache(maxsize=100_000)
-def likeness(word: str, token: str) -> float:
+@lru_cache(maxsize=2**16)
+def resemblance(word: str, token: str) -> float:
     """1 for the same spelling, and a half for the same stem."""
     token = token.casefold()
-    return 1.0 if word == token else 0.5 * (len(word) >= STEM and token.startswith(word[:STEM]))
+    return 1.0 if word == token else 0.5 * (stem(word) == stem(token))
 
 
 def _associations(rows: Sequence[Row], never: Collection[str]) -> dict[str, dict[str, float]]:
@@ -78,12 +83,12 @@ def _associations(rows: Sequence[Row], never: Collection[str]) -> dict[str, dict
     found: dict[str, dict[str, float]] = defaultdict(dict)
     for (token, word), count in both.items():
         usual, chance = tokens[token] / len(rows), count / words[word]
-        lift = MIN_LIFT if is_wordlike(token) else MIN_LIFT_OF_SIGNS
-        if chance > min(
-            usual + lift * (1 - usual), MIN_RATIO * usual + 0.05 if is_wordlike(token) else 1
-        ):
+        least = usual + MIN_LIFT_OF_SIGNS * (1 - usual)
+        if is_wordlike(token):
+            least = min(usual + MIN_LIFT * (1 - usual), MIN_RATIO * usual + MIN_GAIN)
+        if chance > least:  # the score only ranks a token's words, mostly by how sure each makes it
             dice = 2 * count / (words[word] + tokens[token])
-            found[token][word] = dice**0.5 * chance**2 + likeness(word, token)
+            found[token][word] = dice**0.5 * chance**2 + resemblance(word, token)
     return dict(found)
 
 
@@ -169,10 +174,10 @@ class Sampler:
         seen = self.anchored + self.silent
         least = {t: MIN_ANCHORED_FUNCTION if t in functions else MIN_ANCHORED for t in seen}
         for token, words in self.associations.items():
-            is_spelled = any(likeness(word, token) for word in words)
+            is_spelled = any(resemblance(word, token) for word in words)
             if seen[token] > len(rows) / 2 and not (is_spelled or token in functions):
                 least[token] = MIN_ANCHORED_COMMON
-        rare = {t for t, n in seen.items() if n >= 10 and self.anchored[t] < least[t] * n}
+        rare = {t for t, n in seen.items() if n >= MIN_USES and self.anchored[t] < least[t] * n}
         self.associations = {t: words for t, words in self.associations.items() if t not in rare}
         for row in rows:
             for index in [index for index in row.choices if row.tokens[index] in rare]:
@@ -185,9 +190,9 @@ class Sampler:
     def _odds(self, row: Row, index: int, position: int) -> float:
         """Of this token saying that word, against neither saying anything."""
         token, word = row.tokens[index], row.words[position]
-        prior = 0.01 * self.associations[token][word] + likeness(word, token)
+        prior = SAID_PRIOR * self.associations[token][word] + resemblance(word, token)
         as_said = (self.said[token, word] + prior) / (self.anchored[token] + 1)
-        as_unsaid = (self.unsaid[word] - 1 + 0.1) / (self.unsaid_total + 1)
+        as_unsaid = (self.unsaid[word] - 1 + UNSAID_PRIOR) / (self.unsaid_total + 1)
         odds = as_said / as_unsaid * (self.anchored[token] + 1) / self.silent[token]
         before = next((w for w in reversed(row.anchors[:index]) if w is not None), None)
         after = next((w for w in row.anchors[index + 1 :] if w is not None), None)

@@ -1,193 +1,174 @@
-"""From a target with brackets, and its tokens' words, to a tree of those words."""
+"""Templates for targets that are programs: their brackets give the tree, once tokens have words."""
 
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 from ..data.examples import Example, Pair
+from ..models import programs
 from ..models.tree_templates import BARE, ITSELF, MAX_HOLES, OWN, Item, Node, Reference, Template
-from .alignment import Anchors, Sampler, align, is_wordlike
-from .finder import Finder, Frame
+from .alignment import Anchors, Sampler, align, is_wordlike, resemblance
 
-NEARLY_ALL = 0.95
+# A habit of the targets may have exceptions, as a few pairs are wrong and alignment is a guess.
+NEARLY_ALL, MOST, USUALLY = 0.95, 0.9, 0.8
+SAMPLE = 3000  # targets that show their habits as well as all would
 MIN_EVIDENCE = 4  # brackets with a token, before it can imply another
-SAMPLE = 3000
-MIN_BRACKETED = 0.3  # the share of targets with brackets, for these to give the trees
+MIN_OPERANDS = 3  # different tokens before an operator; the middle of a name follows fewer
+MIN_NAMES = 5  # so many copied tokens make an open class
+MIN_SHARING = 10  # and so do copied functions, if so many share each set of keywords
+MAX_UP = 2  # how many ancestors a reference may climb: from a clause's argument to its noun
+
+Span = tuple[int, int]
+Frame = tuple[tuple[str, ...], tuple[str, ...]]  # the tokens before and after every tree
 
 
 class Group(NamedTuple):
-    """A pair of brackets, by their positions in the target, and what lies between."""
+    """A pair of brackets and what they hold, by the positions of a target's tokens."""
 
     start: int
     end: int  # past the closing one
-    items: list["int | Group"]
+    items: list["int | Group"]  # quotes are left out
+    function: int | None = None  # before the brackets as in `f ( x )`, or within as in `( f x )`
+
+    @property
+    def is_applied(self) -> bool:
+        return self.function == self.start - 1
+
+    @property
+    def positions(self) -> list[int]:
+        return [item for item in self.items if isinstance(item, int)]
+
+    def walk(self) -> Iterator["Group"]:
+        """The groups below this one."""
+        for item in self.items:
+            if isinstance(item, Group):
+                yield item
+                yield from item.walk()
 
 
-def depth_change(token: str) -> int:
-    """1 for a token that opens a bracket, such as `(`, `「` or `[IN:CALL`, and -1 to close."""
-    kinds = [unicodedata.category(character) for character in token]
-    return max(-1, min(kinds.count("Ps") - kinds.count("Pe"), 1))
+def outline(example: Example) -> Group:
+    """The target's program, laid over its tokens. What does not parse is a row of them."""
+    notation, tree = programs.parse(example.target_text)
+    text, at = "".join(example.target), 0
+    owners = [position for position, token in enumerate(example.target) for _ in token]
+
+    def take(characters: str) -> list[int]:
+        """Pass the next tokens that have these. One that is written as an escape is not found."""
+        nonlocal at
+        taken = {}
+        for character in characters.replace(" ", ""):
+            if (found := text.find(character, at)) >= 0:
+                taken[owners[found]], at = True, found + 1
+        return list(taken)
+
+    def items(node: programs.Node) -> list[int | Group]:
+        is_form = notation in (programs.S_EXPRESSION, programs.TOP)
+        has_brackets = node.kind in programs.BRACKETED
+        opening = take(node.kind[0]) if has_brackets and is_form else []
+        label = take(node.label)
+        if node.kind in programs.LEAVES:
+            return [*label]
+        if not has_brackets:  # a named argument, or a series
+            return [*label, *(take(node.kind) if label else ()), *joined(node, node.kind)]
+        opening = opening or take(node.kind[0])
+        within = [*label, *joined(node, " ")] if is_form else joined(node, ",")
+        group = Group(opening[0], take(node.kind[1])[0] + 1, within, label[-1] if label else None)
+        if group.end == group.start + 1:  # all of it is one token
+            return [group.start]
+        return [group] if is_form else [*label, group]
+
+    def joined(node: programs.Node, mark: str) -> list[int | Group]:
+        found: list[int | Group] = []
+        for child in node.children:
+            found += [*(take(mark) if found else ()), *items(child)]
+        return found
+
+    return Group(0, len(example.target), items(tree))
 
 
-def nest(changes: Sequence[int]) -> list[int | Group] | None:
-    """The positions of a target in their brackets, or None if these do not match."""
-    starts: list[int] = []
-    levels: list[list[int | Group]] = [[]]
-    for index, change in enumerate(changes):
-        if change > 0:
-            starts.append(index)
-            levels.append([])
-        elif change < 0:
-            if not starts:
-                return None
-            items = levels.pop()
-            levels[-1].append(Group(starts.pop(), index + 1, items))
-        else:
-            levels[-1].append(index)
-    return None if starts else levels[0]
+@dataclass(frozen=True)
+class Habits:
+    """What the targets show of their tokens, beyond what their notation says."""
+
+    infixes: set[str]  # they stand between their operands
+    prefixes: set[str]  # signs that belong to the term after them
+    keys: set[str]  # brackets with one of these belong to the function outside them
+    wordless: set[str]  # brackets, quotes, and all that other tokens imply
+    functions: set[str]
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[Example, Group]]) -> "Habits":
+        seen, infixes, prefixes, functions = (Counter[str]() for _ in range(4))
+        operands: dict[str, set[str | int]] = defaultdict(set)
+        for example, whole in rows:
+            for group in (whole, *whole.walk()):
+                # Each item's token. A group counts as a term that is unlike any other.
+                row = [example.target[i] if isinstance(i, int) else str(id(i)) for i in group.items]
+                for item, before, after in zip(group.items, ["", *row], [*row[1:], ""]):  # noqa: B905
+                    if isinstance(item, int):
+                        seen[token := example.target[item]] += 1
+                        operands[token].add(before)
+                        if is_wordlike(after) and item != group.function:
+                            (infixes if is_wordlike(before) else prefixes)[token] += 1
+                if group.function is not None and group.is_applied:
+                    functions[example.target[group.function]] += 1
+
+        def usual(counts: Counter[str]) -> set[str]:
+            return {token for token, count in counts.items() if count >= NEARLY_ALL * seen[token]}
+
+        middles = {t for t in seen if is_wordlike(t) and len(operands[t]) < MIN_OPERANDS}
+        signs = {token for token in usual(prefixes) if not is_wordlike(token)}
+        marks = {t for example, _ in rows for t in example.target if not is_wordlike(t)} - {*seen}
+        implied, keys = _implied_tokens(rows)
+        mostly_functions = {token for token, n in functions.items() if 2 * n > seen[token]}
+        return cls(usual(infixes) - middles, signs, keys, marks | implied | keys, mostly_functions)
 
 
-def find_brackets(examples: Sequence[Example]) -> dict[str, int]:
-    """Each token that opens or closes a bracket, if enough targets have matching ones."""
-    tokens = {token for example in examples for token in example.target}
-    brackets = {token: change for token in tokens if (change := depth_change(token))}
-    nested = (nest([brackets.get(token, 0) for token in row.target]) for row in examples)
-    grouped = sum(any(isinstance(item, Group) for item in items or ()) for items in nested)
-    return brackets if grouped >= MIN_BRACKETED * len(examples) else {}
-
-
-def implied_tokens(examples: Sequence[Example], brackets: dict[str, int]) -> tuple[set[str], ...]:
+def _implied_tokens(rows: Sequence[tuple[Example, Group]]) -> tuple[set[str], set[str]]:
     """Tokens that follow from an earlier one, as a keyword from its function, and need no word.
 
     The first set follows from a token in the same brackets, and the second from one just outside.
     The parts of a name are in neither.
     """
-    rows = examples[:: len(examples) // SAMPLE + 1]
-    levels = [
-        level
-        for row in rows
-        for level in _levels(row.target, nest([brackets.get(t, 0) for t in row.target]) or [], [])
-    ]
-    names = {b for row in rows for a, b in pairwise(row.target) if _is_name(a, b, row.source)}
-    seen = Counter(token for level in levels for token in level.own)
-    ordered = Counter(pair for level in levels for pair in level.ordered())
+    levels: list[tuple[list[str], list[str]]] = []  # the tokens just outside brackets, and within
+    ordered = Counter[tuple[str, str]]()
+
+    def visit(target: Sequence[str], parent: Group, outer: list[str]) -> set[str]:
+        """The tokens of the groups directly in `parent`. Those of `f ( x )` stand alone."""
+        inner = set()
+        for group in (item for item in parent.items if isinstance(item, Group)):
+            places = [group.start - 1, *group.positions] if group.is_applied else group.positions
+            own = [*dict.fromkeys(target[place] for place in places)]
+            inner.update([] if group.is_applied else own)
+            levels.append(([] if group.is_applied else outer, own))
+            ordered.update({*combinations(own, 2), *product(own, visit(target, group, own))})
+        return inner
+
+    names = set()
+    for example, whole in rows:
+        visit(example.target, whole, [])
+        said = {*pairwise(word.casefold() for word in example.source)}
+        for both in pairwise(example.target):
+            if all(map(is_wordlike, both)) and tuple(map(str.casefold, both)) in said:
+                names.add(both[1])
+    seen = Counter(token for _, own in levels for token in own)
+    implying = {(a, b) for (a, b), n in ordered.items() if n >= NEARLY_ALL * seen[a]}
+    implying = {(a, b) for a, b in implying if seen[a] >= MIN_EVIDENCE}
 
     def implied(from_outside: bool) -> set[str]:
         counts = Counter(
             token
-            for level in levels
-            for index, token in enumerate(level.own)
-            if any(
-                seen[other] >= MIN_EVIDENCE and ordered[other, token] >= NEARLY_ALL * seen[other]
-                for other in level.own[:index] + level.outer * from_outside
-            )
+            for outer, own in levels
+            for index, token in enumerate(own)
+            if any((a, token) in implying for a in own[:index] + (outer if from_outside else []))
         )
-        return {token for token, count in counts.items() if count >= 0.9 * seen[token]} - names
+        return {token for token, count in counts.items() if count >= MOST * seen[token]} - names
 
     within = implied(from_outside=False)
     return within, set(filter(is_wordlike, implied(from_outside=True) - within))
-
-
-def _is_name(first: str, second: str, words: Sequence[str]) -> bool:
-    both = first.casefold(), second.casefold()
-    return all(map(is_wordlike, both)) and both in pairwise(map(str.casefold, words))
-
-
-class Level(NamedTuple):
-    """The distinct tokens of one pair of brackets. Only those of `f ( x )` hide what they hold."""
-
-    outer: list[str]
-    own: list[str]  # their function, then what stands directly within
-    inner: set[str]
-
-    def ordered(self) -> set[tuple[str, str]]:
-        return {*combinations(self.own, 2), *product(self.own, self.inner)}
-
-
-def _levels(target: Sequence[str], items: list[int | Group], outer: list[str]) -> list[Level]:
-    levels = list[Level]()
-    for before, item in zip([None, *items], items, strict=False):
-        if isinstance(item, Group):
-            start = item.start if is_wordlike(target[item.start]) else before
-            name = list(filter(is_wordlike, [target[start]] if isinstance(start, int) else []))
-            own = [*dict.fromkeys(name + [target[i] for i in item.items if isinstance(i, int)])]
-            is_applied = bool(name) and start != item.start
-            levels += (below := _levels(target, item.items, own))
-            inner = {token for level in below if level.outer is own for token in level.own}
-            levels.append(Level([] if is_applied else outer, own, inner))
-    return levels
-
-
-@dataclass(frozen=True)
-class Notation:
-    brackets: dict[str, int]
-    applying: set[str]  # opening brackets that follow their function, as in `f ( x )`
-    infixes: set[str]  # tokens that stand between their operands
-    prefixes: set[str]  # marks that belong to the term after them, such as a sign or a quote
-    suffixes: set[str]
-    keys: set[str]  # brackets with one of these belong to the function outside them
-
-    @classmethod
-    def of(
-        cls,
-        examples: Sequence[Example],
-        anchors: Sequence[Anchors],
-        brackets: dict[str, int],
-        keys: set[str],
-    ) -> "Notation":
-        seen, applying, infixes = Counter[str](), Counter[str](), Counter[str]()
-        operands: dict[str, set[str]] = defaultdict(set)
-        # For each side of a term: the term, the token next to it, and the one beyond that.
-        neighbours = {side: Counter[tuple[str, str, str]]() for side in (-1, 1)}
-        for example, words in zip(examples, anchors, strict=True):
-            tokens = ["", "", *example.target, "", ""]
-            for index, (token, word) in enumerate(zip(example.target, words, strict=True), 2):
-                before, after = tokens[index - 1], tokens[index + 1]
-                seen[token] += 1
-                is_plain_opening = brackets.get(token, 0) > 0 and not is_wordlike(token)
-                applying[token] += is_plain_opening and is_wordlike(before)
-                ends_term = brackets[before] < 0 if before in brackets else is_wordlike(before)
-                starts_term = is_wordlike(after) or brackets.get(after, 0) > 0
-                infixes[token] += ends_term and starts_term and token not in brackets
-                operands[token].add(before)
-                if word is not None and is_wordlike(token):
-                    for side, counts in neighbours.items():
-                        counts[token, tokens[index + side], tokens[index + 2 * side]] += 1
-
-        def usual(counts: Counter[str]) -> set[str]:
-            return {token for token, count in counts.items() if count >= NEARLY_ALL * seen[token]}
-
-        prefixes, suffixes = (_marks(counts, brackets) for counts in neighbours.values())
-        # The middle of a name, unlike an operator, follows few different tokens.
-        middles = {
-            t
-            for t in seen
-            if is_wordlike(t) and operands[t].isdisjoint(brackets) and len(operands[t]) < 3
-        }
-        return cls(
-            brackets, usual(applying), usual(infixes) - prefixes - middles, prefixes, suffixes, keys
-        )
-
-
-def _marks(neighbours: Counter[tuple[str, str, str]], brackets: dict[str, int]) -> set[str]:
-    """The signs that are optional: their terms also come with what lies beyond next to them."""
-    adjacent = {(term, token) for term, token, _ in neighbours}
-    nearest, optional = Counter[str](), Counter[str]()
-    for (term, token, beyond), count in neighbours.items():
-        if token and not is_wordlike(token) and token not in brackets:
-            nearest[token] += count
-            optional[token] += count * (not is_wordlike(beyond) and (term, beyond) in adjacent)
-    return {token for token, count in optional.items() if 2 * count > nearest[token]}
-
-
-Span = tuple[int, int]
-MAX_UP = 2  # how many ancestors a reference may climb
-MIN_NAMES = 5  # so many copied tokens make an open class
-MANY_FUNCTIONS = 80  # with so many, functions too come from the lexicon
 
 
 @dataclass
@@ -220,42 +201,35 @@ class Term:
 class TermReader:
     """Tokens with no word go to the term whose brackets they are, or else to the first within."""
 
-    notation: Notation
+    habits: Habits
     example: Example
     anchors: Anchors
 
-    def root(self) -> Term | None:
-        target = self.example.target
-        items = nest([self.notation.brackets.get(token, 0) for token in target])
-        terms = self._terms(items or [])
-        return self._gather(terms, (0, len(target)), is_list=False) if terms else None
+    def root(self, whole: Group) -> Term | None:
+        terms = self._terms(whole)
+        return self._gather(terms, (0, whole.end), is_list=False) if terms else None
 
-    def _terms(self, items: Sequence[int | Group], is_silent: bool = False) -> list[Term]:
-        """`is_silent` is for the arguments of a function that has no word."""
+    def _terms(self, group: Group) -> list[Term]:
         target, terms = self.example.target, list[Term]()
-        for before, item in zip([None, *items], items, strict=False):
+        is_silent = group.is_applied and self.anchors[group.start - 1] is None
+        for item in group.items:
             if isinstance(item, int):
-                if self.anchors[item] is not None:
+                if self.anchors[item] is not None and target[item] not in self.habits.prefixes:
                     terms.append(Term(item, (item, item + 1)))
                 continue
-            follows_name = isinstance(before, int) and is_wordlike(target[before])
-            is_applied = follows_name and target[item.start] in self.notation.applying
-            span = (item.start - is_applied, item.end)
-            has_word = self.anchors[span[0]] is not None
-            inner = self._terms(item.items, is_silent=is_applied and not has_word)
-            if is_applied and has_word:
+            inner, span = self._terms(item), (item.start - item.is_applied, item.end)
+            has_key = any(target[position] in self.habits.keys for position in item.positions)
+            if item.is_applied and self.anchors[span[0]] is not None:
                 terms[-1].core, terms[-1].arguments = span, inner
-            elif self.anchors[item.start] is not None:  # a bracket with a name, as `[IN:CALL`
-                terms.append(Term(item.start, span, inner))
-            elif self._has_key(item) or (is_silent and is_applied and terms and len(inner) == 1):
+            elif has_key or (is_silent and item.is_applied and terms and len(inner) == 1):
                 terms += inner  # the brackets go to the template whose hole they stand around
             elif inner:
-                terms.append(self._gather(inner, span, is_list=not is_applied))
-        return self._with_marks(self._join_names(terms))
-
-    def _has_key(self, group: Group) -> bool:
-        places = (i for i in (group.start, *group.items) if isinstance(i, int))
-        return any(self.example.target[i] in self.notation.keys for i in places)
+                terms.append(self._gather(inner, span, is_list=not item.is_applied))
+        for term in (terms := self._join_names(terms)):
+            start, end = term.span
+            if start and target[start - 1] in self.habits.prefixes:
+                term.wrap((start - 1, end))
+        return terms
 
     def _join_names(self, terms: list[Term]) -> list[Term]:
         """Each word of a copied name takes the rest of the name."""
@@ -263,7 +237,7 @@ class TermReader:
         def copied(term: Term) -> int | None:
             word, token = self.anchors[term.anchor], self.example.target[term.anchor]
             is_copy = word is not None and self.example.source[word].casefold() == token.casefold()
-            is_leaf = (term.is_bare or term.is_name) and token not in self.notation.infixes
+            is_leaf = (term.is_bare or term.is_name) and token not in self.habits.infixes
             return word if is_copy and is_leaf else None
 
         for index in reversed(range(len(terms) - 1)):
@@ -274,21 +248,12 @@ class TermReader:
                 first.arguments = [terms.pop(index + 1)]
         return terms
 
-    def _with_marks(self, terms: list[Term]) -> list[Term]:
-        target, taken = self.example.target, 0
-        for term in terms:
-            start, end = term.span
-            start -= start > taken and target[start - 1] in self.notation.prefixes
-            end += end < len(target) and target[end] in self.notation.suffixes
-            taken = term.wrap((start, end)).span[1]
-        return terms
-
     def _gather(self, terms: list[Term], span: Span, is_list: bool) -> Term:
         """One term for a row of them. `is_list` is for brackets that follow no function."""
         target, (first, *rest) = self.example.target, terms
         whole = (first.span[0], terms[-1].span[1])
         for index, term in enumerate(terms[1:-1], start=1):
-            if term.is_bare and target[term.anchor] in self.notation.infixes:
+            if term.is_bare and target[term.anchor] in self.habits.infixes:
                 sides = (terms[:index], terms[index + 1 :])
                 term.arguments = [
                     self._gather(s, (s[0].span[0], s[-1].span[1]), False) for s in sides
@@ -314,7 +279,12 @@ class TreeBuilder:
 
     example: Example
     anchors: Anchors
-    open_tokens: Collection[str]
+    open_tokens: set[str]
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        counts = Counter(token for token in self.example.target if token in self.open_tokens)
+        return {token for token, count in counts.items() if count > 1}
 
     def node(self, term: Term, above: Sequence[Term] = ()) -> Node | None:
         line, word = [term, *above], self.anchors[term.anchor]
@@ -354,9 +324,7 @@ class TreeBuilder:
     def _reference(self, index: int, line: list[Term]) -> tuple[int, Reference] | None:
         """If a nearby term is said again from here: where that ends, and the way to the term."""
         target = self.example.target
-        if self.open_tokens and not any(t in self.open_tokens for t in target[index : index + 3]):
-            return None
-        for up, ancestor in enumerate(line[: MAX_UP + 1]):
+        for up, ancestor in enumerate(line[: MAX_UP + 1] if self._repeated else ()):
             holes = enumerate([*ancestor.arguments, *ancestor.companions])
             for hole, term in [(ITSELF, ancestor), *holes]:
                 start, end = term.core if term.companions else term.span
@@ -368,89 +336,89 @@ class TreeBuilder:
                 if not any(term is other for other in line):
                     start, said = term.span[0], list(target[slice(*term.span)])
                 is_again = start != index and list(target[index : index + len(said)]) == said
-                if is_again and target[term.anchor] in self.open_tokens:
+                if is_again and target[term.anchor] in self._repeated:
                     return index + len(said), Reference(up, hole)
         return None
 
 
 @dataclass
-class BracketFinder(Finder):
-    notation: Notation
+class BracketFinder:
+    habits: Habits
     sampler: Sampler
-    known: dict[Pair, Anchors]
+    known: dict[Pair, tuple[Group, Anchors]]  # of the training pairs
+    lexicon: dict[str, str] = field(default_factory=dict)  # a word in lower case -> its own token
+    frame: Frame = ((), ())
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], brackets: dict[str, int]) -> "BracketFinder":
-        plain = {token for token in brackets if not is_wordlike(token)}
-        applied = Counter[str]()  # how much oftener a bracket follows a token than not
-        for token, after in (pair for row in examples for pair in pairwise(row.target)):
-            applied[token] += 1 if brackets.get(after, 0) > 0 else -1
-        implied, keys = implied_tokens(examples, brackets)
-        never = plain | implied | keys
-        anchors, sampler = align(examples, never, set(filter(is_wordlike, +applied)))
-        notation = Notation.of(examples, anchors, brackets, keys)
-        known = {example.pair: words for example, words in zip(examples, anchors, strict=True)}
-        finder = cls({}, ((), ()), notation, sampler, known)
-        finder.lexicon, finder.frame = finder._lexicon(examples), finder._frame(examples[:2000])
+    def fit(cls, examples: Sequence[Example]) -> "BracketFinder":
+        rows = [(example, outline(example)) for example in examples]
+        habits = Habits.of(sample := rows[:: len(rows) // SAMPLE + 1])
+        anchors, sampler = align(examples, habits.wordless, habits.functions)
+        known = {e.pair: (whole, words) for (e, whole), words in zip(rows, anchors, strict=True)}
+        finder = cls(habits, sampler, known)
+        finder.lexicon = finder._lexicon()
+        finder.frame = finder._frame([example for example, _ in sample])
         return finder
 
     def tree(self, example: Example) -> Node | None:
-        if (root := self._root(example)) is None:
-            return None
+        """The tree that is likeliest to have written this target."""
+        root, anchors = self._root(example)
         before, after = self.frame
         within = (len(before), len(example.target) - len(after))
-        if within not in (root.core, *root.layers):
+        if root is None or within not in (root.core, *root.layers):
             return None
         del root.layers[[root.core, *root.layers].index(within) :]
-        return TreeBuilder(example, self._anchors(example), self._open_tokens).node(root)
+        return TreeBuilder(example, anchors, self._open_tokens).node(root)
+
+    def simplest(self, examples: Sequence[Example]) -> "BracketFinder":
+        return self  # brackets leave no template needless
 
     @cached_property
     def _open_tokens(self) -> set[str]:
         return set(self.lexicon.values())
 
-    def _anchors(self, example: Example) -> Anchors:
-        found = self.known.get(example.pair) or self.sampler.anchors(example)
-        marks = self.notation.prefixes | self.notation.suffixes
-        # A word that is said twice is anchored where it first comes.
-        anchors: Anchors = [
-            None if t in marks else w for t, w in zip(example.target, found, strict=True)
-        ]
-        for index, (token, word) in enumerate(zip(example.target, anchors, strict=True)):
+    def _root(self, example: Example) -> tuple[Term | None, Anchors]:
+        known = self.known.get(example.pair)
+        whole, found = known or (outline(example), self.sampler.anchors(example))
+        anchors = list(found)  # a word that is said twice is anchored where it first comes
+        for index, (token, word) in enumerate(zip(example.target, found, strict=True)):
             is_own = word is not None and self.lexicon.get(example.source[word].casefold()) == token
             if is_own and anchors[first := example.target.index(token)] is None:
                 anchors[first], anchors[index] = word, None
-        return anchors
+        return TermReader(self.habits, example, anchors).root(whole), anchors
 
-    def _root(self, example: Example) -> Term | None:
-        return TermReader(self.notation, example, self._anchors(example)).root()
-
-    def _lexicon(self, examples: Sequence[Example]) -> dict[str, str]:
-        """The words that always say one token, if such tokens are too many to have templates."""
+    def _lexicon(self) -> dict[str, str]:
+        """The words of open classes: of tokens that are copied, and too many to have templates."""
         said: dict[str, Counter[str]] = defaultdict(Counter)
-        uses, copied_leaves, functions = Counter[str](), Counter[str](), set()
-        for example in examples:
-            following = [*example.target[1:], ""]
-            for token, after, place in zip(
-                example.target, following, self._anchors(example), strict=True
-            ):
-                if place is not None:
-                    said[word := example.source[place].casefold()][token] += 1
+        uses, copied_leaves, spelled = Counter[str](), Counter[str](), set()
+        functions, keywords = set(), set()
+        for (source, target), (whole, anchors) in self.known.items():
+            heads = set()
+            for group in whole.walk():
+                if group.function is not None and anchors[group.function] is not None:
+                    heads.add(group.function)
+                    functions.add(target[group.function])
+                    silent = (target[i] for i in group.positions if anchors[i] is None)
+                    keywords.add(frozenset(filter(is_wordlike, silent)) & self.habits.wordless)
+            for position, (token, place) in enumerate(zip(target, anchors, strict=True)):
+                if place is not None and token not in self.habits.prefixes:
+                    said[word := source[place].casefold()][token] += 1
                     uses[token] += 1
-                    if after in self.notation.applying:
-                        functions.add(token)
-                    else:
-                        copied_leaves[token] += word == token.casefold()
-        if len(functions) >= MANY_FUNCTIONS:
+                    copied_leaves[token] += position not in heads and word == token.casefold()
+                    if resemblance(word, token):
+                        spelled.add(token)
+        are_copied = len(functions & spelled) >= USUALLY * len(functions)
+        if functions and are_copied and len(functions) >= MIN_SHARING * len(keywords):
             best = {word: tokens.most_common(1)[0] for word, tokens in said.items()}
-            return {w: token for w, (token, n) in best.items() if n >= 0.9 * said[w].total()}
-        names = [token for token, n in copied_leaves.items() if n >= 0.8 * uses[token]]
+            return {w: token for w, (token, n) in best.items() if n >= MOST * said[w].total()}
+        names = [token for token, n in copied_leaves.items() if n >= USUALLY * uses[token]]
         return {token.casefold(): token for token in names} if len(names) >= MIN_NAMES else {}
 
     def _frame(self, examples: Sequence[Example]) -> Frame:
         """The most that nearly all targets have around their trees, such as `answer ( ... )`."""
         frames = Counter[Frame]({((), ()): len(examples)})
         for example in examples:
-            if root := self._root(example):
+            if root := self._root(example)[0]:
                 end = max((term.span[1] for term in root.companions), default=0)
                 start = min((term.span[0] for term in root.companions), default=len(example.target))
                 inner = [(a, b) for a, b in (root.core, *root.layers) if a <= start and b >= end]

@@ -20,7 +20,7 @@ import numpy as np
 
 from ..data.examples import Example, distinct
 from ..data.streams import Labeller, Segment, counter_streams, offset_streams
-from .contract import Induced
+from .templates import Induced
 from .word_classes import find_word_classes
 
 MIN_EXPLAINED = 0.8  # below this share of the pairs, the data is taken to have another shape

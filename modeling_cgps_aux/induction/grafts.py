@@ -1,10 +1,11 @@
-"""New trees from old ones: a leaf gives way to another word like it, with all of its phrase.
+"""What a tree model's network trains on: the induced trees, and grafts of them.
 
-A network that trains on these too does not learn that a subject is always short, or never a name.
+In a graft, a leaf gives way to another word like it, with all of that word's phrase. So the network
+does not learn that a subject is always short.
 """
 
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,90 +15,47 @@ from ..data.examples import Example, with_progress
 from ..models.configuration_tree import TreeConfig
 from ..models.processing import processor_for
 from ..models.shared import IGNORE
-from ..models.tree_counts import Counts, shape_of
-from ..models.tree_templates import Node, Template
-from .alignment import is_wordlike
+from ..models.tree_templates import Node, TreeCounts, word_shape
 from .templates import Templates, induce_templates
 
 Sentence = tuple[Sequence[str], Node]  # its words, and their tree
-USUALLY = 0.8
-DONORS = 5000  # sentences that give phrases
+DONORS = 5000  # sentences that give phrases; more would only take time
 
 
 def grafts(sentences: Sequence[Sentence], count: int) -> list[Sentence]:
     """At most `count`, each from a sentence drawn at random."""
     rng, grafted = random.Random(0), []
     donors = rng.sample(sentences, min(len(sentences), DONORS))
-    articles = Articles(donors)
     nodes = [(words, node) for words, tree in donors for node in tree.walk()]
     as_leaf = {words[n.word].casefold(): n.core for words, n in nodes if not n.children}
+    # With the leaf's wrapper and shape, a phrase suits the silent words around it, such as "the".
     phrases: dict[tuple, list[Sentence]] = defaultdict(list)
     for words, node in nodes:
-        if (
-            (core := as_leaf.get(words[node.word].casefold())) and node.core.sides
-        ) or not node.children:
-            phrases[core, _setting(node.wrapper)].append((words, node))
+        if core := as_leaf.get(words[node.word].casefold()):
+            phrases[core, node.wrapper, word_shape(words[node.word])].append((words, node))
 
     for words, tree in rng.choices(sentences, k=count):
         leaf = rng.choice([node for node in tree.walk() if not node.children])
-        if options := phrases.get((leaf.core, _setting(leaf.wrapper))):
-            grafted.append(_graft((words, tree), leaf, rng.choice(options), articles))
+        if options := phrases.get((leaf.core, leaf.wrapper, word_shape(words[leaf.word]))):
+            grafted.append(_graft((words, tree), leaf, rng.choice(options)))
     return grafted
 
 
-class Articles:
-    """Words that write nothing, and come with a kind of word wherever that stands."""
-
-    def __init__(self, sentences: Sequence[Sentence]) -> None:
-        kinds, neighbours = Counter[tuple](), Counter[tuple]()
-        for words, tree in sentences:
-            used = {node.word for node in tree.walk()}
-            for node in tree.walk() if tree.children else ():
-                kinds[kind := self._kind(words, node)] += 1
-                silent = [side for side in (-1, 1) if node.word + side not in used]
-                neighbours.update((kind, side, _word(words, node.word + side)) for side in silent)
-        self.usual = {
-            key for key, n in neighbours.items() if key[2] and n >= USUALLY * kinds[key[0]]
-        }
-
-    def stretch(self, words: Sequence[str], phrase: Node) -> range:
-        places = [node.word for node in phrase.walk()]
-        for node in phrase.walk():
-            for side in (-1, 1):
-                if (self._kind(words, node), side, _word(words, node.word + side)) in self.usual:
-                    places.append(node.word + side)
-        return range(min(places), max(places) + 1)
-
-    @staticmethod
-    def _kind(words: Sequence[str], node: Node) -> tuple:
-        return node.core, node.wrapper, shape_of(words[node.word])
-
-
-def _word(words: Sequence[str], position: int) -> str:
-    return words[position].casefold() if 0 <= position < len(words) else ""
-
-
-def _setting(wrapper: Template) -> Template | None:
-    """A wrapper of signs alone belongs to its word, and any other to the place where it stands."""
-    is_spelled = any(isinstance(item, str) and is_wordlike(item) for item in wrapper.items)
-    return wrapper if is_spelled or wrapper.sides else None
-
-
-def _graft(sentence: Sentence, leaf: Node, phrase: Sentence, articles: Articles) -> Sentence:
+def _graft(sentence: Sentence, leaf: Node, phrase: Sentence) -> Sentence:
     (words, tree), (other_words, branch) = sentence, phrase
-    old, new = articles.stretch(words, leaf), articles.stretch(other_words, branch)
+    first, *_ = places = sorted(node.word for node in branch.walk())
+    inserted = other_words[first : places[-1] + 1]
 
     def moved(node: Node, is_branch: bool) -> Node:
         if node is leaf and not is_branch:
             return moved(branch, is_branch=True)
-        later = (len(new) - len(old)) * (node.word > leaf.word)
+        later = len(inserted) - 1 if node.word > leaf.word else 0
         return node._replace(
-            word=node.word + (old.start - new.start if is_branch else later),
+            word=node.word + (leaf.word - first if is_branch else later),
             children=tuple(moved(child, is_branch) for child in node.children),
         )
 
-    inserted = other_words[new.start : new.stop]
-    return (*words[: old.start], *inserted, *words[old.stop :]), moved(tree, is_branch=False)
+    return (*words[: leaf.word], *inserted, *words[leaf.word + 1 :]), moved(tree, is_branch=False)
 
 
 def encode_pairs(
@@ -116,21 +74,22 @@ def encode_trees(
     sentences: Iterable[Sentence], tokenizer: PreTrainedTokenizerBase, config: TreeConfig
 ) -> list[dict[str, Any]]:
     """`input_ids` and `labels` of the trees that the model's own templates can make."""
-    processor, counts = processor_for(tokenizer, config), Counts(config)
+    processor, counts = processor_for(tokenizer, config), TreeCounts(config)
+    cores = {core: index for index, core in enumerate(counts.cores)}
+    wrappers = {wrapper: index for index, wrapper in enumerate(counts.wrappers)}
+
+    def labels(tree: Node, words: int) -> list[int]:
+        """Three for each word: the hole that it fills, its wrapper and its core."""
+        rows = [[IGNORE, IGNORE, len(cores)] for _ in range(words)]
+        rows[tree.word][0] = counts.hole_count
+        for node in tree.walk():
+            wrapper, core = rows[node.word][1:] = wrappers[node.wrapper], cores[node.core]
+            for hole, child in enumerate(node.children):
+                rows[child.word][0] = counts.hole_id(core, wrapper, hole)
+        return [label for row in rows for label in row]
+
     return [
-        {"input_ids": processor.encode(words), "labels": _labels(tree, len(words), counts)}
+        {"input_ids": processor.encode(words), "labels": labels(tree, len(words))}
         for words, tree in sentences
-        if all(n.core in counts.core_ids and n.wrapper in counts.wrapper_ids for n in tree.walk())
+        if all(node.core in cores and node.wrapper in wrappers for node in tree.walk())
     ]
-
-
-def _labels(tree: Node, words: int, counts: Counts) -> list[int]:
-    """Four for each word: its core, its wrapper, its parent, and the hole that it fills."""
-    labels = [[len(counts.cores), IGNORE, IGNORE, IGNORE] for _ in range(words)]
-    labels[tree.word][2:] = tree.word, counts.hole_count
-    for node in tree.walk():
-        reading = counts.core_ids[node.core], counts.wrapper_ids[node.wrapper]
-        labels[node.word][:2] = reading
-        for hole, child in enumerate(node.children):
-            labels[child.word][2:] = node.word, counts.hole_id(*reading, hole)
-    return [label for four in labels for label in four]

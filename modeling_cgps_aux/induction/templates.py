@@ -1,45 +1,75 @@
-"""Templates as a whole: finding them, with brackets or without, and what follows from them."""
+"""Templates as a whole: finding them, with brackets or without, and what a run takes from them."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from ..data.examples import MAX_TARGET_TOKENS, Example, Pair, distinct, with_progress
 from ..data.streams import Labeller
-from ..models.tree_counts import shape_of
+from ..models.programs import parse
 from ..models.tree_templates import (
     BARE,
     HOLE_NAMES,
+    ROOT,
     DanglingReference,
     Node,
     Template,
     Written,
     crossings,
     order_of,
+    word_shape,
     write,
 )
 from .alignment import is_wordlike
-from .bracketed import BracketFinder, find_brackets
-from .contract import Induced
-from .finder import Finder
+from .bracketed import BracketFinder
 from .unbracketed import RuleFinder
 
-MIN_EXPLAINED = 0.7  # below this share of the pairs, the data is taken to have another shape
+MIN_BRACKETED = 0.3  # the share of targets with brackets, for these to give the trees
+MIN_EXPLAINED = 0.7  # below this share of the pairs, the data is taken to be of another kind
 MAX_SPELLED = 3  # tokens with letters that a word writes, on average; more is learning by heart
 MIN_IN_ORDER = 0.97  # with this share of trees in the order of their words, all are taken to be
 ROWS_PER_USE = 2500  # a template needs one more use for so many pairs, or it is taken for noise
+MAX_NEEDED_USES = 3  # however many pairs there are, as real templates can be rare too
 TRIAL_ROWS = 1000  # a large set is first tried on so many, to give up early
-SHOWN, WORDS_SHOWN = 25, 4
+RULES_SHOWN, WORDS_SHOWN, SKIPPED_SHOWN = 25, 4, 12  # to fit a screen
+
+Finder = BracketFinder | RuleFinder
+
+
+class Induced(ABC):
+    """What was found in the training pairs. Its `str` is for a person to read."""
+
+    # Whether `explains` is as good as a prediction: the target then only checks the output.
+    predicts: ClassVar[bool] = True
+
+    @property
+    @abstractmethod
+    def stream_sets(self) -> Mapping[str, Labeller]:
+        """Labellers by name, the default first. They give nothing for an unexplained pair."""
+
+    @abstractmethod
+    def explains(self, example: Example) -> bool:
+        """Whether what was found spells this target from this command."""
+
+    def report(self, train: Sequence[Example]) -> str:
+        explained = sum(map(self.explains, train))
+        share = f"{explained:,} of {len(train):,} training pairs ({explained / len(train):.1%})"
+        return f"These rules explain {share}:\n{self}"
+
+
+# Fits to the training pairs, and gives None if they have another shape.
+Induction = Callable[[Sequence[Example]], Induced | None]
 
 
 def induce_templates(examples: Sequence[Example]) -> "Templates | None":
     """Templates that explain most of the pairs, or None if there are none."""
     pairs = distinct(examples)
-    brackets = find_brackets(pairs)
-    finder = BracketFinder.fit(pairs, brackets) if brackets else RuleFinder.fit(pairs)
     trial = pairs[:: len(pairs) // TRIAL_ROWS + 1]
+    bracketed = sum(parse(pair.target_text).tree.depth > 0 for pair in trial)
+    finder = (BracketFinder if bracketed >= MIN_BRACKETED * len(trial) else RuleFinder).fit(pairs)
     if sum(finder.tree(pair) is not None for pair in trial) < MIN_EXPLAINED * len(trial):
         return None
     templates = Templates.of(finder, pairs)
@@ -56,16 +86,13 @@ class Templates(Induced):
 
     @classmethod
     def of(cls, finder: Finder, pairs: Sequence[Example]) -> "Templates":
-        found = {
-            pair.pair: tree
-            for pair in with_progress(pairs, "Parsing")
-            if (tree := finder.tree(pair))
-        }
+        rows = with_progress(pairs, "Parsing")
+        found = {row.pair: tree for row in rows if (tree := finder.tree(row))}
         in_order = sum(map(_is_in_order, found.values())) >= MIN_IN_ORDER * len(found)
         self = cls(finder, in_order, {})
         trees = {pair: kept for pair, tree in found.items() if (kept := self._accepted(pair, tree))}
         uses = Counter(template for tree in trees.values() for template in _templates(tree))
-        least = min(1 + len(pairs) // ROWS_PER_USE, 3)
+        least = min(1 + len(pairs) // ROWS_PER_USE, MAX_NEEDED_USES)
         self.trees = {
             p: t for p, t in trees.items() if min(map(uses.__getitem__, _templates(t))) >= least
         }
@@ -129,10 +156,10 @@ class Templates(Induced):
             for position, word in enumerate(source):
                 readings[word.casefold()][ids.get(position, (-1, -1))] += 1
             holes = [((*ids[n.word], h), c) for n in tree.walk() for h, c in enumerate(n.children)]
-            for hole, child in [((-1, -1, 0), tree), *holes]:
+            for hole, child in [((ROOT, ROOT, 0), tree), *holes]:
                 links[(*hole, *ids[child.word])] += 1
                 if child.core.is_copy:
-                    copies.add((*hole, shape_of(source[child.word])))
+                    copies.add((*hole, word_shape(source[child.word])))
         firsts = dict.fromkeys(source[0] for source, _ in self.trees)
         return {
             "cores": [template.to_json() for template in self.cores],
@@ -141,7 +168,7 @@ class Templates(Induced):
             "lexicon": self.finder.lexicon,
             "in_order": self.in_order,
             "shapes": {
-                w.casefold(): shape_of(w)
+                w.casefold(): word_shape(w)
                 for w in (*firsts, *sorted(spellings, key=spellings.__getitem__))
             },
             "readings": {w: [[*ids, n] for ids, n in own.items()] for w, own in readings.items()},
@@ -160,30 +187,28 @@ class Templates(Induced):
             skipped.update(word for position, word in enumerate(source) if position not in used)
         before, after = self.finder.frame
         sections = {
-            "Around every output": [" ".join([*before, "X", *after])] * bool(before or after),
+            "Around every output": [" ".join([*before, "X", *after])] if before or after else [],
             "Templates": [_rule(t, words[t], "@") for t in self.cores],
             "Wrappers, around a template _": [
                 _rule(t, wrapped[t], "_") for t in self.wrappers if t != BARE
             ],
-            "Words that write nothing": [_listed(skipped, 12)] * bool(skipped),
+            "Words that write nothing": [_listed(skipped, SKIPPED_SHOWN)] if skipped else [],
         }
         lines = ["X, Y and Z are what other words write, and @ is the word's own token."]
         for title, rules in sections.items():
-            more = [f"and {len(rules) - SHOWN} more"] * (len(rules) > SHOWN)
-            lines += ["\n  ".join([f"{title}:", *rules[:SHOWN], *more])] * bool(rules)
+            if len(rules) > RULES_SHOWN:
+                rules[RULES_SHOWN:] = [f"and {len(rules) - RULES_SHOWN} more"]
+            if rules:
+                lines.append("\n  ".join([f"{title}:", *rules]))
         return "\n".join(lines)
 
     def _numbered(self, part: str) -> dict[Template, int]:
         uses = Counter(getattr(node, part) for tree in self.trees.values() for node in tree.walk())
         return {template: index for index, (template, _) in enumerate(uses.most_common())}
 
-    def _own(self, word: str) -> str:
-        return self.finder.lexicon.get(word.casefold(), word)
-
     def _written(self, source: Sequence[str], tree: Node) -> list[Written]:
-        return write(
-            tree, lambda word: self._own(source[word]), MAX_TARGET_TOKENS, self.finder.frame
-        )
+        own = [self.finder.lexicon.get(word.casefold(), word) for word in source]
+        return write(tree, own.__getitem__, MAX_TARGET_TOKENS, self.finder.frame)
 
     def _accepted(self, pair: Pair, tree: Node) -> Node | None:
         try:
@@ -216,7 +241,8 @@ def _in_any_order(node: Node) -> Node:
 
 
 def _listed(words: Counter[str], count: int) -> str:
-    return ", ".join(word for word, _ in words.most_common(count)) + ", ..." * (len(words) > count)
+    listed = ", ".join(word for word, _ in words.most_common(count))
+    return f"{listed}, ..." if len(words) > count else listed
 
 
 def _rule(template: Template, words: Counter[str], own: str) -> str:

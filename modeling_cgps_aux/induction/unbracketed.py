@@ -12,12 +12,31 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.examples import Example
-from ..models.tree_templates import OWN, Node, Template
-from .finder import Finder
+from ..models.tree_templates import BARE, OWN, ROOT, Node, Template
 from .word_classes import find_primitives
 
+ARITIES = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2))  # a rule's holes on the left and right
+FIRST_CHARACTER = 32  # tokens are characters from here on, so that `in` finds an output
+SHORTEST, PER_WORD, DRAWN = 120, 6, 150  # the pairs that the rules are learned from; see `_pool`
+VOTERS = 40  # unexplained pairs that vote on the next rule; all do if these agree on none
+ROWS_PER_VOTE = 100  # a rule needs two votes, and one more for so many pairs with its word
+ROWS_PER_LAST_VOTE = 10  # or once all have voted, one for so many if the word has no rule yet
+LOYALTY = 0.25  # the power of the share of a word's pairs that vote for a rule; it breaks near ties
+RULE_COST, TOKEN_COST, HOLE_COST = 4, 2, 0.25  # a rule's size: spelling is learning by heart
+MIN_COPIED = 0.9  # a word whose targets spell it so often writes itself
+EM_ROUNDS = 20  # a fixed number, as only the links' order matters
+MIN_LINK_COUNT = 0.3  # a link that is expected less often in all pairs together is dropped
+UNSEEN_LINK = 1e-4  # its chance, in a pair that has no parse without it
+ROUNDING, MIN_EXACT = 0.1, 0.97  # a regression gives a word's number so nearly, in so many pairs
+
+# These bound the time that is spent on data of another kind.
 MAX_CELL = 64  # outputs kept for one stretch of a command
-ROOT = -1  # as a parent's kind
+MAX_PATTERN = 24  # items of a rule
+MAX_GOALS = 200  # phrases of one pair for which a rule is sought
+MAX_BALLOTS = 6000  # over all rounds
+MAX_POOL, MAX_POOL_WORDS, MAX_POOL_TOKENS = 480, 20, 400
+MAX_REGRESSED = 50  # words
+MAX_PARSED_WORDS, MAX_WORDS_WITH_ANY_LINK = 120, 40
 
 Pattern = tuple[str | int, ...]  # tokens as single characters, and holes numbered from the left
 Span = tuple[int, int]
@@ -49,7 +68,7 @@ def hole_spans(left: int, right: int, before: Span, after: Span) -> Iterator[tup
 
     def divisions(holes: int, start: int, end: int) -> list[tuple[Span, ...]]:
         if holes < 2:
-            return [((start, end),) * holes] if bool(holes) == (start < end) else []
+            return [((start, end),) * holes] if (holes == 1) == (start < end) else []
         return [((start, cut), (cut, end)) for cut in range(start + 1, end)]
 
     for first, second in product(divisions(left, *before), divisions(right, *after)):
@@ -103,11 +122,6 @@ def forest(chart: Chart, size: int, target: str) -> Mapping[Phrase, list[Edge]]:
     return found
 
 
-SHAPES = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2))  # holes on the left and on the right
-MAX_PATTERN = 24
-MAX_GOALS = 200
-
-
 def propose(
     words: Sequence[str], rules: Mapping[str, Sequence[Rule]], chart: Chart, target: str
 ) -> set[tuple[str, Rule]]:
@@ -127,7 +141,7 @@ def propose(
             if not start <= before <= after <= end:
                 continue
             sides = (start, before), (after, end)
-            for left, right in SHAPES:
+            for left, right in ARITIES:
                 for spans in hole_spans(left, right, *sides):
                     for phrases in product(*(outputs.get(span, ()) for span in spans)):
                         found |= {(word, Rule(left, right, p)) for p in _patterns(output, phrases)}
@@ -165,18 +179,11 @@ def _inversions(
                 yield span, phrases[hole]
 
 
-FIRST_CHARACTER = 32  # tokens are characters from here on, so that `in` finds an output
-SHORTEST, PER_WORD, DRAWN = 120, 6, 150  # the pairs that the rules are learned from
-MAX_WORDS, MAX_TOKENS = 20, 400  # of such a pair
-MAX_PARSED_WORDS = 120
-VOTERS = 40  # unexplained pairs that vote on the next rule; all do if these agree on none
-MAX_BALLOTS = 6000  # over all rounds, which bounds the time spent on data of another shape
-EM_ROUNDS = 20
-UNSEEN_LINK = 1e-4
-
-
 @dataclass
-class RuleFinder(Finder):
+class RuleFinder:
+    frame = (), ()  # there are no tokens around every tree
+
+    lexicon: dict[str, str]  # a word in lower case -> its own token
     characters: dict[str, str]  # by token
     rules: dict[str, list[Rule]] = field(default_factory=dict)  # by word, in lower case
     kinds: dict[Template, int] = field(default_factory=dict)
@@ -187,7 +194,7 @@ class RuleFinder(Finder):
     def fit(cls, examples: Sequence[Example]) -> "RuleFinder":
         tokens = sorted({token for example in examples for token in example.target})
         characters = {token: chr(FIRST_CHARACTER + i) for i, token in enumerate(tokens)}
-        finder = cls(_seeds(examples), ((), ()), characters)
+        finder = cls(_seeds(examples), characters)
         for word, token in finder.lexicon.items():
             finder._add(word, Rule(0, 0, (characters[token],)))
         for word in _first_names(examples, finder.lexicon):
@@ -204,6 +211,7 @@ class RuleFinder(Finder):
         return finder
 
     def tree(self, example: Example) -> Node | None:
+        """The tree that is likeliest to have written this target."""
         if not self.characters.keys() >= set(example.target):
             return None
         words, text = _words(example), self._text(example)
@@ -212,13 +220,8 @@ class RuleFinder(Finder):
         names = {ord(c): i for i, c in enumerate(dict.fromkeys(filter(None, own)))}
         kinds = [tuple(rule.kind for rule in self.rules.get(word, ())) for word in words]
         literal = names.keys() & self._literals
-        key = (
-            *kinds,
-            "|".join(own).translate(names),
-            text.translate(names),
-            *literal,
-            *own * bool(literal),
-        )
+        spelled = (*literal, *own) if literal else ()
+        key = *kinds, "|".join(own).translate(names), text.translate(names), *spelled
         if key not in self.parsed:
             self.parsed[key] = self._parse(words, text)
         return self.parsed[key]
@@ -280,14 +283,13 @@ class RuleFinder(Finder):
                     break
             ballots += heard
 
-            merits = {
-                (word, rule): count
-                * (count**2 / present[word] / rows[word]) ** 0.25
-                / self._size(word, rule)
-                for (word, rule), count in votes.items()
-                if count >= 2 + rows[word] // 100
-                or (heard < voters and word not in self.rules and rows[word] < 10 * count)
-            }
+            merits = {}
+            for (word, rule), count in votes.items():
+                is_last = heard < voters and word not in self.rules
+                is_needed = is_last and rows[word] < ROWS_PER_LAST_VOTE * count
+                if is_needed or count >= 2 + rows[word] // ROWS_PER_VOTE:
+                    loyalty = (count**2 / present[word] / rows[word]) ** LOYALTY
+                    merits[word, rule] = count * loyalty / self._size(word, rule)
             if merits:
                 self._add(*max(merits, key=merits.__getitem__))
             elif heard < voters:
@@ -296,9 +298,8 @@ class RuleFinder(Finder):
 
     def _size(self, word: str, rule: Rule) -> float:
         own = self.characters.get(self.lexicon.get(word, ""))
-        return 4 + sum(
-            2 if isinstance(item, str) and item != own else 0.25 for item in rule.pattern
-        )
+        spelled = sum(isinstance(item, str) and item != own for item in rule.pattern)
+        return RULE_COST + TOKEN_COST * spelled + HOLE_COST * (len(rule.pattern) - spelled)
 
     def _count_links(self, pool: list[tuple[list[str], str]]) -> None:
         """Expectation maximization, over the parses that give each target."""
@@ -314,37 +315,34 @@ class RuleFinder(Finder):
             chances = defaultdict(
                 float, {link: n / totals[link[:2]] for link, n in counts.items() if n}
             )
-        self.links = {link: chances[link] for link, count in counts.items() if count > 0.3}
+        self.links = {
+            link: chances[link] for link, count in counts.items() if count > MIN_LINK_COUNT
+        }
 
     def _parse(self, words: Sequence[str], text: str) -> Node | None:
         positions = [index for index, word in enumerate(words) if word in self.rules]
         if len(positions) > MAX_PARSED_WORDS:
             return None
         parses = self._chart(words, text, self.links)[1]
-        if not parses and len(positions) <= 2 * MAX_WORDS:
+        if not parses and len(positions) <= MAX_WORDS_WITH_ANY_LINK:
             parses = self._chart(words, text)[1]
         templates = list(self.kinds)
         best: dict[Phrase, tuple[float, Edge]] = {}
-        for phrase, edges in parses.items():
-            best[phrase] = max(
-                (
-                    sum(
-                        best[child][0]
-                        + math.log(self.links.get((phrase.kind, hole, child.kind), UNSEEN_LINK))
-                        for hole, child in enumerate(edge[1])
-                    ),
-                    edge,
-                )
-                for edge in edges
+
+        def log_chance(kind: int, children: Sequence[Phrase]) -> float:
+            return sum(
+                best[child][0] + math.log(self.links.get((kind, hole, child.kind), UNSEEN_LINK))
+                for hole, child in enumerate(children)
             )
+
+        for phrase, edges in parses.items():
+            best[phrase] = max((log_chance(phrase.kind, edge[1]), edge) for edge in edges)
 
         def node(phrase: Phrase) -> Node:
             head, children = best[phrase][1]
             if phrase.kind == ROOT:
                 return node(*children)
-            return Node(
-                positions[head], templates[phrase.kind], children=tuple(map(node, children))
-            )
+            return Node(positions[head], templates[phrase.kind], BARE, tuple(map(node, children)))
 
         return node(list(best)[-1]) if best else None
 
@@ -362,7 +360,7 @@ def _seeds(examples: Sequence[Example]) -> dict[str, str]:
         copies.update(
             (t.casefold(), t) for t in dict.fromkeys(example.target) if t.casefold() in words
         )
-    seeds |= {word: token for (word, token), n in copies.items() if n >= 0.9 * rows[word]}
+    seeds |= {word: token for (word, token), n in copies.items() if n >= MIN_COPIED * rows[word]}
     return dict(sorted(seeds.items()))
 
 
@@ -377,14 +375,13 @@ def _first_names(examples: Sequence[Example], lexicon: Mapping[str, str]) -> lis
 
 def _pool(examples: Sequence[Example]) -> list[Example]:
     """The shortest pairs, the shortest with each word, and some at random; the shortest first."""
-    rows = [
-        row for row in examples if len(row.source) <= MAX_WORDS and len(row.target) <= MAX_TOKENS
-    ]
+    rows = [row for row in examples if len(row.source) <= MAX_POOL_WORDS]
+    rows = [row for row in rows if len(row.target) <= MAX_POOL_TOKENS]
     rng, seen = random.Random(0), Counter[str]()
     rng.shuffle(rows)
     drawn, pool = set(map(id, rows[:DRAWN])), list[Example]()
     for rank, row in enumerate(sorted(rows, key=lambda row: len(row.source))):
-        is_needed = any(seen[word] < PER_WORD for word in row.source) and len(pool) < 4 * SHORTEST
+        is_needed = any(seen[word] < PER_WORD for word in row.source) and len(pool) < MAX_POOL
         if rank < SHORTEST or is_needed or id(row) in drawn:
             pool.append(row)
             seen.update(set(row.source))
@@ -393,15 +390,15 @@ def _pool(examples: Sequence[Example]) -> list[Example]:
 
 def _dependent_words(commands: Sequence[Sequence[str]]) -> dict[str, bool]:
     """Words whose number follows from other words', each with whether it is the sum of several."""
-    common = Counter(word for words in commands for word in words).most_common(50)
+    common = Counter(word for words in commands for word in words).most_common(MAX_REGRESSED)
     counts = np.array([[words.count(word) for word, _ in common] for words in commands], float)
     dependent = {}
     for column, (word, _) in enumerate(common):
         if len(set(counts[:, column])) > 1:
             others = np.delete(counts, column, axis=1)
             weights = np.linalg.lstsq(others, counts[:, column], rcond=None)[0]
-            if np.mean(np.abs(others @ weights - counts[:, column]) < 0.1) > 0.97:
-                dependent[word] = bool(weights.min() > -0.1 and (weights > 0.9).sum() > 1)
+            if np.mean(np.abs(others @ weights - counts[:, column]) < ROUNDING) > MIN_EXACT:
+                dependent[word] = weights.min() > -ROUNDING and (weights > 1 - ROUNDING).sum() > 1
     return dependent
 
 

@@ -7,8 +7,9 @@ from typing import Any
 from .shared import COUNTER, POINTER, BaseConfig
 from .validation import setting
 
+STREAM_SIZE = 1025  # more than a command has words, which also bounds a tree's depth
 STREAMS = [
-    {"name": name, "kind": kind, "size": 1025}
+    {"name": name, "kind": kind, "size": STREAM_SIZE}
     for name, kind in (("word", POINTER), ("place", COUNTER), ("depth", COUNTER))
 ]
 
@@ -25,7 +26,7 @@ class TreeConfig(BaseConfig):
         readings: For a word in lower case, `[core, wrapper, count]`; both are -1 for nothing.
         links: `[core, wrapper, hole, child's core, child's wrapper, count]`; -1 is for the root.
         copies: `[core, wrapper, hole, shape]` for each shape of word that was copied into a hole.
-        shapes: How each word is mostly written; see `shape_of`.
+        shapes: How each word is mostly written; see `word_shape`.
         cues, counted: What the tally reads of a command, and what it counts of an output.
         pretrained: What describes the pretrained encoder, if there is one.
     """
@@ -64,14 +65,13 @@ class TreeConfig(BaseConfig):
         least=0,
         most=1,
     )
-    link_weight: float = setting(
-        0.7, "Weight of the network's choice of each hole's word.", least=0
-    )
     link_prior: float = setting(0.7, "Weight of which templates have filled which holes.", least=0)
     tally_weight: float = setting(
         0.7, "Weight of the tally, where words may come in any order.", least=0
     )
     skip_cost: float = setting(1.2, "Weight of what a word pays for writing nothing.", least=0)
-    crossing_cost: float = setting(
-        0.5, "What a pair of crossing links pays, where any may.", least=0
-    )
+    grafts: bool = setting(True, "Also train on trees in which a leaf is swapped for a phrase.")
+
+    @property
+    def network_share(self) -> float:
+        return 1.0 if self.network_weight is None else self.network_weight

@@ -26,7 +26,7 @@ from .validation import InputError
 
 CACHED_VALUES = 2**26  # 256 MB of training sentences' vectors
 MAX_PIECES = 512  # a longer sentence is read in several windows
-BATCH_SIZE = 64
+BATCH_SIZE = 64  # sentences that are encoded at once, which bounds the memory
 
 
 class PretrainedWords(nn.Module):
@@ -63,7 +63,11 @@ class PretrainedWords(nn.Module):
             config = AutoConfig.from_pretrained(origin, trust_remote_code=False)
             tokenizer = AutoTokenizer.from_pretrained(origin, trust_remote_code=False)
             is_encoder = _auto_class(config) is not AutoModel or not config.is_encoder_decoder
-            if not (is_encoder and hasattr(config, "hidden_size") and len(tokenizer) > 5):
+            if not (
+                is_encoder
+                and hasattr(config, "hidden_size")
+                and len(tokenizer) > len(tokenizer.all_special_ids)
+            ):
                 raise ValueError("it is not a text encoder with a tokenizer")
             size = len(_pack(tokenizer))
         local = ("_name_or_path", "auto_map", "dtype", "id2label", "label2id")
@@ -77,7 +81,12 @@ class PretrainedWords(nn.Module):
 
     def load_pretrained(self, name: str) -> None:
         with _opening(name) as origin, torch.random.fork_rng(devices=[]):
-            model = _auto_class(self.model.config).from_pretrained(origin, trust_remote_code=False)
+            model, report = _auto_class(self.model.config).from_pretrained(
+                origin, trust_remote_code=False, output_loading_info=True
+            )
+            # A model that was saved with another head has no pooler, which is never read here.
+            if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+                raise ValueError(f"its files lack {len(missing)} weights, such as {missing[0]}")
             packed = _pack(AutoTokenizer.from_pretrained(origin, trust_remote_code=False))
             self.model.load_state_dict(model.state_dict())
             self.packed_tokenizer.copy_(torch.frombuffer(bytearray(packed), dtype=torch.uint8))

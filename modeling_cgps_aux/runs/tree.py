@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from transformers import PreTrainedTokenizerBase
 
-from ..data.examples import MAX_TARGET_TOKENS, Example, Pair
+from ..data.examples import MAX_TARGET_TOKENS, Example
 from ..data.tokenization import build_open_tokenizer
 from ..evaluation.html import tree_html
 from ..evaluation.views import TreeView
@@ -19,8 +19,8 @@ from ..models.configuration_tree import TreeConfig
 from ..models.encoder_pretrained import PretrainedWords
 from ..models.modeling_tree import TreeModel
 from ..models.prediction import Prediction
-from ..models.tree_counts import Counts
-from ..models.tree_tally import Tally
+from ..models.tree_search import Commands, Tally
+from ..models.tree_templates import TreeCounts
 from ..tasks.selection import Data, Source, prepare
 from ..tasks.task import Task
 from ..training.arguments import CGPSTrainingArguments
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 TRIAL_ROWS = 200  # training pairs on which the counts are tried with no network
 TIE_BREAKER, FEW_STEPS = 0.1, 100  # the network's weight and training where they get all right
-TALLIED_ROWS = 2000
+TALLIED_ROWS = 2000  # fitting the tally takes time with the cube of this
 
 
 def reads(settings: Settings) -> set[str]:
@@ -93,7 +93,9 @@ class TreePlan(Seq2SeqPlan):
         if not (needs_network or settings.given.keys() & {"max_steps", "num_train_epochs"}):
             settings = settings.updated(max_steps=FEW_STEPS)
         if not config.in_order and config.tally_weight:
-            config.update(Tally.config_fields(Counts(config), _sample(templates, TALLIED_ROWS)))
+            config.update(
+                Tally.config_fields(TreeCounts(config), *_sample(templates, TALLIED_ROWS))
+            )
         if name := settings.pretrained_encoder:
             config.pretrained = PretrainedWords.describe(name)
         data, settings = replace(data, aux="trees", induced=templates), settings.with_terms(set())
@@ -117,35 +119,32 @@ class TreePlan(Seq2SeqPlan):
         model = TreeModel(config)
         if (pretrained := model.network.pretrained) is not None:
             pretrained.load_pretrained(self.settings.pretrained_encoder)
-        if (tally := model.network.tally) is not None:
-            pairs = _sample(self.templates, TALLIED_ROWS)
-            tally.fit(pairs, pretrained([source for source, _ in pairs]) if pretrained else None)
+        if config.cues:
+            model.fit_tally(*_sample(self.templates, TALLIED_ROWS))
         return model
 
     def build_trainer(self, args: CGPSTrainingArguments, attempt: Attempt) -> CGPSTrainer:
         model, rows = self.build_model(attempt.deepenings), self.splits["train"]
+        sentences = [(source, tree) for (source, _), tree in self.templates.trees.items()]
+        is_grafted = self.needs_network and self.config.grafts
+        grafted = grafts(sentences, len(sentences)) if is_grafted else []
         held_out = self.splits.get("validation")
-        sentences: list[Sentence] = [
-            (source, tree) for (source, _), tree in self.templates.trees.items()
-        ]
-        grafted = grafts(sentences, len(sentences)) if self.needs_network else []
         return TreeTrainer(self.templates, grafted, model, args, self.tokenizer, rows, held_out)
 
 
-def _sample(templates: Templates, most: int) -> list[Pair]:
-    return random.Random(0).sample(list(templates.trees), min(most, len(templates.trees)))
+def _sample(templates: Templates, most: int) -> tuple[Commands, Commands]:
+    """Some commands that have trees, and their targets."""
+    pairs = random.Random(0).sample(list(templates.trees), min(most, len(templates.trees)))
+    return [source for source, _ in pairs], [target for _, target in pairs]
 
 
 def _counts_suffice(config: TreeConfig, templates: Templates) -> bool:
     """A network would then learn only which neighbours the training commands happen to have."""
     counting = deepcopy(config)
     counting.network_weight = 0.0
-    pairs = _sample(templates, TRIAL_ROWS)
-    found = TreeModel(counting).eval().parse([source for source, _ in pairs], MAX_TARGET_TOKENS)
-    return all(
-        tuple(written.token for written in best.written) == target
-        for (best, *_), (_, target) in zip(found, pairs, strict=True)
-    )
+    commands, targets = _sample(templates, TRIAL_ROWS)
+    found = TreeModel(counting).eval().parse(commands, MAX_TARGET_TOKENS)
+    return [best.tokens for best, *_ in found] == targets
 
 
 class SavedTree(SavedModel):
@@ -176,16 +175,9 @@ class SavedTree(SavedModel):
             view = self.view(self.predictor.one(self.predictor.processor.tidied(command)))
             return tree_html(view, [w for w in view.words if not self.model.counts.is_known(w)])
 
-        return (
-            super()
-            .page()
-            ._replace(
-                title="From a command to its tree",
-                does="finds a tree over a command's words and writes an output from it",
-                words=sorted(self.model.config.readings),
-                show=show,
-            )
-        )
+        title, words = "From a command to its tree", sorted(self.model.config.readings)
+        does = "finds a tree over a command's words and writes an output from it"
+        return super().page()._replace(title=title, does=does, words=words, show=show)
 
 
 KIND = Kind(reads, plan, SavedTree)
