@@ -24,6 +24,7 @@ from modeling_cgps_aux.induction.compounds import (
     find_compounds,
     patterns,
 )
+from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.tasks import divergence, own_data
 from modeling_cgps_aux.tasks.scan import all_pairs
 from modeling_cgps_aux.tasks.splitting import METHODS, Recipe, Sheet, split_rows, summarize
@@ -374,6 +375,15 @@ def test_a_dataset_of_plain_files_keeps_its_text(tmp_path, monkeypatch):
     (folder / "train.csv").write_text("input,output\nNA,007\nnull,1.50\n")
     rows = own_data.load(None, dataset_name=str(folder))["train"]
     assert rows == pairs("NA -> 007", "null -> 1.50")
+
+
+def test_a_run_takes_an_encoding_and_points_out_a_conflict(tmp_path, caplog):
+    (path := tmp_path / "a.tsv").write_bytes("иди\tgo(a, b)\nИди!\tgo(b, a)\n".encode("cp1251"))
+    settings = {"train_file": path, "encoding": "cp1251", "preset": "baseline"}
+    assert make_plan(settings | {"unordered": True}).splits["train"][0].source == ["иди"]
+    assert "two different targets" not in caplog.text
+    make_plan(settings)
+    assert "two different targets" in caplog.text
 
 
 def test_a_run_splits_as_the_command_does_and_evaluate_finds_its_parts(cgps, tmp_path):
