@@ -14,7 +14,7 @@ from zipfile import ZipFile
 import pytest
 from pooch import HTTPDownloader
 
-from modeling_cgps_aux import InputError
+from modeling_cgps_aux import InputError, train
 from modeling_cgps_aux.tasks import TASKS, cogs, downloads, real_requests
 from modeling_cgps_aux.tasks.downloads import CHECKSUMS, OfficialFile, cache_dir
 
@@ -167,3 +167,14 @@ def test_the_variable_free_sets_are_whole(server, data_dir):
         server.files[name] = gzip.decompress((data_dir / f"cogs_varfree/{name}.gz").read_bytes())
     assert list(map(len, TASKS["cogs/varfree"].load(None).values())) == [24155, 3000, 3000, 21000]
     assert len(cogs.SLOG_FILES["gen"].locate(data_dir).read_bytes().splitlines()) == 17_000
+
+
+def test_a_run_on_pizza_ignores_the_order_of_children(tmp_path):
+    (folder := tmp_path / "real/pizza").mkdir(parents=True)
+    for name in ("train", "test"):
+        rows = (f"{name} {word} pie\t( ORDER ( TOPPING {word.upper()} ) )\n" for word in "abc")
+        (folder / f"{name}.tsv").write_text("".join(rows))
+    settings = {"task": "pizza", "preset": "pointer", "max_steps": 1, "data_dir": str(tmp_path)}
+    result = train(output_dir=tmp_path / "run", **settings)
+    assert result.record.settings["unordered"]
+    assert "CC BY-NC" in (result.output_dir / "README.md").read_text()

@@ -7,7 +7,9 @@ from huggingface_hub import ModelCard, constants
 from loopback_hub import READ_TOKEN, WRITE_TOKEN, card_errors
 from support import SHIPPED, TINY_FLAGS, TINY_TASK
 
+from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments
 from modeling_cgps_aux.runs.card import About, write_card
+from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.record import RunRecord
 
 TRAIN = [
@@ -139,6 +141,14 @@ def test_a_card_names_the_weights_that_it_republishes(
     card = ModelCard(write_card(record, About("", "", "", "", [], "translation")))
     assert card.data.base_model == base_model
     assert start in card.text and "That model's licence applies" in card.text
+
+
+def test_the_trainers_own_uploads_are_private_unless_asked(hub, tmp_path):
+    model, tokenizer = load_checkpoint(MODEL)
+    for name, given in (("lab/closed", {}), ("lab/open", {"hub_private_repo": False})):
+        args = CGPSTrainingArguments(str(tmp_path), push_to_hub=True, hub_model_id=name, **given)
+        CGPSTrainer(model=model, args=args, processing_class=tokenizer)
+        assert hub.repositories["model", name].private == (not given)
 
 
 def test_a_space_carries_the_model_and_the_package(cgps, hub):
