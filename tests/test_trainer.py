@@ -1,5 +1,4 @@
 import json
-import logging
 import os
 import shutil
 import signal
@@ -8,8 +7,10 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from accelerate.state import AcceleratorState
 from datasets import Dataset
 from support import DECODERS, ROOT, batch_of, labelled, tiny_model, tiny_tokenizer
+from torch._dynamo.utils import counters
 from transformers import (
     Seq2SeqTrainer,
     Seq2SeqTrainingArguments,
@@ -296,9 +297,7 @@ def test_between_logs_a_step_reads_nothing_back_and_pads_no_list(decoder, parts,
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
-def test_it_compiles_as_one_graph_with_the_plain_loss_and_gradients(decoder, monkeypatch):
-    # With pytest's handlers, the compiler would spend most of its time on printing its graphs.
-    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
+def test_it_compiles_as_one_graph_with_the_plain_loss_and_gradients(decoder):
     layers = {"encoder_layers": 1, "decoder_layers": 1, "clean_every": 2}
     model, batch = tiny_model(decoder, **layers).train(), batch_of(labelled(decoder)[:4])
     batch |= {"loss_weights": {"action": 2.0}, "num_items_in_batch": torch.tensor(30)}
@@ -312,6 +311,16 @@ def test_it_compiles_as_one_graph_with_the_plain_loss_and_gradients(decoder, mon
 
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(outcome(compiled), outcome(model), rtol=1e-4, atol=1e-5)
+
+
+def test_trainer_compiles_one_graph_for_all_its_steps(make, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))  # the arguments write to it
+    torch.compiler.reset()
+    counters.clear()
+    model, rows = tiny_model("chain", encoder_layers=1), labelled("chain")[:1] * 16
+    make(model, rows, torch_compile_backend="eager", steps_per_example=2).train()
+    AcceleratorState._reset_state(reset_partial_state=True)  # or later tests would compile too
+    assert counters["stats"]["unique_graphs"] == 1 and not counters["graph_break"]
 
 
 def test_a_compiled_model_gets_the_same_rows_in_a_few_shapes(make):
@@ -338,6 +347,7 @@ def test_bf16_training_lowers_the_loss(decoder, make):
     trainer.train()
     first, second = trainer.state.log_history[:2]
     assert second["loss"] < first["loss"]
+    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
     assert trainer.evaluate()["eval_rows"] == 17
 
 

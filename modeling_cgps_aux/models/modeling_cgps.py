@@ -4,7 +4,8 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -139,7 +140,11 @@ class _AuxLabelsOptional:
         vars(self.of_class)["__signature__"] = signature.replace(parameters=shown)
 
     def __get__(self, model: nn.Module | None, owner: type) -> Callable[..., Any]:
-        return self.of_class if model is None else self.forward.__get__(model)
+        if model is None:
+            return self.of_class
+        # The compiler would rebuild a bound method by its name, and so come back here for ever.
+        bind = partial if torch.compiler.is_compiling() else MethodType
+        return bind(self.forward, model)
 
 
 class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
