@@ -1,3 +1,5 @@
+from copy import deepcopy
+from functools import cache
 from itertools import product
 
 import pytest
@@ -10,13 +12,14 @@ from modeling_cgps_aux.models import generation_cgps
 
 COMMANDS = [" ".join(example.source) for example in tiny_splits()["test"][:10]] + ["jump"]
 END = 2
+load = cache(AutoModel.from_pretrained)
 
 
 @pytest.fixture(params=["paper", "fast", "baseline", "position biases"])
 def model(request, tiny_runs):
     """Half-trained models, whose outputs differ in length and whose beams overtake each other."""
     if request.param != "position biases":
-        return AutoModel.from_pretrained(tiny_runs(request.param))
+        return deepcopy(load(tiny_runs(request.param)))
     model = tiny_model(cross_position_bias=True, block_style="t5", tie_aux_embeddings=True)
     for bias in (model.encoder.position_bias, model.decoder.cross_bias, model.decoder.self_bias):
         bias.bias.data.normal_()

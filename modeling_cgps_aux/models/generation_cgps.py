@@ -1,4 +1,8 @@
-"""`generate` for a model of several streams."""
+"""`generate` for a model of several streams.
+
+The loop is `search`, and greedy decoding and sampling are its case of one beam. At each step a
+`FrameChooser` proposes frames, one stream after another, and `Beams` keeps the best.
+"""
 
 import math
 from collections.abc import Mapping
@@ -25,6 +29,9 @@ from .shared import (
 )
 from .validation import InputError, unknown
 
+DROP_SHARE = 0.125  # dropping rows copies the cache, which pays once this share of them has ended
+ACCELERATOR_CHECK_STEPS = 8  # a look at which rows have ended makes the host wait for the device
+
 
 @dataclass
 class Proposal:
@@ -37,6 +44,8 @@ class Proposal:
 
 
 class FrameChooser:
+    """Fills in the streams of one step, in the decoder's order, as the options ask."""
+
     def __init__(self, decoder: Decoder, options: Options, device: torch.device) -> None:
         self.decoder = decoder
         self.options = options
@@ -52,9 +61,9 @@ class FrameChooser:
         """
         frames = self.blank.repeat(len(actions), 1, 1)
         total = torch.zeros(len(actions), 1, device=frames.device)
-        bias, biases = (
-            self._steer(state, actions, follow) if self.options.processors else (None, {})
-        )
+        bias, biases = None, dict[int, Tensor]()
+        if self.options.processors:
+            bias, biases = self._steer(state, actions, follow)
         scores, seen = None, {}
         for column in self.decoder.order:
             log_probs = self._log_probs(state, column, frames, follow)
@@ -165,9 +174,7 @@ class FrameChooser:
             return free
 
         wanted = follow.get(column, torch.full_like(frames[:, 0, 0], IGNORE))
-        if (
-            column == self.first
-        ):  # a step that is given a value happens, unless that value is the end
+        if column == self.first:  # a step that is given a value happens, unless that is the end
             given = torch.stack(list(follow.values())).ne(IGNORE).any(0)
             free[..., self.end_id].masked_fill_(given[:, None], -math.inf)
             if 0 in follow:
@@ -181,9 +188,6 @@ def carry_over(log_probs: Tensor, ended: Tensor) -> Tensor:
     stay = torch.full_like(log_probs[0, 0], -math.inf)
     stay[0] = 0.0
     return torch.where(ended[..., None], stay, log_probs)
-
-
-DROP_SHARE = 0.125  # dropping rows copies the cache, which pays once this share of them has ended
 
 
 @dataclass
@@ -300,8 +304,7 @@ class Watcher:
 
 
 def check_interval(device: torch.device) -> int:
-    """Steps between looks at which rows have ended: each makes the host wait for an accelerator."""
-    return 1 if device.type == "cpu" else 8
+    return 1 if device.type == "cpu" else ACCELERATOR_CHECK_STEPS
 
 
 def search(
