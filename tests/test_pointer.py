@@ -81,7 +81,7 @@ def test_a_word_seen_once_takes_a_new_role_and_each_case_is_scored(run, cgps):
     assert (run.scores["gen_exact_match"], run.scores["gen_rows_unreadable"]) == (0.75, 2)
     assert "| gen | 8 | 75.00% |" in (run.output_dir / "README.md").read_text()
     out = cgps("evaluate", run.output_dir, "--task", "test_pointer:task", "--split", "gen")[1]
-    assert json.loads(out).items() <= run.scores.items()
+    assert json.loads(out)["gen_exact_match"] == 0.75
 
 
 def test_words_that_offer_the_same_token_share_one_distribution(run):

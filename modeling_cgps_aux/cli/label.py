@@ -65,7 +65,7 @@ def run(argv: list[str]) -> int:
     if report := data.report():
         print(f"{report}\n")
     for example in shown:
-        print(f"{example.source_text}\n{aligned(example.target, example.aux)}\n")
+        print(f"{' '.join(example.source)}\n{aligned(example.target, example.aux)}\n")
     if args.output_file:
         if source.style and not any(row.aux for row in examples):  # no stream needs its tokens
             examples = list(map(_unsplit, examples))

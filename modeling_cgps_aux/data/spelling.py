@@ -75,7 +75,7 @@ class TextStyle:
     spacing: Rules = ()  # in an output's tokens, once they are joined by spaces
     is_lowered: bool = False  # all of a request is read in small letters
     writer: Writer | None = None
-    constants: Collection[str] = field(default=(), compare=False)  # a target's are never cut
+    constants: Collection[str] = field(default=(), compare=False)  # tokens that hold no copy
 
     @classmethod
     def of(cls, tokenizer: PreTrainedTokenizerBase) -> "TextStyle | None":
@@ -137,21 +137,19 @@ class TextStyle:
         read = self.normalizer.normalize_str(_composed(row.source_text))
         return Words(self.split(read), row.source_text)
 
-    def target(self, row: Example) -> Words:
-        """Split as a request is, and also around a word of the request, as in `./NAME.sh`."""
-        if isinstance(row.target, Words):
-            return row.target
-        words, tokens = set(self.source(row)), []
-        for token in self.split(_plain(row)):
-            tokens += [token] if token in self.constants else _around_copies(token, words)
-        return Words(tokens, row.target_text)
-
     def apply(self, examples: Iterable[Example]) -> list[Example]:
         """A row that has streams keeps the tokens with which they are aligned."""
-        return [
-            row if row.aux else replace(row, source=self.source(row), target=self.target(row))
-            for row in with_progress(examples, "Splitting")
-        ]
+        return [row if row.aux else self._row(row) for row in with_progress(examples, "Splitting")]
+
+    def _row(self, row: Example) -> Example:
+        """A target is split as a request is, and also around its words, as in `./NAME.sh`."""
+        row = replace(row, source=self.source(row))
+        if isinstance(row.target, Words):
+            return row
+        words, tokens = set(row.source), []
+        for token in self.split(_plain(row)):
+            tokens += [token] if token in self.constants else _around_copies(token, words)
+        return replace(row, target=Words(tokens, row.target_text))
 
 
 def as_written(splits: Splits) -> tuple[Splits, TextStyle | None]:
@@ -193,7 +191,7 @@ def _learn(train: Sequence[Example]) -> TextStyle | None:
     rewrites = ((rare, usual), *_final_mark_rules(row.source for row in train))
     writer = _writer_of([row.target_text for row in sample], is_lowered)
     style = replace(style, rewrites=rewrites, is_lowered=is_lowered, writer=writer).fitted_to(train)
-    targets = [(style.target(row), _composed(_plain(row))) for row in sample]
+    targets = [(row.target, _composed(_plain(row))) for row in style.apply(sample)]
     return replace(style, spacing=_spacing_rules(targets, writer.apostrophe))
 
 
@@ -319,6 +317,7 @@ def _opening_capital_rules(pairs: Sequence[Pair], names: set[str]) -> list[tuple
 def _writer_of(targets: Sequence[str], is_lowered: bool) -> Writer:
     parsed = [text for text in targets if parse(text).notation != TOKENS]
     is_parsed = len(parsed) >= MIN_PARSED * len(targets)
+    # How an apostrophe is written within single quotes. It may be left as it is.
     single_quoted = re.sub(r'"[^"]*"', "", "\n".join(text for text in targets if "'" in text))
     ways = Counter(re.findall(rf"'\w[^'\n]*({ESCAPED_APOSTROPHE}|(?<=\w)'(?=\w))", single_quoted))
     apostrophe = max(ways, key=ways.__getitem__, default="\\'" if is_parsed else "''")

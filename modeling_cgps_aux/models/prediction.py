@@ -426,8 +426,10 @@ class Writer:
 
         new = Program(program.notation, rewritten(program.tree, ""))
         printed = Style(self.habits).write(new)
+        if self.apostrophe == "'" and "'" in printed:  # left as it is, it may not parse back
+            return printed
         # A comma or a bracket in a value with no quotes would make it another program.
-        return printed if parse(printed) == new or self.apostrophe == "'" else text
+        return printed if parse(printed) == new else text
 
     def _rewrite_in_row(self, written: str, change: Callable[[str, str], str]) -> str:
         if (quote := written[0]) not in "\"'":

@@ -1,4 +1,4 @@
-// From a command to ids, and from tokens to text, as WordProcessor in processing_cgps.py does it.
+// From a command to ids, and from tokens to text, as WordProcessor in processing.py does it.
 // tests/test_static_space.py holds the two to each other.
 
 export class InputError extends Error {}
