@@ -40,6 +40,10 @@ FORMATS = {
         ),
     ),
     "symbols": (("Позвони {}.", "<CALL> {}"), ("позвони {} .", "<CALL> {}")),
+    "top": (
+        ("Call {}, by phone.", "[IN:CALL [SL:phone {} ] ]"),
+        ("call {} , by phone .", "[IN:CALL [SL:phone {} ] ]"),
+    ),
     "hindi": (("{} को बुलाओ।", "call({})"), ("{} को बुलाओ ।", "call ( {} )")),
     "french": (
         ("Joue l'album de {}, vite !", "play(album, {})"),
@@ -125,7 +129,7 @@ def test_tokenized_data_and_data_with_streams_are_left_alone(row):
         ("5min, a 3-step plan, 20%, $5, 4:15pm", "5 min , a 3 - step plan , 20 % , $ 5 , 4:15 pm"),
         ("O'Neil's a+b@c.org, 2b@c.org, AT&T.", "O'Neil 's a+b@c.org , 2b@c.org , AT&T ."),
         ("see https://a.org/News/?q=1&r=x/.", "see https://a.org/News/?q=1&r=x/ ."),
-        ("ls --all -l ./a.sh ~/b src/ >>c", "ls --all -l ./a.sh ~/b src/ >> c"),
+        (r"ls --all ./a.sh *.txt C:\b src/ >>c", r"ls --all ./a.sh *.txt C:\b src/ >> c"),
         ("l'album d'Oslo, no...yes", "l' album d' Oslo , no ... yes"),
         ("给Omar打电话 민수에게", "给 Omar 打 电 话 민 수 에 게"),
     ],

@@ -35,14 +35,14 @@ UNSPACED = (
 LETTER = rf"[\w\u200c\u200d&&[^{UNSPACED}]]"  # or digit; Persian writes joiners within words
 APOSTROPHE = f"[{APOSTROPHES}]"
 INNER_MARK = rf"[-+./:@&\\]|{APOSTROPHE}(?!\p{{Ll}})|(?<=\d),(?=\d{{3}}(?!\d))"
+SIGNS = r"""(?<![\w)\]}"'.,])(?:[-./~*]{1,3}|[A-Z]:\\)"""  # of .5, -3, --all, ./run.sh and C:\dir
 TOKEN = "|".join(
     [
         rf"[A-Za-z]+://(?:[-./:?=&%#+~@]*{LETTER})+/?",  # a web address
         rf"(?<!\w)(?:\p{{L}}{APOSTROPHE}(?=\p{{Ll}}{{3}})|\p{{Ll}}{APOSTROPHE}(?=\p{{Lu}}))",  # l'
         rf"(?<=\w){APOSTROPHE}\p{{Ll}}+(?![\w{APOSTROPHES}])",  # 's
         r"\d+(?:[.:]\d+)?(?=-?\p{Ll}+(?![\w@]|[-./]\w))",  # the number of 5min and 5-minute
-        # A word, with marks inside it and the signs of .5, -3, --all and ./run.sh before it.
-        rf"(?:(?<![\w)\]}}\"'.,])[-./~]{{1,3}})?{LETTER}(?:(?:{INNER_MARK})?{LETTER})*(?:/(?!\S))?",
+        rf"(?:{SIGNS})?{LETTER}(?:(?:{INNER_MARK})?{LETTER})*(?:/(?!\S))?",  # a word
         r"""[<>!=]=|<>|>>|[-=]>|&&|\|\||::|--|\.\.\.|\\["']""",
         r"(?=\S)\X",  # any other character, with its accents
     ]
@@ -119,11 +119,10 @@ class TextStyle:
         style = replace(self, rewrites=tuple(dict.fromkeys(rewrites)))
 
         constants, sample = set(self.constants), _sample(train)
+        constants |= _labels(row.target_text for row in sample)
         for row in sample:
             words = set(style.source(row))
             constants |= {t for t in self.split(_plain(row)) if _around_copies(t, words) == [t]}
-            nodes = parse(row.target_text).tree.walk()
-            constants |= {node.label for node in nodes if node.kind not in LEAVES}
         texts = [(row.source_text, row.target_text) for row in sample]
         writer = self.writer and self.writer.fitted_to(texts, self.pre_tokenizer)
         return replace(style, writer=writer, constants=constants)
@@ -222,6 +221,12 @@ def _plain(row: Example) -> str:
     return text
 
 
+def _labels(targets: Iterable[str]) -> set[str]:
+    """The names of functions and arguments."""
+    nodes = (node for target in targets for node in parse(target).tree.walk())
+    return {node.label for node in nodes if node.kind not in LEAVES}
+
+
 def _around_copies(token: str, words: Collection[str]) -> list[str]:
     held = [word for word in words if word in token and word[0].isalnum()]
     if not held or token in words:
@@ -243,10 +248,14 @@ def _symbols(pairs: Sequence[Pair], side: int) -> set[str]:
     split = TextStyle().split
     parts = {word: split(word) for pair in pairs for word in pair[side] if word.isascii()}
     symbols = {word for word in parts if len(parts[word]) > 1 and not {*"\"'"} & {*word}}
+    labels = _labels(" ".join(pair[side]) for pair in pairs)
     for pair in pairs:
         if own := symbols.intersection(pair[side]):
             named = {part for part in split(" ".join(pair[1 - side])) if re.search(r"\w", part)}
-            symbols -= {w for w in own if named & {*parts[w], *re.findall(r"\w+", w)}}
+            for word in own:
+                for part in set(parts[word]) - labels:
+                    if named.intersection(_around_copies(part, named)):
+                        symbols.discard(word)
     return symbols
 
 

@@ -139,7 +139,7 @@ def judged_record(
     record = prediction.to_record() | {"target": example.target, "target_text": example.target_text}
     record["correct"] = is_right(prediction, example, unordered)
     if order and prediction.error is None and not record["correct"]:
-        found = {ACTION: prediction.tokens, **prediction.aux}
+        found: dict[str, Sequence[Any]] = {ACTION: prediction.tokens, **prediction.aux}
         record["first_error"] = _first_error(found, {ACTION: example.target, **example.aux}, order)
     return record
 

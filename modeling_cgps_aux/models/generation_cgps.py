@@ -405,7 +405,8 @@ class CGPSGenerationMixin(GenerationMixin):
         input_ids = kwargs.pop("inputs", input_ids)
         if input_ids is None:
             raise InputError("generate needs input_ids.")
-        if slotted := self.slots and self.slots.fill(input_ids, attention_mask):
+        slotted = self.slots.fill(input_ids, attention_mask) if self.slots else None
+        if slotted:
             input_ids, attention_mask, follow = slotted.ids, None, slotted.followed(follow or {})
             if kwargs.get("streamer") is not None:
                 kwargs["streamer"] = SpellingStreamer(kwargs["streamer"], slotted.spellings(0))
