@@ -28,7 +28,7 @@ from transformers import (
 )
 from transformers.utils import ModelOutput
 
-from .validation import InputError, check_fields, fields_of
+from .validation import InputError, check_fields, default_of, fields_of
 
 ACTION = "action"  # the stream of target tokens
 IGNORE = -100  # no label here, as everywhere in Transformers
@@ -119,7 +119,7 @@ class BaseConfig(PreTrainedConfig):
     eos_token_id: int = 2
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version > (newest := fields_of(type(self))["format_version"].default):
+        if self.format_version > (newest := default_of(fields_of(type(self))["format_version"])):
             raise InputError(
                 f"This checkpoint has format version {self.format_version}, and this code reads "
                 f"up to {newest}. Upgrade modeling-cgps-aux to open it."
