@@ -236,6 +236,7 @@ def test_a_failed_save_leaves_only_whole_checkpoints(make, tmp_path, monkeypatch
         make(tiny_model(), save_total_limit=1).train(resume_from_checkpoint=True).global_step == 4
     )
     assert [path.name for path in (tmp_path / "run").iterdir()] == ["checkpoint-4"]
+    assert len({path.stat().st_mode for path in (tmp_path / "run/checkpoint-4").iterdir()}) == 1
 
 
 @pytest.mark.parametrize("last", [2, 4], ids=["a new checkpoint", "one written again"])

@@ -134,6 +134,8 @@ class WholeCheckpointTrainer(Trainer):
         super().save_model(output_dir, *args, **kwargs)
         if self.args.should_save and (folder / CONFIG_NAME).is_file():  # an adapter has none
             add_code(folder)
+            for weights in folder.glob("*.safetensors"):  # which only their owner could read
+                shutil.copymode(folder / CONFIG_NAME, weights)
 
     @contextmanager
     def _writing_together(self, checkpoint: Path) -> Iterator[None]:
