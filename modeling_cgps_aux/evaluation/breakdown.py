@@ -177,7 +177,7 @@ class Breakdown:
             kinds["Source words"] = _seen(words.issuperset(_words(row)) for row in test)
             kinds["Compounds"] = _seen(map(self._known_compounds.issuperset, self.compounds))
         rows = [*train, *test]
-        sizes = {
+        sizes: dict[str, Sequence[int | None]] = {
             "Source length": [len(_words(row)) for row in rows],
             "Target length": list(map(_target_length, rows)),
             "Depth": [depth for _, depth in self._parts],
@@ -302,7 +302,7 @@ class Breakdown:
     def _confusions(self) -> Figures:
         counts, test = [Counter[str]() for _ in self.systems], self.test
         for system, own in zip(self.systems, counts, strict=True):
-            for row in with_progress(np.flatnonzero(~system.right), "Comparing"):
+            for row in with_progress(np.flatnonzero(~system.right).tolist(), "Comparing"):
                 if text := system.outputs[row].text:
                     own.update(_confused(text, test[row].target_text, self.unordered))
         commonest = sum(counts, Counter()).most_common(WORST_SHOWN)
@@ -486,8 +486,8 @@ def _ordered_like(node: Node, model: Node, unordered: bool) -> Node:
                 places[own] = other
         order = sorted(range(len(children)), key=lambda own: places.get(own, len(parts)))
         children = [children[own] for own in order]
-    for place, other in enumerate(model.children[: len(children)]):
-        children[place] = _ordered_like(children[place], other, unordered)
+    for place, twin in enumerate(model.children[: len(children)]):
+        children[place] = _ordered_like(children[place], twin, unordered)
     return Node(node.kind, node.label, tuple(children))
 
 
