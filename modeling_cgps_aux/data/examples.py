@@ -200,7 +200,8 @@ def rows_of(table: Any) -> Iterable[Any]:
         from datasets import Dataset  # it knows what its own notes on a column stand for
 
         table = Dataset(table, fingerprint="rows")
-    if not (features := getattr(table, "features", None)):
+    # A dataset's column has features too, and is read as a list.
+    if not (hasattr(table, "with_format") and (features := getattr(table, "features", None))):
         return table
     is_transformed = getattr(table, "format", {}).get("type") == "custom"
     rows = table if is_transformed else table.with_format(None)
