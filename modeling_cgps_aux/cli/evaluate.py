@@ -101,6 +101,8 @@ def run(argv: list[str]) -> int:
         whose = f" of {name}" if names[1:] else ""
         logger.info("Exact match%s: %s", whose, score_line(scores[name], args.split).strip())
         _log_first_errors(own.records)
+    if breakdown and breakdown.train and "rows_in_training" not in found[names[0]].scores:
+        logger.info("None of these rows occurs in training.")
     if breakdown:
         logger.info("\n%s", breakdown_text(breakdown))
     print(json.dumps(scores[names[0]] | ({"systems": scores} if names[1:] else {}), indent=2))

@@ -41,9 +41,9 @@ def score_line(scores: Mapping[str, float], split: str) -> str:
         for kind, why in LOST_ROWS.items()
         if (n := scores.get(f"{prefix}_rows_{kind}"))
     ]
-    if (repeated := scores.get(f"{prefix}_rows_in_training")) is not None:
+    if repeated := scores.get(f"{prefix}_rows_in_training"):
         new = scores.get(f"{prefix}_new_exact_match")
-        without = "" if new is None or not repeated else f", and {new:.2%} without them"
+        without = "" if new is None else f", and {new:.2%} without them"
         notes.append(f"{repeated:,} also in training{without}")
     return f"{line} ({', '.join(notes)})" if notes else line
 

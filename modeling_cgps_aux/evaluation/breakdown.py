@@ -163,7 +163,7 @@ class Breakdown:
 
     def scores(self, system: System) -> dict[str, float]:
         right = system.right.tolist()
-        overlap = overlap_scores(right, self._in_training) if self.train else {}
+        overlap = overlap_scores(right, self._in_training)
         return row_scores(right, system.outputs, self.test) | overlap
 
     @cached_property

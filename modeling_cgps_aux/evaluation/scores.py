@@ -81,7 +81,9 @@ def in_training(held_out: Iterable[Example], train: Iterable[Example]) -> list[b
 
 
 def overlap_scores(right: Sequence[bool], seen: Sequence[bool]) -> dict[str, float]:
-    """How many rows also occur in training, and the exact match without them."""
+    """How many rows also occur in training, and the exact match without them, if any do."""
+    if not any(seen):
+        return {}
     new = [hit for hit, is_seen in zip(right, seen, strict=True) if not is_seen]
     scores: dict[str, float] = {"rows_in_training": sum(seen)}
     return scores | {"new_exact_match": fmean(new)} if new else scores

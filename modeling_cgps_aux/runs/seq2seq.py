@@ -177,8 +177,8 @@ class Seq2SeqPlan(ABC):
             output = trainer.predict(rows, metric_key_prefix=(prefix := score_prefix(split)))
             scores |= output.metrics
             hits = self._hits(output.predictions, rows)
-            if any(seen := in_training(rows, self.splits["train"])):
-                scores |= {f"{prefix}_{k}": v for k, v in overlap_scores(hits, seen).items()}
+            overlap = overlap_scores(hits, in_training(rows, self.splits["train"]))
+            scores |= {f"{prefix}_{name}": value for name, value in overlap.items()}
             if self._is_tuned_on(split) and len(rows) > 1:
                 scores[f"{prefix}_tuning_exact_match"] = fmean(hits[::TUNING_STRIDE])
                 del hits[::TUNING_STRIDE]
