@@ -62,6 +62,7 @@ setup(
         "pooch>=1.8",
         "filelock",
         "jinja2",
+        "num2words>=0.5.14",
         "numpy",
         "pyyaml",
         "rapidfuzz>=3",

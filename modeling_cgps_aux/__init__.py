@@ -26,10 +26,12 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 from .data.examples import Example, Scenes
 from .data.tokenization import build_tokenizer
 from .models.cgps_network import Decoder, Encoded, Encoder, State
+from .models.configuration_anchor import AnchorConfig
 from .models.configuration_cgps import CGPSConfig
 from .models.configuration_goal import GoalConfig
 from .models.configuration_pretrained import CGPSPretrainedConfig
 from .models.configuration_tree import TreeConfig
+from .models.modeling_anchor import AnchorModel
 from .models.modeling_cgps import CGPSModel
 from .models.modeling_goal import GoalModel
 from .models.modeling_pretrained import CGPSPretrainedModel
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "METRIC_PATH",
+    "AnchorConfig",
+    "AnchorModel",
     "CGPSConfig",
     "CGPSModel",
     "CGPSPipeline",
@@ -102,9 +106,8 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
 
 
-for _model in (CGPSModel, CGPSPretrainedModel, GoalModel, TreeModel):
+for _model in (AnchorModel, CGPSModel, CGPSPretrainedModel, GoalModel, TreeModel):
     AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
     AutoModel.register(_model.config_class, _model, exist_ok=True)
-AutoModelForSeq2SeqLM.register(CGPSConfig, CGPSModel, exist_ok=True)
-AutoModelForSeq2SeqLM.register(CGPSPretrainedConfig, CGPSPretrainedModel, exist_ok=True)
-AutoModelForSeq2SeqLM.register(TreeConfig, TreeModel, exist_ok=True)
+    if _model.config_class.is_encoder_decoder:
+        AutoModelForSeq2SeqLM.register(_model.config_class, _model, exist_ok=True)

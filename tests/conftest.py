@@ -34,6 +34,15 @@ def official_files_only_when_asked():
     os.environ.pop("CGPS_DATA_DIR", None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_default_encoder():
+    """As with no network, so that a default run downloads nothing and stays quick."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("ENGLISH", "MULTILINGUAL"):
+            patch.setattr(f"modeling_cgps_aux.runs.anchor.{name}", str(ROOT / "no/such/encoder"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     if not (DATA_DIR / "scan").is_dir():

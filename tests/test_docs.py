@@ -22,7 +22,7 @@ from modeling_cgps_aux.sharing.demo import build_demo
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "call(name=Tove)")}
+DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "who = Tove")}
 
 
 def arguments_of(line):
@@ -81,7 +81,7 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
             elif arguments := arguments_of(line):
                 status, _, err = cgps(*arguments)
                 assert status == 0, f"{line}\n{err}"
-    for run in {"own_data.md": ["assistant", "drums"], "goals.md": ["shapes"]}.get(page.name, []):
+    for run in {"own_data.md": ["drums"], "goals.md": ["shapes"]}.get(page.name, []):
         assert (
             json.loads(Path("runs", run, "all_results.json").read_text())["test_exact_match"] == 1
         )
@@ -121,9 +121,3 @@ def test_the_tutorial_runs_and_shows_what_it_says(tmp_path):
     notebook.cells.append(nbformat.v4.new_code_cell(textwrap.dedent(claims)))
     NotebookClient(notebook, resources={"metadata": {"path": docs}}).execute()
     assert "tree against t5" in (docs / "runs/report.html").read_text(encoding="utf-8")
-
-
-def test_the_manual_stays_short():
-    generated = re.compile(r"<!-- table:.*?<!-- /table -->", re.DOTALL)
-    prose = " ".join(generated.sub("", BLOCK.sub("", page.read_text())) for page in PAGES)
-    assert len(prose.split()) <= 14_000

@@ -3,9 +3,11 @@
 import argparse
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ..data.examples import AUX_PREFIX, score_prefix
+from ..data.files import read_values
 from ..models.validation import InputError
 from ..runs.saved import Request
 from ..runs.settings import refuse_extra
@@ -48,7 +50,7 @@ def score_line(scores: Mapping[str, float], split: str) -> str:
     return f"{line} ({', '.join(notes)})" if notes else line
 
 
-DECODING = ("num_beams", "max_new_tokens", "follow", "min_confidence")
+DECODING = ("num_beams", "max_new_tokens", "follow", "min_confidence", "values")
 
 
 class Parser(argparse.ArgumentParser):
@@ -95,6 +97,9 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--num_beams", type=positive, help="default: greedy decoding")
         self.add_argument("--max_new_tokens", type=positive, help="default: the model's own limit")
         self.add_argument(
+            "--values", type=Path, help="for anchor: a table of slot, phrase and value to look for"
+        )
+        self.add_argument(
             "--min_confidence", type=float, help="give no answer below this, from 0 to 1"
         )
 
@@ -102,6 +107,8 @@ class Parser(argparse.ArgumentParser):
 def request_of(args: argparse.Namespace) -> Request:
     given = {name: value for name, value in vars(args).items() if value is not None}
     decoding = {name: given[name] for name in DECODING if given.get(name)}
+    if "values" in decoding:
+        decoding["values"] = read_values(decoding["values"])
     named = {field.name: given[field.name] for field in fields(Request) if field.name in given}
     return Request(**named, columns=chosen_columns(given), decoding=decoding)
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from ..models.processing import processor_for
 from ..runs.run import RunResult, train
 from ..runs.settings import (
     CONFIG_FIELDS,
@@ -23,8 +22,6 @@ from ..tasks.task import TASK_OPTIONS
 from ..training.stopping import OutOfTime, TimeLimit, TrainingInterrupted
 from .parsing import import_task, score_line
 
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-NATURAL_WORDS = 25  # made-up languages, such as SCAN's, have fewer
 TO_RESUME = "Give the same command again to resume."
 
 # The stock flags that most runs need, as they act here.
@@ -61,6 +58,7 @@ def _groups() -> dict[str, Iterable[str]]:
         "auxiliary streams": streams,
         "training": [*STOCK_HELP, *(name for name in TRAINER_FIELDS if name in OWN_FIELDS)],
         "restarts": ("max_restarts", "fit_threshold", "deepen_below", "best_of"),
+        "answers": ("values", "schema", "precision"),
         "starting from another model": (*starts, *tuning),
         "the model": ("architecture", *reading, *MODEL_FIELDS),
         **{f"{kind.removeprefix('cgps_')} models": own for kind, own in CONFIG_FIELDS.items()},
@@ -163,7 +161,8 @@ def summary(result: RunResult) -> str:
     ]
     if result.record.choice:
         lines.append(result.record.choice)
-    if result.record.splits == ["train"]:
+    lines += result.record.trials
+    if result.record.splits == ["train"] and not result.record.trials:
         lines.append(
             "Nothing was held out, so generalization was not measured. Give --test_file, or "
             "--split_by compound."
@@ -177,22 +176,9 @@ def summary(result: RunResult) -> str:
         lines.append(
             "The model did not fit its training set. Train for longer, or try another --seed."
         )
-    if _would_gain_from_an_encoder(result):
-        lines.append(
-            "These commands look like natural language. To understand synonyms, train with "
-            f"--pretrained_encoder {ENCODER}, or another encoder that knows their language."
-        )
     folder = str(result.output_dir)
     lines += [
         f"The model is in {folder}. Try:",
         f"  {shlex.join(['cgps', 'predict', folder, result.example])}",
     ]
     return "\n".join(lines)
-
-
-def _would_gain_from_an_encoder(result: RunResult) -> bool:
-    settings = result.record.settings
-    if settings["preset"] not in ("tree", "pointer") or settings.get("pretrained_encoder"):
-        return False
-    words = processor_for(result.tokenizer, result.model.config).words
-    return sum(word.isalpha() and not word.isupper() for word in words) >= NATURAL_WORDS

@@ -24,6 +24,8 @@ from .text import read_text
 
 logger = logging.getLogger(__name__)
 
+VALUE_COLUMNS = ("slot", "phrase", "value")
+
 STREAM = re.compile(r"aux[_ -](.+)")
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # How JSON, pandas and NumPy write a list into a cell.
@@ -68,6 +70,19 @@ def read_commands(
     found = dict(zip((row.place for row in table.rows), commands, strict=True))
     places = sorted([*found, *table.blanks], key=lambda place: int(place.split()[-1]))
     return {place: found.get(place) for place in places}
+
+
+def read_values(path: Path) -> list[list[str]]:
+    """The rows of a list of values: a slot, a phrase, and the value that it stands for there."""
+    table = read_table(path, Columns(source="phrase", target="value"))
+    if not set(VALUE_COLUMNS) <= set(table.names):
+        raise InputError(f"{path} must have the columns {', '.join(VALUE_COLUMNS)}.")
+    rows = []
+    for row in table.rows:
+        rows.append([cell_text(row.cells.get(name) or "").strip() for name in VALUE_COLUMNS])
+        if not all(rows[-1]):
+            raise InputError(f"{path}, {row.place} has no {VALUE_COLUMNS[rows[-1].index('')]}.")
+    return rows
 
 
 def table_examples(table: Table, columns: Columns) -> list[Example]:

@@ -83,6 +83,15 @@ def _set_splitting(
         backend.pre_tokenizer = pre_tokenizers.Split(pattern, "removed", invert=True)
 
 
+def build_byte_tokenizer() -> PreTrainedTokenizerFast:
+    """One id for each byte of a text, so that decoding gives back exactly what was encoded."""
+    backend = Tokenizer(
+        models.BPE(_numbered(list(BYTES)), [], unk_token=UNKNOWN, byte_fallback=True)
+    )
+    backend.decoder = decoders.ByteFallback()
+    return _wrapped(backend, split_special_tokens=True)
+
+
 def _forgiving(sources: set[str], kept: Collection[str]) -> normalizers.Normalizer:
     """For tokenized data. It reads `Where to?` as `where to`, and changes no word of `kept`."""
     rules = capital_rules(sources, kept)

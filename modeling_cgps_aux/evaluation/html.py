@@ -8,7 +8,7 @@ from typing import Any
 from ..markup import counted
 from ..models.prediction import Prediction
 from ..tasks.task import Task
-from .views import Explanation, GoalView, Heatmap, TreeView, Walk
+from .views import AnchorView, Explanation, GoalView, Heatmap, TreeView, Walk
 
 MAX_WORDS = 40
 STYLE = """<style>
@@ -88,6 +88,12 @@ def tree_html(view: TreeView, new_words: Sequence[str]) -> str:
         "which the words beneath it fill."
     )
     return _page(*parts, _heading("Its tree"), outline, _key(key))
+
+
+def anchors_html(view: AnchorView) -> str:
+    outline = f'<span class="output">{escape(view.outline())}</span>'
+    key = "Each line is a part of the program. In square brackets are the words that it came from."
+    return _page(_output(view.prediction), _heading("Its tree"), outline, _key(key))
 
 
 def goal_html(view: GoalView | None, heatmap: Heatmap | None) -> str:

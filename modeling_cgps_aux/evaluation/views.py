@@ -12,6 +12,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.examples import Scenes
 from ..markup import listed
+from ..models.anchor_answers import Answer
+from ..models.anchor_grammar import Item, name_of
 from ..models.cgps_network import CGPSEncoder
 from ..models.goal_scorers import CosineScorer, FactoredScorer, PlainScorer
 from ..models.pipeline_goal import GoalFinder, best_cells, chances, confidence
@@ -227,7 +229,34 @@ def _glyphs(grid: np.ndarray, glyph: Glyph | None) -> list[list[tuple[str, str]]
     return [[glyph(cell) for cell in column] for column in grid.tolist()]
 
 
-@dataclass
+@dataclass(frozen=True)
+class AnchorView:
+    prediction: Prediction
+    answer: Answer | None
+
+    def outline(self) -> str:
+        """A line for each node, with the words at which it stands."""
+        if self.answer is None:
+            return "There is no tree."
+        request, used = self.answer.request, self.answer.used
+
+        def lines(item: Item, indent: str) -> Iterator[str]:
+            said = request.cut(item.word, item.last or item.word) if item.word >= 0 else ""
+            name = name_of(item.label) or ("" if item.value else item.label[-1].kind)
+            yield f"{indent}[{said}] -> {' = '.join(filter(None, (name, item.value)))}"
+            for child in item.children:
+                yield from lines(child, indent + "  ")
+
+        found = [line for item in self.answer.tree.children for line in lines(item, "")]
+        if unused := [word for word, share in zip(request.words, used, strict=True) if share < 0.5]:
+            found.append(f"Not used: {' '.join(unused)}")
+        return "\n".join(found)
+
+    def __str__(self) -> str:
+        return f"{self.outline()}\n{self.prediction.text}".rstrip()
+
+
+@dataclass(frozen=True)
 class TreeView:
     prediction: Prediction
     words: list[str]

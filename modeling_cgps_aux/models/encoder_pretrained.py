@@ -79,6 +79,11 @@ class PretrainedWords(nn.Module):
             "tokenizer_bytes": size,
         }
 
+    @staticmethod
+    def open_tokenizer(name: str) -> Any:
+        with _opening(name) as origin:
+            return AutoTokenizer.from_pretrained(origin, trust_remote_code=False)
+
     def load_pretrained(self, name: str) -> None:
         with _opening(name) as origin, torch.random.fork_rng(devices=[]):
             model, report = _auto_class(self.model.config).from_pretrained(

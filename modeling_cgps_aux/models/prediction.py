@@ -18,7 +18,7 @@ from tokenizers.pre_tokenizers import PreTokenizer
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .checks import CommandError, CommandShapes
+from .checks import CommandShapes
 from .processing import SPACING_TOKENS, fold, pad, processor_for, split_by_length
 from .programs import BARE, JSON, STRING, TOKENS, Node, Program, Style, parse
 from .shared import IGNORE, Value, check_beams, read_walker_cells
@@ -92,6 +92,7 @@ class Prediction:
     text: str = ""  # the output, written as the training targets were
     confidence: float | None = None  # from 0 to 1, where the model gives one
     warnings: list[str] = field(default_factory=list)  # why it may not be trusted
+    evidence: dict[str, float] = field(default_factory=dict)  # from which the confidence follows
     truncated: bool = False  # cut at the length limit
     error: str | None = None  # why there is no answer
     goal_logits: torch.Tensor | None = None  # (W, H), where the model picks a cell
@@ -221,8 +222,10 @@ class Predictor:
         while rows:
             try:
                 output = self._generate(rows, follow, options)
-            except CommandError as error:
-                rows.pop(error.row).prediction.error = error.reason
+            except ValueError as error:
+                if not hasattr(error, "row"):  # a checkpoint's own code has its own CommandError
+                    raise
+                rows.pop(error.row).prediction.error = error.reason  # type: ignore[attr-defined]
                 continue
             for index, row in enumerate(rows):
                 self._fill(row.prediction, output, index, len(output["sequences"]) // len(rows))
@@ -266,6 +269,8 @@ class Predictor:
             return
         if "confidence" in output:
             found.confidence = round(output["confidence"][best], 4)
+        if "evidence" in output:
+            found.evidence = output["evidence"][best]
         if "goal_logits" in output:
             found.goal_logits = output["goal_logits"][command].float().cpu()
         streams = {name: values[best][1:] for name, values in output["aux_sequences"].items()}
@@ -276,7 +281,7 @@ class Predictor:
             found.text = self.writer.write(found.text, found.source, splitter)
             found.warnings += self.writer.warnings(found.text)
         is_shown = [token not in SPACING_TOKENS for token in tokens]
-        found.tokens = list(compress(tokens, is_shown))
+        found.tokens = [token.strip() for token in compress(tokens, is_shown)]
         found.aux = {name: list(compress(values, is_shown)) for name, values in aux.items()}
 
 

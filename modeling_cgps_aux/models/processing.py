@@ -451,12 +451,45 @@ def whole_piece(tokenizer: PreTrainedTokenizerBase, token: str) -> str:
     return "".join(part for part, _ in parts)
 
 
+class ByteProcessor(Processor):
+    """For a model whose ids are the bytes of a text. Each token keeps the space after it."""
+
+    def read(self, command: Text) -> list[str]:
+        super().read(command)
+        return [command] if isinstance(command, str) else list(command)
+
+    def tidied(self, text: str) -> str:
+        return text
+
+    def text(self, tokens: Sequence[str]) -> str:
+        return "".join(tokens)
+
+    def _spell(self, words: Sequence[str], **options: bool) -> tuple[list[int], list[int]]:
+        ids = text_bytes(" ".join(words))
+        return [*ids, self.end_id] if options["add_special_tokens"] else ids, [0] * len(ids)
+
+    def _group(self, ids: Sequence[int]) -> tuple[list[str], Sequence[int]]:
+        tokens = re.findall(r"\s*(?:\w+|\S)\s*", bytes_text(ids))
+        starts = accumulate((len(token.encode()) for token in tokens[:-1]), initial=0)
+        return tokens, [min(start, len(ids) - 1) for start in starts][: len(tokens)]
+
+
+def text_bytes(text: str) -> list[int]:
+    return [END_ID + 1 + byte for byte in text.encode(errors="replace")]
+
+
+def bytes_text(ids: Iterable[int]) -> str:
+    return bytes(index - END_ID - 1 for index in ids if index > END_ID).decode(errors="replace")
+
+
 def processor_for(
     tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig | None = None
 ) -> Processor:
     model = tokenizer.backend_tokenizer.model
     if type(model).__name__ == "WordLevel":
         return WordProcessor(tokenizer, config)
+    if model.id_to_token(END_ID + 1) == BYTES[0] and len(tokenizer) == END_ID + 1 + len(BYTES):
+        return ByteProcessor(tokenizer, config)
     is_open = model.id_to_token(max(len(tokenizer) - len(BYTES) - 1, 0)) == WORD_START
     is_open &= getattr(model, "ignore_merges", False)
     is_backbone = config is not None and config.model_type != "cgps"

@@ -48,6 +48,7 @@ class Node:
     kind: str
     label: str = ""
     children: tuple["Node", ...] = ()
+    word: int = field(default=-1, compare=False)  # of the request, where a model says which
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, in the order in which they are written."""
@@ -83,20 +84,31 @@ def split_tokens(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=2**14)
-def parse(text: str) -> Program:
+def parse(text: str, as_tokens: bool = False) -> Program:
     """Read a text in the notation that it is written in, or else as a row of tokens."""
     text = text.strip()
+    if as_tokens:
+        return Program(TOKENS, Node(" ", "", tuple(Node(BARE, t) for t in split_tokens(text))))
     if text.startswith(("{", "[")):
         with suppress(ValueError, ArithmeticError, RecursionError):
             return Program(JSON, _read_json(text))
     if not re.match(r'[\[{][\[{\s]*"', text):  # broken JSON must not pass for another notation
         with suppress(ValueError):
             return _Reader(text).program()
-    return Program(TOKENS, Node(" ", "", tuple(Node(BARE, token) for token in split_tokens(text))))
+    return parse(text, as_tokens=True)
 
 
 def matches(output: str, target: str, unordered: bool = False) -> bool:
     return output == target or parse(output).key(unordered) == parse(target).key(unordered)
+
+
+def is_bare(text: str, notation: str, is_named: bool = False) -> bool:
+    """Whether a value would be read back whole with no quotes round it."""
+    holders = {S_EXPRESSION: "(f {})", TOP: "[IN:F {}]", CALLS: "f(a={})" if is_named else "f({})"}
+    if notation not in holders or not text:
+        return True
+    program = parse(holders[notation].format(text))
+    return program.notation == notation and Node(BARE, text) in program.tree.walk()
 
 
 def _read_json(text: str) -> Node:

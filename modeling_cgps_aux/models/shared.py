@@ -117,6 +117,7 @@ class BaseConfig(PreTrainedConfig):
     pad_token_id: int = 0
     unk_token_id: int = 1
     eos_token_id: int = 2
+    calibration: dict[str, Any] | None = None  # of the confidence, fitted on held-out pairs
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > (newest := default_of(fields_of(type(self))["format_version"])):
@@ -190,6 +191,7 @@ class CGPSGenerateOutput(ModelOutput):
         beam_indices: With that and beams, each token's row in `scores`, or -1 on padding.
         goal_logits: Of a model that picks a cell of the grid: each cell's, (B, W, H).
         warnings: For each output, any reasons not to trust it.
+        evidence: For each output, the measures from which its confidence follows.
     """
 
     sequences: Tensor | None = None
@@ -201,6 +203,7 @@ class CGPSGenerateOutput(ModelOutput):
     confidence: Tensor | None = None
     warnings: tuple[tuple[str, ...], ...] | None = None
     beam_indices: Tensor | None = None
+    evidence: tuple[dict[str, float], ...] | None = None
 
 
 @dataclass(frozen=True)

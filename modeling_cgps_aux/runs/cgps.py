@@ -100,7 +100,7 @@ def plan(source: Source, settings: Settings) -> Plan | Unsuited:
 
 def _configure(task: Task, data: Data, decoder: type[Decoder], settings: Settings) -> "CGPSPlan":
     """The tokenizer and the config, from the settings and from what the training pairs show."""
-    train, encoder = data.splits["train"], settings.pretrained_encoder
+    train, encoder = data.splits["train"], settings.encoder
     streams = describe_streams(train, settings.stream_kinds)
     terms = {ACTION, "state_penalty", *decoder.encoder_class.term_names}
     settings = settings.with_terms(terms | {stream["name"] for stream in streams})
@@ -167,8 +167,8 @@ class CGPSPlan(Seq2SeqPlan):
         if deepenings and config.num_attention_heads == 1 and config.hidden_size % 2 == 0:
             config.num_attention_heads = 2  # a middle clause has a conjunction on either side
         model = CGPSModel(config)
-        if config.pretrained_words and self.settings.pretrained_encoder:
-            model.encoder.pretrained.load_pretrained(self.settings.pretrained_encoder)
+        if config.pretrained_words and self.settings.encoder:
+            model.encoder.pretrained.load_pretrained(self.settings.encoder)
         return model
 
     def next_attempt(self, attempt: Attempt, model: PreTrainedModel, fit: float) -> Attempt:

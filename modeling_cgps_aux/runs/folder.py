@@ -65,6 +65,10 @@ class RunFolder:
                     f"{self.path} holds another run ({difference}). Choose another --output_dir."
                 )
             return earlier
+        self.require_empty()
+        return None
+
+    def require_empty(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose another --output_dir.")
         if self.path.is_dir() and any(
@@ -73,7 +77,6 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is not empty, and holds no run. Choose another --output_dir."
             )
-        return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:

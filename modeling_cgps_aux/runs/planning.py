@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..tasks import find_any_task
 from ..tasks.own_data import COLUMN_SETTINGS, TRAINING_DATA
 from ..tasks.selection import DATASETS, Source, read_source
 from ..tasks.task import OWN_DATA, TASK_OPTIONS, GoalTask, Task
+from .choosing import Runner, candidates, choose, has_enough
 from .kinds import (
     GOAL_TASK,
     GRID_TASK,
@@ -33,19 +35,15 @@ from .settings import (
 
 logger = logging.getLogger(__name__)
 
-# Where the pairs come with no streams, the first of these presets that suits them is trained.
+# Where a task's generated pairs come with no streams, the first of these that suits is trained.
 FOR_PLAIN_PAIRS = {
     "fast": "flat counters explain the training pairs",
     "tree": "templates explain the training pairs, and flat counters do not",
     "pointer": "neither flat counters nor templates explain the training pairs",
 }
-FOR_ENCODER = {
-    "tree": "templates explain the training pairs",
-    "pointer": "no small set of templates explains the training pairs",
-}
 FOR_ANY_STREAMS = "paper"
 
-OF_EVERY_RUN = {"task", "data_dir", "preset", "architecture", "fit_threshold"}
+OF_EVERY_RUN = {"task", "data_dir", "preset", "architecture", "fit_threshold", "precision"}
 TABLES = {*TRAINING_DATA, "validation_file", "test_file", *DATASETS}  # settings that bring columns
 # Settings that act only together with another: why they would not, and whether that is so.
 WITH_NO_STREAMS = ("with no streams", lambda s: s.aux == "none")
@@ -63,8 +61,11 @@ NEEDS: dict[tuple[str, ...], tuple[str, Callable[[Settings], bool]]] = {
 }
 
 
-def make_plan(keywords: Mapping[str, Any]) -> Plan:
-    """The plan of the preset that was asked for, or else of the first that suits the data."""
+def make_plan(keywords: Mapping[str, Any], runner: Runner | None = None) -> Plan:
+    """The plan of the preset that was asked for, or else of the best for the data.
+
+    With no `runner` to train trials, that is the first that suits it.
+    """
     given, objects = _separate_objects(keywords)
     asked = resolve_settings(given, objects=objects)
     kind, task = kind_of_run(asked), find_any_task(asked.task)
@@ -73,9 +74,18 @@ def make_plan(keywords: Mapping[str, Any]) -> Plan:
         _require_start(kind, asked)
     source = task if isinstance(task, GoalTask) else _read(asked)
 
-    presets = _presets(kind, source, asked)
+    def settings_of(preset: str) -> Settings:
+        return asked if preset == asked.preset else resolve_settings(given, preset, objects)
+
+    presets, outcome = _presets(kind, source, asked), {}
+    if runner and isinstance(source, Source) and _needs_trials(source, asked):
+        options = [settings_of(preset) for preset in presets]
+        if settled := runner.settled(options):
+            presets = {settled: ""}
+        elif choice := choose(source, options, plan_for, runner):
+            presets, outcome = {choice.preset: choice.reason}, choice.objects
     for preset, following in zip_longest(presets, list(presets)[1:]):
-        settings = asked if preset == asked.preset else resolve_settings(given, preset, objects)
+        settings = replace(settings_of(preset), objects=objects | outcome)
         plan = plan_for(source, settings)
         if not isinstance(plan, Unsuited):
             break
@@ -140,7 +150,20 @@ def _presets(kind: Kind, source: Source | GoalTask, settings: Settings) -> dict[
     asks_for_streams = any(map(given.get, ("aux", "stream_set", "streams")))
     if source.task.preset or source.has_streams or asks_for_streams:
         return dict.fromkeys([settings.preset, FOR_ANY_STREAMS], "")
-    return FOR_ENCODER if settings.pretrained_encoder else FOR_PLAIN_PAIRS
+    if settings.task == OWN_DATA or source.task.is_written_by_people:
+        return candidates(source.splits["train"], settings)
+    return {k: v for k, v in FOR_PLAIN_PAIRS.items() if k != "fast" or not settings.encoder}
+
+
+def _needs_trials(source: Source, settings: Settings) -> bool:
+    """Where the preset is left to the run, or the user asks for a calibrated confidence."""
+    named = ("preset", "architecture", "decoder_type", "aux", "stream_set", "streams")
+    is_open = not (source.has_streams or any(map(settings.given.get, named)))
+    is_open &= settings.task == OWN_DATA or source.task.is_written_by_people
+    if settings.model_name_or_path:  # its held-out rows would be those that it was trained on
+        return False
+    has_rows = "validation" in source.splits or has_enough(source.splits["train"])
+    return has_rows and (is_open or settings.precision is not None)
 
 
 def _read(settings: Settings) -> Source:

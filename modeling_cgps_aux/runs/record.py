@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shlex
 import subprocess
 from collections.abc import Collection, Mapping
@@ -46,7 +47,7 @@ INCIDENTAL = {
 }
 DATA_FILES = ("train_file", "validation_file", "test_file")  # the data's hashes stand for them
 # Each of these is a local path, or else a name on the Hub or a text.
-PATHS = {"preset", "dataset_name", "model_name_or_path", "pretrained_encoder"}
+PATHS = {"preset", "dataset_name", "model_name_or_path", "pretrained_encoder", "values", "schema"}
 PATHS |= {"deepspeed", "fsdp_config", "accelerator_config"}
 IMPLIED_KINDS = ("cgps", "goal", "pretrained")  # by the task or the checkpoint, so not recorded
 PACKAGES = ("modeling-cgps-aux", "torch", "transformers", "accelerate")
@@ -132,6 +133,27 @@ class RunRecord:
         )
 
     @property
+    def trials(self) -> list[str]:
+        """Sentences on what each preset scored on held-out pairs, and on the warnings there."""
+        if not (rows := self.scores.get("trial_rows")):
+            return []
+        found = ((re.fullmatch(r"trial_(.+)_exact_match", k), v) for k, v in self.scores.items())
+        scores = [
+            f"{name[1]} {share:.1%}" for name, share in found if name and name[1] != "answered"
+        ]
+        lines = [f"In trials, with {rows} pairs held out: {', '.join(scores)}."]
+        if "trial_answered" not in self.scores:
+            return [
+                *lines,
+                "Those are too few to tell how often an answer with no warning is right.",
+            ]
+        answered, right = (self.scores[f"trial_answered{end}"] for end in ("", "_exact_match"))
+        return [
+            *lines,
+            f"Of those, {answered:.0%} got no warning, and {right:.0%} of these were right.",
+        ]
+
+    @property
     def data_name(self) -> str:
         if (task := self.settings["task"]) != OWN_DATA:
             return task
@@ -143,7 +165,9 @@ class RunRecord:
     def command(self) -> str:
         """A command that trains this run again."""
         words = ["cgps", "train"]
-        chosen = ("task", "preset", "seed", "split_punctuation")
+        chosen: tuple[str, ...] = ("task", "preset", "seed", "split_punctuation")
+        if "trial_rows" in self.scores:  # naming the preset would skip the trials
+            chosen = ("task", "seed")
         given = {k: self.settings[k] for k in chosen if k in self.settings} | self.overrides
         if self.data_name == OWN_DATA:  # the rows came from Python
             given["train_file"] = "YOUR_PAIRS"

@@ -1,5 +1,7 @@
 """One whole run: plan, train until the model fits, score, save."""
 
+import hashlib
+import json
 import logging
 import shutil
 import tempfile
@@ -103,8 +105,54 @@ def train(
     An unfinished run of the same settings in `output_dir` is resumed, and a finished one returned.
     With `overwrite_output_dir`, any run there is replaced.
     """
-    plan = make_plan(settings)
-    path = Path(plan.settings.get("output_dir") or _default_folder(plan.settings)).expanduser()
+    trials = _Trials(callbacks or (), overwrite_output_dir)
+    plan = make_plan(settings, trials)
+    result = _run(plan, _folder_of(plan.settings), callbacks or (), overwrite_output_dir)
+    if result.is_main_process:
+        shutil.rmtree(trials.folder(plan.settings), ignore_errors=True)
+        if plan.settings.train_file:
+            note_training_file(result.record, plan.settings.train_file, plan.settings.data_dir)
+    return result
+
+
+@dataclass
+class _Trials:
+    """Runs each trial in a hidden folder, where a stopped run finds it again."""
+
+    callbacks: Sequence[TrainerCallback]
+    overwrites: bool
+
+    def folder(self, settings: Settings) -> Path:
+        path = _folder_of(settings.updated(preset="trials"))
+        return path / ".trials" if settings.get("output_dir") else path.with_name(f".{path.name}")
+
+    def settled(self, options: Sequence[Settings]) -> str | None:
+        """That of a finished run. A folder that holds anything else is refused before any trial."""
+        for settings in options:
+            folder = RunFolder(_folder_of(settings))
+            if not folder.record_path.is_file():
+                folder.require_empty()
+            elif not self.overwrites:
+                record = RunRecord.load(folder.record_path)
+                is_done = record.scores and folder.has_model()
+                if is_done and record.settings["preset"] == settings.preset:
+                    return settings.preset
+                if is_done and record.settings["preset"] not in (own.preset for own in options):
+                    return options[-1].preset
+        return None
+
+    def run_trial(
+        self, plan: Plan
+    ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase, dict[str, float]]:
+        key = json.dumps([shareable(plan.settings), plan.describe_data()])
+        path = self.folder(plan.settings) / hashlib.sha256(key.encode()).hexdigest()[:16]
+        result = _run(plan, path, self.callbacks, overwrite_output_dir=False)
+        return result.model, result.tokenizer, result.scores
+
+
+def _run(
+    plan: Plan, path: Path, callbacks: Sequence[TrainerCallback], overwrite_output_dir: bool
+) -> RunResult:
     folder = RunFolder(path, plan.settings.unread)
     resume = plan.settings.get("resume_from_checkpoint")
     if overwrite_output_dir:
@@ -143,23 +191,23 @@ def train(
                 logger.warning("The model in %s is missing or damaged. Making it again.", path)
             checkpoint, record = folder.resume_point(resume, record)
             wait_for_everyone()
-            about_data = plan.report_data()
-            trainer, scores = fit(plan, folder, record, checkpoint, [*(callbacks or ()), *uploads])
+            about_data = plan.report_data() | plan.settings.objects.get("trial_scores", {})
+            trainer, scores = fit(plan, folder, record, checkpoint, [*callbacks, *uploads])
             record.scores = scores | plan.score_held_out(trainer) | about_data
             if is_main:
                 _finish(folder, record, plan.write_card(record, trainer.model))
             model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
             trained = model.eval(), plan.tokenizer
         wait_for_everyone()
-    if is_main and plan.settings.train_file:
-        note_training_file(record, plan.settings.train_file, plan.settings.data_dir)
     for upload in uploads:
         upload.finish()
     example = next(iter(widget_commands(folder.path)), plan.example)
     return RunResult(folder.path, record, example, is_main, trained)
 
 
-def _default_folder(settings: Settings) -> Path:
+def _folder_of(settings: Settings) -> Path:
+    if settings.get("output_dir"):
+        return Path(settings["output_dir"]).expanduser()
     task = settings.task.replace("/", "-").replace(":", "-")
     if task == OWN_DATA:
         task = Path(settings.train_file or settings.dataset_name or task).name.partition(".")[0]

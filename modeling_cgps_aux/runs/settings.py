@@ -47,13 +47,14 @@ class RunArguments:
 
     preset: str | None = setting(
         None,
-        "fast, tree or pointer (by default, the first that suits the data), paper, paper-full, "
+        "anchor, tree, fast or pointer (by default, the best for the data), paper, paper-full, "
         "baseline, transformer, cogs; with grids, walker "
         "(the default), lstm, lstm-full; for a goal task sparse (the default), factored, plain, "
         "goal-transformer; for a pretrained model pretrained-chain or pretrained; or a YAML file.",
     )
     architecture: str | None = setting(
-        None, "The kind of model, which each preset names: cgps, tree, t5, pretrained or goal."
+        None,
+        "The kind of model, which each preset names: cgps, anchor, tree, t5, pretrained or goal.",
     )
     model_name_or_path: str | None = setting(
         None, "Start from this checkpoint: one of ours, or a stock one such as google-t5/t5-small."
@@ -78,7 +79,22 @@ class RunArguments:
         False, "Let the pointer decoder copy unseen names and numbers, and refuse no word."
     )
     pretrained_encoder: str | None = setting(
-        None, "A Hub text encoder, or its folder, with which tree or pointer also reads words."
+        None,
+        "A Hub text encoder, its folder, or none. anchor tunes one, by default MiniLM; tree and "
+        "pointer also read words through one if it is named.",
+    )
+    values: str | None = setting(
+        None, "For anchor: a table with the columns slot, phrase and value; or `task` for a task's."
+    )
+    schema: str | None = setting(
+        None, "For anchor: a JSON Schema, or a list of tools, that each output must obey."
+    )
+    precision: float | None = setting(
+        None,
+        "The share of answers with no warning that should be right. Default: 0.9, on your own "
+        "pairs with no --preset; otherwise the confidence is not calibrated.",
+        above=0,
+        below=1,
     )
     quote_outermost: bool = setting(False, "Let the walker quote a stream whose values are tokens.")
     max_restarts: int = setting(
@@ -141,6 +157,11 @@ class Settings(Mapping[str, Any]):
         if name not in OWN_FIELDS:
             raise AttributeError(name)
         return self.stated[name] if name in self.stated else default_of(OWN_FIELDS[name])
+
+    @property
+    def encoder(self) -> str | None:
+        """The pretrained encoder that was named."""
+        return None if self.pretrained_encoder == "none" else self.pretrained_encoder
 
     @property
     def data(self) -> DataArguments:

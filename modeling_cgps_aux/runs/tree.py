@@ -96,7 +96,7 @@ class TreePlan(Seq2SeqPlan):
             config.update(
                 Tally.config_fields(TreeCounts(config), *_sample(templates, TALLIED_ROWS))
             )
-        if name := settings.pretrained_encoder:
+        if name := settings.encoder:
             config.pretrained = PretrainedWords.describe(name)
         data, settings = replace(data, aux="trees", induced=templates), settings.with_terms(set())
         return cls(settings, tokenizer, task, data, templates, config, needs_network)
@@ -118,7 +118,7 @@ class TreePlan(Seq2SeqPlan):
         config.encoder_layers += deepenings
         model = TreeModel(config)
         if (pretrained := model.network.pretrained) is not None:
-            pretrained.load_pretrained(self.settings.pretrained_encoder)
+            pretrained.load_pretrained(self.settings.encoder)
         if config.cues:
             model.fit_tally(*_sample(self.templates, TALLIED_ROWS))
         return model

@@ -109,7 +109,12 @@ def _load(train: ConvertedFile, test: ConvertedFile, data_dir: Path | None) -> S
 
 def _snips_task(train: ConvertedFile) -> Task:
     test = _snips_file("test", "validate_{}.json")
-    return Task(partial(_load, train, test), credit=SNIPS_CREDIT, is_plain_text=True)
+    return Task(
+        partial(_load, train, test),
+        credit=SNIPS_CREDIT,
+        is_plain_text=True,
+        is_written_by_people=True,
+    )
 
 
 PIZZA_VALUES = ConvertedFile(
@@ -126,6 +131,7 @@ TASKS = {
         partial(_load, _pizza_file("train", "dev"), _pizza_file("test", "test")),
         credit=PIZZA_CREDIT,
         is_plain_text=True,
+        is_written_by_people=True,
         unordered=True,
         values=PIZZA_VALUES.locate,
     ),

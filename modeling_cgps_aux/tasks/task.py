@@ -103,6 +103,7 @@ class Task:
         world: What the examples' grids mean, if they have any.
         read_file: Gives the splits of a `test_file` in the task's own format.
         is_plain_text: Whether its pairs may be as people write them, for `split_punctuation`.
+        is_written_by_people: Whether its default preset is chosen by trials, as for a user's pairs.
         unordered: Whether its metric ignores the order of a node's children.
         values: Takes the data folder, and gives its file of each slot's phrases and values.
         guide: For the demo: what to type, and how to read the output.
@@ -123,6 +124,7 @@ class Task:
     is_plain_text: bool = False
     unseen: Mapping[str, str] = field(default_factory=dict)
     meanings: Mapping[str, str] = field(default_factory=dict)
+    is_written_by_people: bool = False
     unordered: bool = False
     values: Callable[[Path | None], Path] | None = None
     guide: str = ""

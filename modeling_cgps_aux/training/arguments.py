@@ -57,6 +57,9 @@ class CGPSTrainingArguments(TrainingArguments):
     )
     outermost_weight: float = setting(1.0, "A further weight on the outermost auxiliary stream.")
     embedding_rate_factor: float = setting(1.0, "Embeddings learn this many times as fast.")
+    encoder_rate_factor: float = setting(
+        1.0, "A pretrained encoder learns this many times as fast."
+    )
     muon_rate_factor: float = setting(
         0.0, "Train the weight matrices by Muon, at this many times the rate; 0 for no Muon."
     )
@@ -105,6 +108,7 @@ class CGPSTrainingArguments(TrainingArguments):
             "weight_decay": 0,
             "outermost_weight": 0,
             "embedding_rate_factor": 0,
+            "encoder_rate_factor": 0,
             "muon_rate_factor": 0,
             "steps_per_example": 0,
             "rare_length_boost": 0,

@@ -1,0 +1,279 @@
+"""New training pairs from old ones, and an order for children that may come in any.
+
+Both need to know roughly which words a node comes from. A value is placed by the span that gives
+it, and any other node by which words and labels occur together (IBM Model 1). These places shape
+only the training pairs: the model itself sums over all words.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median
+from typing import NamedTuple
+
+from ..models.anchor_grammar import Grammar, Item, Label, name_of
+from ..models.anchor_values import NUMBER, Request, ValueList, fold
+
+ROUNDS = 5  # of expectation maximisation
+STEM, NAMESAKE = 4, 3.0  # a word is so many times as likely to write a name that has its stem
+SURE = 0.4  # a word places a node if it writes it in at least this share of its uses
+COMMON_SHARE = 0.3  # of the requests have a word that may open a phrase
+NESTING_SHARE = 0.1  # of a place's fillers must be calls, for a constant there to give way to one
+# How often a replaced value is of each kind. The rest are other training values of the slot.
+LISTED_SHARE, MADE_UP_SHARE = 0.5, 0.3
+FEW_PAIRS = 300  # more than these show long values by themselves
+FREE_TEXT_WORDS = 3  # a slot whose values are this long on average may quote a whole request
+
+Symbol = tuple[Label, str | None]
+Path = tuple[int, ...]
+Spans = dict[Path, list[tuple[int, int]]]
+
+
+class Part(NamedTuple):
+    """A subtree, and the words that say it and nothing else."""
+
+    path: Path
+    first: int
+    last: int
+    item: Item
+    said: str
+    kind: tuple  # parts of one kind can replace each other
+
+
+class Pair(NamedTuple):
+    request: Request
+    tree: Item
+
+    def walk(self, item: Item | None = None, path: Path = ()) -> Iterator[tuple[Path, Item, Item]]:
+        """Each node but the root, with its path and its parent."""
+        item = item or self.tree
+        for place, child in enumerate(item.children):
+            yield (*path, place), child, item
+            yield from self.walk(child, (*path, place))
+
+    def replaced(self, part: Part, said: str, item: Item) -> "Pair":
+        text, offsets = self.request.text, self.request.offsets
+        text = text[: offsets[part.first][0]] + said + text[offsets[part.last][1] :]
+        return Pair(Request(text), _with(self.tree, part.path, item))
+
+
+def _with(tree: Item, path: Path, item: Item) -> Item:
+    if not path:
+        return item
+    children = list(tree.children)
+    children[path[0]] = _with(children[path[0]], path[1:], item)
+    return tree._replace(children=tuple(children))
+
+
+def _is_within(path: Path, above: Path) -> bool:
+    return path[: len(above)] == above
+
+
+class Recombiner:
+    """Holds the training pairs, with children in the order of their words where any will do."""
+
+    def __init__(
+        self, texts: Sequence[tuple[str, str]], grammar: Grammar, values: ValueList, unordered: bool
+    ) -> None:
+        self.grammar, self.values, self.unordered = grammar, values, unordered
+        pairs = [Pair(Request(source), grammar.read(target)) for source, target in texts]
+        spans = [self._spans(pair) for pair in pairs]
+        self._chances = _cooccurrence(pairs, spans)
+        self.pairs = [
+            pair._replace(tree=self._sorted(pair.tree, (), self._places(pair, own)))
+            for pair, own in zip(pairs, spans, strict=True)
+        ]
+        self._donors: defaultdict[tuple, list[Part]] = defaultdict(list)
+        for part in (part for pair in self.pairs for part in self.values_of(pair)):
+            self._donors[part.kind].append(part)
+        self._listed: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+        for slot, phrase, value in values.rows:
+            self._listed[slot].append((phrase, value))
+        rows = Counter(word for pair in pairs for word in set(pair.request.folded))
+        self._shares = {word: count / len(pairs) for word, count in rows.items()}
+        self._nesting, self._phrases = self._recursion()
+
+    def draw(self, row: int, swap_share: float, graft_share: float, rng: random.Random) -> Pair:
+        """A training pair, with some values replaced, and perhaps a constant grown to a phrase."""
+        pair = self.pairs[row]
+        for part in self.values_of(pair):
+            if not _is_constant(part.item) and rng.random() < swap_share:
+                pair = pair.replaced(part, *self._other(part, rng))
+        while self._phrases and rng.random() < graft_share:
+            constants = [
+                p for p in self.values_of(pair) if (p.kind[0], p.path[-1]) in self._nesting
+            ]
+            if not (constants := [p for p in constants if p.item.value in self._phrases]):
+                break
+            donor = rng.choice(self._phrases[(part := rng.choice(constants)).item.value])
+            pair, graft_share = pair.replaced(part, donor.said, donor.item), graft_share / 2
+        return pair
+
+    # Where nodes stand
+
+    def _spans(self, pair: Pair) -> Spans:
+        """The spans that give each value."""
+        listed, found = self.values.find(pair.request), {}
+        for path, item, _ in pair.walk():
+            if item.value is not None:
+                label, name = self.grammar.label_ids[item.label], name_of(item.label)
+                own = [p[:2] for p in listed if (p.slot, p.value) == (name, item.value)]
+                own = own or [s[:2] for s in self.grammar.spans_of(pair.request, item.value, label)]
+                # Of "4" and "4 am", which both give 04:00, the longer says it.
+                found[path] = list(dict(sorted(own)).items())
+        return found
+
+    def _places(self, pair: Pair, spans: Spans, with_inner: bool = False) -> dict[Path, int]:
+        """A word for each leaf. Of several as good, it takes a free one near its relatives."""
+        options = {}
+        for path, item, _ in pair.walk():
+            chances = [self._chances[word, item[:2]] for word in pair.request.folded]
+            if spans.get(path):
+                options[path] = [first for first, _ in spans[path]]
+            elif not item.children or (with_inner and max(chances) >= SURE):
+                options[path] = [i for i, own in enumerate(chances) if 2 * own >= max(chances)]
+        places: dict[Path, int] = {}
+        for path in sorted(options, key=lambda path: len(options[path])):
+            families = (
+                [word for other, word in places.items() if _is_within(other, path[:depth])]
+                for depth in reversed(range(len(path)))
+            )
+            middle = median(next(filter(None, families), [0]))
+            ranks = {word: (word in places.values(), abs(word - middle)) for word in options[path]}
+            places[path] = min(ranks, key=ranks.__getitem__)
+        return places
+
+    def _sorted(self, item: Item, path: Path, places: dict[Path, int]) -> Item:
+        def middle(place: int) -> float:
+            return median(w for other, w in places.items() if _is_within(other, (*path, place)))
+
+        order = list(range(len(item.children)))
+        if self.unordered or self.grammar.rules[self.grammar.label_ids[item.label]].order:
+            order.sort(key=middle)
+        children = (self._sorted(item.children[place], (*path, place), places) for place in order)
+        return item._replace(children=tuple(children))
+
+    # Other values
+
+    def values_of(self, pair: Pair) -> list[Part]:
+        """The values that one span gives and shares with no other, from the right."""
+        spans, parts = self._spans(pair), []
+        claims = Counter(word for own in spans.values() for a, b in own for word in range(a, b + 1))
+        for path, item, parent in pair.walk():
+            if len(spans.get(path, ())) == 1:
+                ((first, last),) = spans[path]
+                is_positional = path[-1] and len(item.label) == 1
+                before = parent.children[path[-1] - 1].value if is_positional else None
+                if all(claims[word] == 1 for word in range(first, last + 1)):
+                    said, kind = pair.request.cut(first, last), (parent.label, item.label, before)
+                    parts.append(Part(path, first, last, item, said, kind))
+        return sorted(parts, key=lambda part: -part.first)
+
+    def _other(self, part: Part, rng: random.Random) -> tuple[str, Item]:
+        if (listed := self._listed[name_of(part.item.label)]) and rng.random() < LISTED_SHARE:
+            said, value = rng.choice(listed)
+            return said, part.item._replace(value=value)
+        donor = rng.choice(self._donors[part.kind] or [part])
+        return (rng.random() < MADE_UP_SHARE and self.made_up(part, rng)) or (
+            donor.said,
+            donor.item,
+        )
+
+    def made_up(self, part: Part, rng: random.Random) -> tuple[str, Item] | None:
+        """A value that few pairs would show: any number, a longer name, or a request as a text."""
+        label, donors = self.grammar.label_ids[part.item.label], self._donors[part.kind] or [part]
+        rule, said = self.grammar.rules[label], None
+        words = fmean(donor.last - donor.first + 1 for donor in donors)
+        is_open = not (rule.pattern or rule.values) and len(self.pairs) < FEW_PAIRS
+        if rule.pattern == NUMBER:
+            number = rng.randrange(1, 100)
+            spelled = [phrase for phrase, own in self.grammar.numbers.items() if own == number]
+            unusual = rng.choice([f"{number}.5", f"{number},000", ".5"])
+            said = rng.choice([str(number), *spelled[-1:], unusual])
+        elif is_open and words >= FREE_TEXT_WORDS:
+            quoted = rng.choice(self.pairs).request.text.rstrip(".!?")
+            said = quoted[:1].lower() + quoted[1:]
+        elif is_open and words > 1 and part.said[0].isupper():
+            said = " ".join(donor.said for donor in rng.choices(donors, k=2))
+        for way in rule.ways if said else ():
+            if said and self.grammar.value_of(part.said, way, label) == part.item.value:
+                value = self.grammar.value_of(said, way, label)
+                return (said, part.item._replace(value=value)) if value else None
+        return None
+
+    # Longer programs
+
+    def _recursion(self) -> tuple[set[tuple[Label, int]], dict[str | None, list[Part]]]:
+        """The places that often hold a call, and the phrases that may replace each constant."""
+        fillers: defaultdict[tuple[Label, int], list[Item]] = defaultdict(list)
+        for path, item, parent in (node for pair in self.pairs for node in pair.walk()):
+            fillers[parent.label, path[-1]].append(item)
+        nesting, seen = set(), defaultdict(set)
+        labels: defaultdict[str | None, set[Label]] = defaultdict(set)
+        for place, items in fillers.items():
+            calls = [item.label for item in items if item.children]
+            if len(calls) >= NESTING_SHARE * len(items):
+                nesting.add(place)
+                for item in filter(_is_constant, items):
+                    seen[item.value].update(calls)
+        for items in fillers.values():  # constants that share a place share their phrases
+            constants = {item.value for item in filter(_is_constant, items)}
+            shared = {label for value in constants for label in seen[value]}
+            for value in constants:
+                labels[value] |= shared
+        # A function of one constant may take a call, though the pairs be too short to show it.
+        rules, ids = self.grammar.rules, self.grammar.label_ids
+        nesting |= {(label, place) for label, place in fillers if rules[ids[label]].most == 1}
+        phrases = [part for pair in self.pairs for part in self._calls_of(pair)] if labels else []
+        by_value = {v: [p for p in phrases if p.item.label in own] for v, own in labels.items()}
+        return nesting, {value: own for value, own in by_value.items() if own}
+
+    def _calls_of(self, pair: Pair) -> Iterator[Part]:
+        places = self._places(pair, self._spans(pair), with_inner=True)
+        for path, item, _ in pair.walk():
+            inside = [word for other, word in places.items() if _is_within(other, path)]
+            outside = [word for other, word in places.items() if not _is_within(other, path)]
+            if item.children and len(path) > 1 and inside:
+                first, last = min(inside), max(inside)
+                if not any(word > last for word in outside):
+                    last = max(
+                        i
+                        for i, word in enumerate(pair.request.words)
+                        if word[-1].isalnum() or i == last
+                    )
+                is_common = self._shares[pair.request.folded[first - 1]] >= COMMON_SHARE
+                if first > 1 and first - 1 not in outside and is_common:
+                    first -= 1  # such as "the"
+                if first and not any(first <= word <= last for word in outside):
+                    yield Part(path, first, last, item, pair.request.cut(first, last), ())
+
+
+def _is_constant(item: Item) -> bool:
+    """A leaf that stands where a call may."""
+    return item.value is not None and not name_of(item.label)
+
+
+def _cooccurrence(
+    pairs: Sequence[Pair], spans: Sequence[Spans]
+) -> defaultdict[tuple[str, Symbol], float]:
+    """How often each word writes each node that no span gives."""
+    rows = []
+    for pair, own in zip(pairs, spans, strict=True):
+        taken = {word for found in own.values() for a, b in found for word in range(a, b + 1)}
+        words = [word for place, word in enumerate(pair.request.folded) if place not in taken]
+        rows.append((words, [item[:2] for path, item, _ in pair.walk() if not own.get(path)]))
+    uses = Counter(word for words, _ in rows for word in words)
+    chances: defaultdict[tuple[str, Symbol], float] = defaultdict(lambda: 1.0)
+    for _ in range(ROUNDS):
+        counts: defaultdict[tuple[str, Symbol], float] = defaultdict(float)
+        for words, symbols in rows:
+            for symbol in symbols:
+                name = fold(symbol[1] or name_of(symbol[0]))
+                shares = [
+                    chances[word, symbol] * (NAMESAKE if word[:STEM].ljust(STEM) in name else 1)
+                    for word in words
+                ]
+                for word, share in zip(words, shares, strict=True):
+                    counts[word, symbol] += share / sum(shares)
+        chances = defaultdict(float, {key: n / (uses[key[0]] + 1) for key, n in counts.items()})
+    return chances

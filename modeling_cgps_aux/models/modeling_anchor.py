@@ -1,0 +1,250 @@
+"""The anchor model: each node of a program picks a word of the request, and reads its label there.
+
+That is CGPS's split of where to look from what is there, and the chosen words are its auxiliary
+stream. Its ids are the bytes of a text, so that any name is read and written exactly.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
+from transformers.utils import ModelOutput
+
+from .anchor_answers import BEAMS, Answer, find_answers
+from .anchor_grammar import Grammar
+from .anchor_inputs import Phrase, Reader
+from .anchor_loss import Case, tree_loss
+from .anchor_network import AnchorNetwork, Words
+from .anchor_search import Context, Weights
+from .anchor_values import Request, ValueList
+from .checks import CommandError
+from .configuration_anchor import AnchorConfig
+from .processing import bytes_text, pad, text_bytes
+from .shared import IGNORE, CGPSGenerateOutput, initialize_as_torch, resolve_options
+from .trust import judge
+from .validation import InputError
+
+if TYPE_CHECKING:
+    # Never run, as pipelines are slow to import; the line makes Transformers save that file too.
+    from .pipeline_cgps import CGPSPipeline  # noqa: F401
+
+EMBEDDING_STD = 0.3  # Transformers' 0.02 is too small at these widths
+READ_AT_ONCE = 32  # requests; the search then takes them one by one
+
+Rows = Iterable[Sequence[str]]
+
+
+@dataclass
+class AnchorOutput(ModelOutput):
+    """`logits` is (B, 1 + words): whether the program uses each word, after one for the request."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    loss_terms: dict[str, Tensor] | None = None
+
+
+class _Scorer:
+    """The network, as the search asks it about one request."""
+
+    def __init__(self, network: AnchorNetwork, words: Words) -> None:
+        self.network, self.words, self.grammar = network, words, network.grammar
+        self.used = _array(network.used(words.vectors)[0, :, 0])
+        self.slots = _array(network.slots(words.vectors)[0].log_softmax(-1))
+
+    def steps(self, contexts: Sequence[Context]) -> list[np.ndarray]:
+        allowed = self.grammar.allowed_children[[context.parent for context in contexts]]
+        inputs = self._tensors([0] * len(contexts), contexts, allowed)
+        return list(map(_array, self.network.steps(self.words, *inputs)))
+
+    def values(self, context: Context, slot: int) -> list[np.ndarray]:
+        inputs = self._tensors([0], [context], [slot], self.grammar.allowed_values[[slot]])
+        return [_array(part[0]) for part in self.network.values(self.words, *inputs)]
+
+    def _tensors(self, *values: Any) -> list[Tensor]:
+        return [torch.as_tensor(value, device=self.words.mask.device) for value in values]
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().double().numpy()
+
+
+class AnchorModel(PreTrainedModel, GenerationMixin):
+    """A sequence-to-sequence model that searches for the best program of a request."""
+
+    config_class = AnchorConfig
+    base_model_prefix = "anchor"
+    network: AnchorNetwork
+    _auto_class = "AutoModel"  # so that save_pretrained copies this code beside the weights
+
+    def __init__(self, config: AnchorConfig) -> None:
+        super().__init__(config)
+        if not config.grammar:
+            raise InputError('An anchor model needs a grammar. Train one with preset="anchor".')
+        self.grammar = Grammar(config.grammar)
+        self.network = AnchorNetwork(config, self.grammar)
+        self._value_lists: dict[tuple, ValueList] = {}
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if module in (self.network.step_links, self.network.value_links, self.network.listed):
+            for parameter in module.parameters():  # so that no word is preferred at the start
+                initialization.zeros_(parameter)
+        elif isinstance(module, nn.Embedding):
+            initialization.normal_(module.weight, std=EMBEDDING_STD)
+        elif not initialize_as_torch(module):
+            super()._init_weights(module)
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.network.fixed
+
+    @cached_property
+    def reader(self) -> Reader:
+        pretrained = self.network.pretrained
+        return Reader(self.grammar, pretrained.tokenizer if pretrained else None)
+
+    def value_list(self, added: Rows = ()) -> ValueList:
+        """The list that it was trained with, and these rows."""
+        if (key := tuple(map(tuple, added))) not in self._value_lists:
+            self.grammar.check_values(key)
+            self._value_lists = {key: ValueList([*self.config.value_list, *key])}
+        return self._value_lists[key]
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        aux_labels: Any = None,
+        return_dict: bool | None = None,
+    ) -> AnchorOutput | tuple:
+        """
+        Args:
+            input_ids, attention_mask: The requests, (B, S), padded on either side.
+            labels: Their programs, (B, T), from the same tokenizer and padded with -100.
+            aux_labels: Not read, as the words are summed out.
+        """
+        requests = self._requests(input_ids, attention_mask)
+        phrases = [self.reader.phrases(request, self.value_list()) for request in requests]
+        words, terms = self._read(requests, phrases), None
+        if labels is not None:
+            trees = [self.grammar.read(bytes_text(row)) for row in labels.tolist()]
+            for tree in trees:
+                if fault := self.grammar.fault(tree):
+                    raise InputError(f"The model cannot write one of the labels: {fault}")
+            sums = tree_loss(self.network, words, list(map(Case, requests, phrases, trees)))
+            terms = {name: total / len(trees) for name, total in sums.items()}
+        loss = torch.stack(list(terms.values())).sum() if terms else None
+        logits = self.network.used(words.vectors)[..., 0]
+        output = AnchorOutput(loss=loss, logits=logits, loss_terms=terms)
+        return output.to_tuple() if return_dict is False else output
+
+    @torch.no_grad()
+    def answers(
+        self, requests: Sequence[Request], beams: int = BEAMS, values: Rows = ()
+    ) -> list[list[Answer]]:
+        """Each request's programs, best first."""
+        listed, found = self.value_list(values), []
+        weights = Weights(self.config.coverage_weight, self.config.slot_weight)
+        for start in range(0, len(requests), READ_AT_ONCE):
+            batch = requests[start : start + READ_AT_ONCE]
+            phrases = [self.reader.phrases(request, listed) for request in batch]
+            words = self._read(batch, phrases)
+            for row, (request, own) in enumerate(zip(batch, phrases, strict=True)):
+                scorer = _Scorer(self.network, words.row(row, len(request) + 1))
+                options = (weights, beams, self.config.unordered)
+                found.append(find_answers(self.grammar, scorer, request, own, *options))
+        return found
+
+    def generate(
+        self,
+        input_ids: Tensor | None = None,
+        generation_config: GenerationConfig | None = None,
+        attention_mask: Tensor | None = None,
+        values: Rows = (),
+        **kwargs: Any,
+    ) -> CGPSGenerateOutput | Tensor:
+        """Write out the best program, or with `num_return_sequences` the best few that differ.
+
+        `values` are rows of slot, phrase and value. `aux_sequences["word"]` has the word of the
+        request at which each byte's node stands, from 1, or 0 for the whole request. Where there
+        are too few programs, the rest are empty and score -inf.
+        """
+        if (input_ids := kwargs.pop("inputs", input_ids)) is None:
+            raise InputError("generate needs input_ids.")
+        given = {"num_beams": max(kwargs.get("num_return_sequences") or 1, BEAMS)} | kwargs
+        options = resolve_options(self.config, self.generation_config, generation_config, given)
+        by_token = options.is_watched or options.min_new_tokens or options.length_penalty
+        if by_token or options.warpers is not None:
+            raise InputError(
+                "An anchor model finds a whole tree at once, so it takes no do_sample, "
+                "min_new_tokens, length_penalty, output_scores, logits_processor, "
+                "prefix_allowed_tokens_fn, bad_words_ids, stopping_criteria or streamer."
+            )
+        found = self.answers(self._requests(input_ids, attention_mask), options.num_beams, values)
+        if not (all(found) or options.return_dict):
+            raise CommandError(found.index([]), "No program that the model can write fits it.")
+        keep = options.num_return_sequences
+        answers = [answer for own in found for answer in [*own, *[None] * keep][:keep]]
+        ids, words = zip(*map(self._spelled, answers), strict=True)
+        width = min(max(map(len, ids)), 1 + options.max_new_tokens)
+        sequences = pad(ids, self.config.pad_token_id)[:, :width].to(input_ids.device)
+        if not options.return_dict:
+            return sequences
+        verdicts = [
+            judge(self.config.calibration, answer.evidence)
+            if answer
+            else (0.0, ["No program that the model can write fits this request."])
+            for answer in answers
+        ]
+        return CGPSGenerateOutput(
+            sequences=sequences,
+            aux_sequences={"word": pad(words, IGNORE)[:, :width].to(input_ids.device)},
+            sequences_scores=torch.tensor([a.log_probability if a else -np.inf for a in answers]),
+            truncated=~(sequences == self.config.eos_token_id).any(1),
+            confidence=torch.tensor([confidence for confidence, _ in verdicts]),
+            warnings=tuple(tuple(warnings) for _, warnings in verdicts),
+            evidence=tuple(answer.evidence if answer else {} for answer in answers),
+        )
+
+    def _requests(self, input_ids: Tensor, attention_mask: Tensor | None) -> list[Request]:
+        ids, requests = input_ids if attention_mask is None else input_ids * attention_mask, []
+        for row, own in enumerate(ids.tolist()):
+            try:
+                requests.append(self.reader.request(bytes_text(own)))
+            except InputError as error:
+                raise CommandError(row, str(error)) from None
+        return requests
+
+    def _read(self, requests: Sequence[Request], phrases: Sequence[Sequence[Phrase]]) -> Words:
+        rows = list(map(self.reader.inputs, requests, phrases))
+        pieces, pooling, *others = (
+            _stacked(part).to(self.device) for part in zip(*rows, strict=True)
+        )
+        if self.training:
+            is_hidden = torch.rand(pieces.shape, device=self.device) < self.config.word_dropout
+            pieces = pieces.masked_fill(is_hidden & pooling[:, 1:].any(1), self.reader.hidden_id)
+        lengths = torch.tensor([len(request) + 1 for request in requests], device=self.device)
+        return self.network(pieces, *(part.to(self.dtype) for part in (pooling, *others)), lengths)
+
+    def _spelled(self, answer: Answer | None) -> tuple[list[int], list[int]]:
+        """The ids of an answer from the start token to the end token, and the word of each."""
+        ids, words = [self.config.pad_token_id], [IGNORE]
+        for piece in self.grammar.style.pieces(answer.program) if answer else ():
+            ids += text_bytes(piece.text if ids[1:] else piece.text.lstrip())
+            words += [piece.node.word + 1] * (len(ids) - len(words))
+        length = 1 + len(text_bytes(answer.text if answer else ""))
+        return [*ids[:length], self.config.eos_token_id], [*words[:length], IGNORE]
+
+
+def _stacked(arrays: Sequence[np.ndarray]) -> Tensor:
+    """Padded with zeros along every axis."""
+    shape = np.max([array.shape for array in arrays], axis=0)
+    stacked = np.zeros((len(arrays), *shape), arrays[0].dtype)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[tuple(map(slice, array.shape))] = array
+    return torch.from_numpy(stacked)

@@ -1,0 +1,98 @@
+"""The default preset: chosen by trials on held-out pairs, and calibrated there."""
+
+import math
+import random
+from itertools import product
+
+import pytest
+from transformers import TrainerCallback
+
+from modeling_cgps_aux import Example, InputError, train
+from modeling_cgps_aux.data.examples import request_key
+from modeling_cgps_aux.evaluation.calibration import calibrate
+from modeling_cgps_aux.models.prediction import Prediction
+from modeling_cgps_aux.models.trust import judge
+from modeling_cgps_aux.runs.choosing import hold_out
+
+NAMES, TIES = ["Ada", "Bo", "Chen", "Dara", "Eli"], ["boss", "aunt", "coach"]
+NESTED = [
+    {
+        "source": f"{verb} {' '.join(f'the {tie} of' for tie in ties)} {name}",
+        "target": "(".join([verb, *ties, name]) + ")" * (1 + len(ties)),
+    }
+    for depth in range(3)
+    for verb, name, *ties in product(["find", "ring"], NAMES, *[TIES] * depth)
+]
+TIMERS = [
+    {"source": f"{verb} for {n} minutes", "target": f'{{"tool": "{verb}", "minutes": {n}}}'}
+    for verb, n in product(["wait", "bake"], range(2, 60, 2))
+]
+QUICK = {"max_steps": 60, "hidden_size": 32, "disable_tqdm": True}
+
+
+def test_held_out_pairs_have_the_longest_programs_and_leak_nothing():
+    longest = {"source": "find a b c d", "target": "find(boss(boss(boss(boss(Bo)))))"}
+    alone = {"source": "zap a b c d e", "target": "zap(boss(boss(boss(boss(boss(Bo))))))"}
+    rows = [*NESTED, longest, alone, *({**row, "source": f"{row['source']}!"} for row in NESTED)]
+    kept, held = hold_out(list(map(Example.from_row, rows)), seed=0)
+    assert held[0].target_text == longest["target"] and 0.2 < len(held) / len(NESTED) < 0.25
+    assert alone["target"] in [row.target_text for row in kept]  # no other pair has its function
+    assert not {request_key(r.source_text) for r in kept} & {
+        request_key(r.source_text) for r in held
+    }
+
+
+def test_it_stops_at_a_perfect_tree_which_then_trains_on_all_pairs(tmp_path):
+    result = train(train_dataset=NESTED, output_dir=tmp_path, **QUICK)
+    assert result.record.settings["preset"] == "tree" and "--preset" not in result.record.command
+    assert result.scores["trial_tree_exact_match"] == 1
+    assert "trial_anchor_exact_match" not in result.scores
+    assert (
+        result.record.data["train"]["rows"] == len(NESTED) and not (tmp_path / ".trials").exists()
+    )
+
+
+class Steps(TrainerCallback):
+    def __init__(self, most=math.inf):
+        self.count, self.most = 0, most
+
+    def on_step_end(self, *args, **kwargs):
+        self.count += 1
+        if self.count > self.most:
+            raise KeyboardInterrupt
+
+
+def test_numbers_as_people_write_them_choose_anchor_and_no_trial_is_trained_twice(tmp_path, caplog):
+    settings = {"train_dataset": TIMERS, "output_dir": tmp_path, **QUICK}
+    with pytest.raises(KeyboardInterrupt):
+        train(**settings, callbacks=[Steps(most=2 * 60 + 5)])
+    result = train(**settings, callbacks=[steps := Steps()])
+    assert steps.count == 60 and result.record.settings["preset"] == "anchor"
+    assert result.scores["trial_anchor_exact_match"] > result.scores["trial_tree_exact_match"]
+    assert "too few to tell" in result.record.trials[-1] and result.model.config.calibration
+
+    assert train(**settings, callbacks=[steps]).scores == result.scores and steps.count == 60
+    with pytest.raises(InputError, match="holds another run"):
+        train(**settings | {"train_dataset": NESTED}, callbacks=[steps])
+    assert steps.count == 60
+
+
+@pytest.mark.parametrize("precision", [0.8, 0.9])
+def test_the_confidence_is_a_chance_and_the_threshold_gives_the_precision(precision):
+    rng = random.Random(0)
+
+    def draw(count):
+        margins = [rng.uniform(0, 8) for _ in range(count)]
+        hits = [rng.random() < 1 / (1 + math.exp(3 - margin)) for margin in margins]
+        return [Prediction("", evidence={"margin": margin}) for margin in margins], hits
+
+    calibration, figures = calibrate(*draw(1000), precision)
+    assert judge(calibration, {"margin": 3.0})[0] == pytest.approx(0.5, abs=0.06)
+    kept = [
+        hit for own, hit in zip(*draw(5000), strict=True) if not judge(calibration, own.evidence)[1]
+    ]
+    share = sum(kept) / len(kept)
+    assert precision - 0.02 < share and figures["answered_exact_match"] == pytest.approx(
+        share, abs=0.04
+    )
+    assert calibration["threshold"] == 0.5 or share < precision + 0.02
