@@ -106,3 +106,9 @@ def test_the_summary_mentions_the_flag_where_words_are_many(words, cgps, tmp_pat
     flags = ["--preset", "pointer", "--max_steps", 1, "--encoder_layers", 1, "--decoder_layers", 1]
     status, out, _ = cgps("train", "--train_file", file, *flags, "--output_dir", tmp_path / "run")
     assert status == 0 and ("--pretrained_encoder" in out) == (words > 6)
+
+
+def test_a_config_keeps_only_the_last_part_of_an_encoders_path(bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(bert, "acme/encoder")
+    assert PretrainedWords.describe("acme/encoder")["name"] == "encoder"

@@ -73,7 +73,7 @@ class PretrainedWords(nn.Module):
         local = ("_name_or_path", "auto_map", "dtype", "id2label", "label2id")
         positions = getattr(config, "max_position_embeddings", MAX_PIECES) - 2  # RoBERTa skips two
         return {
-            "name": Path(origin).name if Path(origin).is_absolute() else name,
+            "name": Path(origin).absolute().name if Path(origin).exists() else name,
             "config": {key: value for key, value in config.to_dict().items() if key not in local},
             "window": min(positions, MAX_PIECES) if positions > 0 else MAX_PIECES,
             "tokenizer_bytes": size,
