@@ -29,7 +29,7 @@ EXTRAS["dev"] = [
 
 setup(
     name="modeling-cgps-aux",
-    version="0.1.0",
+    version="0.2.0",
     description="Compositional generalization for Hugging Face Transformers",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
