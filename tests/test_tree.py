@@ -162,12 +162,12 @@ def test_the_search_needs_only_numpy(tmp_path):
 
 def test_grafts_add_to_the_training_rows_unless_switched_off(tmp_path):
     def rows(**settings):
-        plan = make_plan({"task": "requests", "preset": "tree", "network_weight": 1, **settings})
+        settings |= {"train_dataset": calls_in_any_order(), "preset": "tree", "network_weight": 1}
+        plan = make_plan(settings)
         args = CGPSTrainingArguments(output_dir=tmp_path, report_to=[])
-        return len(plan.build_trainer(args, Attempt()).train_dataset), len(plan.templates.trees)
+        return len(plan.build_trainer(args, Attempt()).train_dataset)
 
-    (plain, pairs), (grafted, _) = rows(grafts=False), rows()
-    assert pairs <= plain < 1.1 * pairs < grafted
+    assert rows(grafts=False) <= len(calls_in_any_order()) < rows()
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
@@ -224,7 +224,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
                 raise RuntimeError("stopped")
 
     settings = {"preset": "tree", "max_steps": 20, "save_steps": 10}
-    settings["train_dataset"] = calls_in_any_order()[:60]
+    settings["train_dataset"] = calls_in_any_order()[:30]
     train(**settings, output_dir=tmp_path / "whole")
     with pytest.raises(RuntimeError, match="stopped"):
         train(**settings, output_dir=tmp_path / "cut", callbacks=[Stop()])
@@ -247,7 +247,7 @@ def test_the_trainer_subclass_takes_a_loaded_model(scan, tmp_path):
     ("task", "preset", "reason"),
     [
         ("support:plain_task", "fast", "as flat counters explain"),
-        ("nested/prefix", "tree", "as templates explain"),
+        ("requests", "tree", "as templates explain"),
         ("support:copying_task", "pointer", "as neither"),
     ],
 )

@@ -27,14 +27,16 @@ SAID_PRIOR, UNSAID_PRIOR = 0.01, 0.1
 
 
 @dataclass
-class Row:
+class Links:
+    """One pair, with the word that each of its tokens has so far."""
+
     words: list[str]  # in lower case
     tokens: Sequence[str]
     choices: dict[int, list[int]] = field(default_factory=dict)  # a token -> its possible words
     anchors: Anchors = field(default_factory=list)
 
     @classmethod
-    def of(cls, example: Example) -> "Row":
+    def of(cls, example: Example) -> "Links":
         return cls([word.casefold() for word in example.source], example.target)
 
 
@@ -42,7 +44,7 @@ def align(
     examples: Sequence[Example], never: Collection[str], functions: Collection[str]
 ) -> tuple[list[Anchors], "Sampler"]:
     """Each word is said by one token or by none. The tokens in `never` have no word."""
-    rows = list(map(Row.of, examples))
+    rows = list(map(Links.of, examples))
     sampler = Sampler(_associations(rows, never), {token for row in rows for token in row.tokens})
     swept = sampler.rng.sample(rows, min(len(rows), SWEPT_ROWS))
     for row in swept:
@@ -73,7 +75,7 @@ def resemblance(word: str, token: str) -> float:
     return 1.0 if word == token else 0.5 * (stem(word) == stem(token))
 
 
-def _associations(rows: Sequence[Row], never: Collection[str]) -> dict[str, dict[str, float]]:
+def _associations(rows: Sequence[Links], never: Collection[str]) -> dict[str, dict[str, float]]:
     """For each token, the words that make it likelier, and how alike the two are."""
     words, tokens, both = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
     for row in rows:
@@ -106,7 +108,7 @@ class Sampler:
         """Those of a further pair, from which nothing is learned."""
         for token in set(example.target) - self.tokens:  # a new name
             self.associations[token] = {token.casefold(): 1.0}
-        self.start(row := Row.of(example))
+        self.start(row := Links.of(example))
         self.sweep(row, sharpness=None)
         anchors = list(row.anchors)
         for index in row.choices:
@@ -116,13 +118,13 @@ class Sampler:
         self.unsaid_total -= len(row.words)
         return anchors
 
-    def count_jumps(self, rows: Sequence[Row]) -> None:
+    def count_jumps(self, rows: Sequence[Links]) -> None:
         taken = ([word for word in row.anchors if word is not None] for row in rows)
         jumps = Counter(_jump(a, b) for words in taken for a, b in pairwise(words))
         total = jumps.total() + 2 * FAR
         self.jumps = {jump: 2 * FAR * (jumps[jump] + 1) / total for jump in range(-FAR, FAR + 1)}
 
-    def start(self, row: Row) -> None:
+    def start(self, row: Links) -> None:
         """Link the most alike pairs first, and equal ones in their order."""
         row.anchors, links = [None] * len(row.tokens), []
         for index, token in enumerate(row.tokens):
@@ -136,7 +138,7 @@ class Sampler:
             if row.anchors[index] is None and word not in row.anchors:
                 self._set(row, index, word)
 
-    def sweep(self, row: Row, sharpness: float | None) -> None:
+    def sweep(self, row: Links, sharpness: float | None) -> None:
         """Draw each token's word anew, or with no `sharpness` take the likeliest."""
         for index, choices in row.choices.items():
             held = row.anchors[index]
@@ -170,7 +172,7 @@ class Sampler:
                 self._set(row, *displaced)
             self._set(row, index, chosen)
 
-    def silence_rarely_anchored(self, rows: Sequence[Row], functions: Collection[str]) -> None:
+    def silence_rarely_anchored(self, rows: Sequence[Links], functions: Collection[str]) -> None:
         seen = self.anchored + self.silent
         least = {t: MIN_ANCHORED_FUNCTION if t in functions else MIN_ANCHORED for t in seen}
         for token, words in self.associations.items():
@@ -184,10 +186,10 @@ class Sampler:
                 self._set(row, index, None)
                 del row.choices[index]
 
-    def _is_sure(self, row: Row, index: int) -> bool:
+    def _is_sure(self, row: Links, index: int) -> bool:
         return row.words[row.choices[index][0]] == row.tokens[index].casefold()
 
-    def _odds(self, row: Row, index: int, position: int) -> float:
+    def _odds(self, row: Links, index: int, position: int) -> float:
         """Of this token saying that word, against neither saying anything."""
         token, word = row.tokens[index], row.words[position]
         prior = SAID_PRIOR * self.associations[token][word] + resemblance(word, token)
@@ -206,7 +208,7 @@ class Sampler:
             return 1.0
         return self.jumps[_jump(first, second)] / (1 + max(abs(second - first) - FAR, 0))
 
-    def _set(self, row: Row, index: int, position: int | None) -> None:
+    def _set(self, row: Links, index: int, position: int | None) -> None:
         token = row.tokens[index]
         for place, change in ((row.anchors[index], -1), (position, 1)):
             if place is not None:

@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 from ..data.examples import Example, Pair
 from ..models import programs
-from ..models.tree_templates import BARE, ITSELF, MAX_HOLES, OWN, Item, Node, Reference, Template
+from ..models.tree_templates import (
+    UNWRAPPED,
+    ITSELF,
+    MAX_HOLES,
+    OWN,
+    Item,
+    Node,
+    Reference,
+    Template,
+)
 from .alignment import Anchors, Sampler, align, is_wordlike, resemblance
 
 # A habit of the targets may have exceptions, as a few pairs are wrong and alignment is a guess.
@@ -297,7 +306,9 @@ class TreeBuilder:
         own = (term.anchor, term.anchor + 1) if is_open else None
         core = self._template(term.core, own, term.arguments, line)
         wrapper = (
-            self._template(term.span, term.core, term.companions, line) if term.layers else BARE
+            self._template(term.span, term.core, term.companions, line)
+            if term.layers
+            else UNWRAPPED
         )
         return Node(word, core, wrapper, tuple(children))
 

@@ -11,7 +11,7 @@ from ..data.examples import MAX_TARGET_TOKENS, Example, Pair, distinct, with_pro
 from ..data.streams import Labeller
 from ..models.programs import parse
 from ..models.tree_templates import (
-    BARE,
+    UNWRAPPED,
     HOLE_NAMES,
     ROOT,
     DanglingReference,
@@ -190,7 +190,7 @@ class Templates(Induced):
             "Around every output": [" ".join([*before, "X", *after])] if before or after else [],
             "Templates": [_rule(t, words[t], "@") for t in self.cores],
             "Wrappers, around a template _": [
-                _rule(t, wrapped[t], "_") for t in self.wrappers if t != BARE
+                _rule(t, wrapped[t], "_") for t in self.wrappers if t != UNWRAPPED
             ],
             "Words that write nothing": [_listed(skipped, SKIPPED_SHOWN)] if skipped else [],
         }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.examples import Example
-from ..models.tree_templates import BARE, OWN, ROOT, Node, Template
+from ..models.tree_templates import UNWRAPPED, OWN, ROOT, Node, Template
 from .word_classes import find_primitives
 
 ARITIES = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2))  # a rule's holes on the left and right
@@ -342,7 +342,9 @@ class RuleFinder:
             head, children = best[phrase][1]
             if phrase.kind == ROOT:
                 return node(*children)
-            return Node(positions[head], templates[phrase.kind], BARE, tuple(map(node, children)))
+            return Node(
+                positions[head], templates[phrase.kind], UNWRAPPED, tuple(map(node, children))
+            )
 
         return node(list(best)[-1]) if best else None
 

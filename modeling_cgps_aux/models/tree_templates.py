@@ -84,13 +84,13 @@ class Template:
         return " ".join(map(spell, self.items))
 
 
-BARE = Template((OWN,))
+UNWRAPPED = Template((OWN,))
 
 
 class Node(NamedTuple):
     word: int  # its position in the command
     core: Template
-    wrapper: Template = BARE
+    wrapper: Template = UNWRAPPED
     children: tuple["Node", ...] = ()  # for the core's holes, then the wrapper's
 
     def walk(self) -> Iterator["Node"]:
@@ -152,7 +152,7 @@ def _write(
 
 def _mention(node: Node, own: Callable[[int], str]) -> list[str]:
     """A word without its phrase: its token, with its wrapper if that is marks alone."""
-    marks = BARE if node.wrapper.sides else node.wrapper
+    marks = UNWRAPPED if node.wrapper.sides else node.wrapper
     return [item if isinstance(item, str) else own(node.word) for item in marks.items]
 
 
