@@ -138,15 +138,17 @@ def test_pairs_with_no_structure_have_no_templates(form):
 
 def test_a_graft_is_a_new_pair_of_the_same_language():
     def target(words):
-        """Of `cup on hat on pen fell`."""
-        *things, verb = [word for word in words if word != "on"]
+        """Of `the cup on Ada fell`, where a thing must have its article and a name must not."""
+        assert re.fullmatch(r"((the [a-z]+|[A-Z]\w+) (on )?)+\w+", " ".join(words))
+        *things, verb = [word for word in words if word not in ("the", "on")]
         return f"{verb} ( {' ( on = '.join(things)}{' )' * len(things)}".split()
 
-    things = ["cup", "hat", "pen", "box", "jar"]
-    phrases = [*things, *map(" on ".join, permutations(things, 2))]
+    things, names = [f"the {noun}" for noun in ("cup", "hat", "pen", "box")], ["Ada", "Bo", "Cy"]
+    phrases = [*things, *names, *map(" on ".join, permutations(things, 2))]
     commands = [[*phrase.split(), verb] for phrase in phrases for verb in ("fell", "rose", "sank")]
     templates = induce_templates([Example(words, target(words)) for words in commands])
     made = grafts([(source, tree) for (source, _), tree in templates.trees.items()], 50)
     assert max(words.count("on") for words, _ in made) == 2
+    assert any("on" in words and words[-2] in names for words, _ in made)
     for words, tree in made:
         assert [written.token for written in write(tree, words.__getitem__, 99)] == target(words)
