@@ -12,7 +12,7 @@ from modeling_cgps_aux.data.spelling import as_written
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer
 from modeling_cgps_aux.induction import induce_templates
 from modeling_cgps_aux.induction.grafts import grafts
-from modeling_cgps_aux.models.tree_templates import write
+from modeling_cgps_aux.models.tree_templates import OWN, Template, Tree, write
 from modeling_cgps_aux.tasks import languages, requests
 
 # A call's name and its arguments -> how a format writes it, and what joins two calls.
@@ -136,19 +136,18 @@ def test_pairs_with_no_structure_have_no_templates(form):
     )
 
 
-def test_a_graft_is_a_new_pair_of_the_same_language():
-    def target(words):
-        """Of `the cup on Ada fell`, where a thing must have its article and a name must not."""
-        assert re.fullmatch(r"((the [a-z]+|[A-Z]\w+) (on )?)+\w+", " ".join(words))
-        *things, verb = [word for word in words if word not in ("the", "on")]
-        return f"{verb} ( {' ( on = '.join(things)}{' )' * len(things)}".split()
-
-    things, names = [f"the {noun}" for noun in ("cup", "hat", "pen", "box")], ["Ada", "Bo", "Cy"]
-    phrases = [*things, *names, *map(" on ".join, permutations(things, 2))]
-    commands = [[*phrase.split(), verb] for phrase in phrases for verb in ("fell", "rose", "sank")]
-    templates = induce_templates([Example(words, target(words)) for words in commands])
-    made = grafts([(source, tree) for (source, _), tree in templates.trees.items()], 50)
-    assert max(words.count("on") for words, _ in made) == 2
-    assert any("on" in words and words[-2] in names for words, _ in made)
-    for words, tree in made:
-        assert [written.token for written in write(tree, words.__getitem__, 99)] == target(words)
+def test_a_graft_is_a_new_sentence_of_the_same_language():
+    own, verb = Template((OWN,)), Template((OWN, "(", 0, ")"), (-1,))
+    on = Template((OWN, "(", "on", 0, ")"), (1,))
+    trees = {
+        "Ada fell": Tree(1, verb, children=(Tree(0, own),)),
+        "the cup rose": Tree(2, verb, children=(Tree(1, own),)),
+        "the cup on the hat sank": Tree(5, verb, children=(Tree(1, on, children=(Tree(4, own),)),)),
+    }
+    made = {
+        " ".join(words): " ".join(written.token for written in write(tree, words.__getitem__, 99))
+        for words, tree in grafts([(text.split(), tree) for text, tree in trees.items()], 200)
+    }
+    assert all(re.fullmatch(r"(the cup on )*(Ada|the cup|the hat) \w+", text) for text in made)
+    assert made["the cup on Ada sank"] == "sank ( cup ( on Ada ) )"
+    assert made["the cup on the hat fell"] == "fell ( cup ( on hat ) )"

@@ -23,7 +23,7 @@ from torch import Tensor
 from ..data.examples import Example
 from ..data.paths import replacing
 from ..models.prediction import Prediction
-from ..models.tree_templates import HOLE_NAMES, Node
+from ..models.tree_templates import HOLE_NAMES, Tree
 from ..models.validation import InputError, unknown
 from ..tasks.task import Pose
 from .scores import is_right
@@ -149,7 +149,7 @@ def tree_figure(view: TreeView) -> Figure:
     box = {"boxstyle": "round", "facecolor": "#dbeafe", "edgecolor": "#3b82f6"}
     style: dict[str, Any] = {"ha": "center", "va": "center", "family": "monospace", "fontsize": 9}
 
-    def draw(node: Node) -> int:
+    def draw(node: Tree) -> int:
         heights = [draw(child) for child in node.children]
         x, y = xs[node.word], max(heights, default=0) + 1
         for name, child, below in zip(HOLE_NAMES, node.children, heights, strict=False):

@@ -20,7 +20,7 @@ from ..models.pipeline_goal import GoalFinder, best_cells, chances, confidence
 from ..models.prediction import Grounded, Prediction, Predictor
 from ..models.processing import SPACING_TOKENS, WordProcessor
 from ..models.shared import IGNORE
-from ..models.tree_templates import HOLE_NAMES, Node
+from ..models.tree_templates import HOLE_NAMES, Tree
 from ..models.validation import InputError
 from ..tasks.task import Glyph, GoalTask, World
 
@@ -260,10 +260,10 @@ class AnchorView:
 class TreeView:
     prediction: Prediction
     words: list[str]
-    tree: Node | None
+    tree: Tree | None
     own_tokens: list[str]  # of each word
 
-    def template(self, node: Node) -> str:
+    def template(self, node: Tree) -> str:
         """What a word writes, with a letter for each of its holes."""
         core = node.core.spelled(self.own_tokens[node.word])
         spelled = node.wrapper.spelled(core, first_hole=len(node.core.sides))
@@ -286,7 +286,7 @@ class TreeView:
     def __str__(self) -> str:
         return f"{self.outline()}\n{self.prediction.text}".rstrip()
 
-    def _lines(self, node: Node, hole: str, indent: str) -> Iterator[str]:
+    def _lines(self, node: Tree, hole: str, indent: str) -> Iterator[str]:
         yield f"{indent}{hole}[{self.words[node.word]}] -> {self.template(node)}"
         for name, child in zip(HOLE_NAMES, node.children, strict=False):
             yield from self._lines(child, f"{name}: ", indent + "  ")

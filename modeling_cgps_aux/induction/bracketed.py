@@ -10,14 +10,14 @@ from typing import NamedTuple
 from ..data.examples import Example, Pair
 from ..models import programs
 from ..models.tree_templates import (
-    UNWRAPPED,
     ITSELF,
     MAX_HOLES,
     OWN,
+    UNWRAPPED,
     Item,
-    Node,
     Reference,
     Template,
+    Tree,
 )
 from .alignment import Anchors, Sampler, align, is_wordlike, resemblance
 
@@ -295,7 +295,7 @@ class TreeBuilder:
         counts = Counter(token for token in self.example.target if token in self.open_tokens)
         return {token for token, count in counts.items() if count > 1}
 
-    def node(self, term: Term, above: Sequence[Term] = ()) -> Node | None:
+    def node(self, term: Term, above: Sequence[Term] = ()) -> Tree | None:
         line, word = [term, *above], self.anchors[term.anchor]
         assert word is not None
         holes = [*term.arguments, *term.companions]
@@ -310,7 +310,7 @@ class TreeBuilder:
             if term.layers
             else UNWRAPPED
         )
-        return Node(word, core, wrapper, tuple(children))
+        return Tree(word, core, wrapper, tuple(children))
 
     def _template(
         self, span: Span, own: Span | None, holes: list[Term], line: list[Term]
@@ -371,7 +371,7 @@ class BracketFinder:
         finder.frame = finder._frame([example for example, _ in sample])
         return finder
 
-    def tree(self, example: Example) -> Node | None:
+    def tree(self, example: Example) -> Tree | None:
         """The tree that is likeliest to have written this target."""
         root, anchors = self._root(example)
         before, after = self.frame

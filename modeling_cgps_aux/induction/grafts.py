@@ -15,11 +15,11 @@ from ..data.examples import Example, with_progress
 from ..models.configuration_tree import TreeConfig
 from ..models.processing import processor_for
 from ..models.shared import IGNORE
-from ..models.tree_templates import Node, Template, TreeCounts, word_shape
+from ..models.tree_templates import Template, Tree, TreeCounts, word_shape
 from .alignment import is_wordlike
 from .templates import Templates, induce_templates
 
-Sentence = tuple[Sequence[str], Node]  # its words, and their tree
+Sentence = tuple[Sequence[str], Tree]  # its words, and their tree
 DONORS = 5000  # sentences that give phrases; more would only take time
 USUALLY = 0.8  # a silent word that stands beside a kind of word so often belongs to its phrase
 
@@ -49,7 +49,7 @@ def _setting(wrapper: Template) -> Template | None:
     return wrapper if is_spelled or wrapper.sides else None
 
 
-def _neighbours(words: Sequence[str], node: Node) -> dict[int, tuple]:
+def _neighbours(words: Sequence[str], node: Tree) -> dict[int, tuple]:
     """By position, each word beside a node: with the node's kind, and the side that it is on."""
     kind = node.core, node.wrapper, word_shape(words[node.word])
     places = (place for place in (node.word - 1, node.word + 1) if 0 <= place < len(words))
@@ -67,8 +67,8 @@ def _usual_neighbours(sentences: Sequence[Sentence]) -> set[tuple]:
     return {key for key, count in silent.items() if count >= USUALLY * kinds[key[0]]}
 
 
-def _graft(sentence: Sentence, leaf: Node, phrase: Sentence, escorts: set[tuple]) -> Sentence:
-    def stretch(words: Sequence[str], top: Node) -> range:
+def _graft(sentence: Sentence, leaf: Tree, phrase: Sentence, escorts: set[tuple]) -> Sentence:
+    def stretch(words: Sequence[str], top: Tree) -> range:
         places = [node.word for node in top.walk()]
         for node in top.walk():
             places += [at for at, key in _neighbours(words, node).items() if key in escorts]
@@ -77,7 +77,7 @@ def _graft(sentence: Sentence, leaf: Node, phrase: Sentence, escorts: set[tuple]
     (words, tree), (other_words, branch) = sentence, phrase
     old, new = stretch(words, leaf), stretch(other_words, branch)
 
-    def moved(node: Node, is_branch: bool) -> Node:
+    def moved(node: Tree, is_branch: bool) -> Tree:
         if node is leaf and not is_branch:
             return moved(branch, is_branch=True)
         later = len(new) - len(old) if node.word > leaf.word else 0
@@ -110,7 +110,7 @@ def encode_trees(
     cores = {core: index for index, core in enumerate(counts.cores)}
     wrappers = {wrapper: index for index, wrapper in enumerate(counts.wrappers)}
 
-    def labels(tree: Node, words: int) -> list[int]:
+    def labels(tree: Tree, words: int) -> list[int]:
         """Three for each word: the hole that it fills, its wrapper and its core."""
         rows = [[IGNORE, IGNORE, len(cores)] for _ in range(words)]
         rows[tree.word][0] = counts.hole_count

@@ -11,12 +11,12 @@ from ..data.examples import MAX_TARGET_TOKENS, Example, Pair, distinct, with_pro
 from ..data.streams import Labeller
 from ..models.programs import parse
 from ..models.tree_templates import (
-    UNWRAPPED,
     HOLE_NAMES,
     ROOT,
+    UNWRAPPED,
     DanglingReference,
-    Node,
     Template,
+    Tree,
     Written,
     crossings,
     order_of,
@@ -82,7 +82,7 @@ class Templates(Induced):
 
     finder: Finder
     in_order: bool  # whether each hole has its place among the words, and no links cross
-    trees: dict[Pair, Node]  # of the training pairs that are explained
+    trees: dict[Pair, Tree]  # of the training pairs that are explained
 
     @classmethod
     def of(cls, finder: Finder, pairs: Sequence[Example]) -> "Templates":
@@ -114,7 +114,7 @@ class Templates(Induced):
         ]
         return shared >= MIN_EXPLAINED * pairs and sum(sizes) <= MAX_SPELLED * len(sizes)
 
-    def tree(self, example: Example) -> Node | None:
+    def tree(self, example: Example) -> Tree | None:
         """The tree of known templates that writes this target, if there is one."""
         if tree := self.trees.get(example.pair):
             return tree
@@ -206,11 +206,11 @@ class Templates(Induced):
         uses = Counter(getattr(node, part) for tree in self.trees.values() for node in tree.walk())
         return {template: index for index, (template, _) in enumerate(uses.most_common())}
 
-    def _written(self, source: Sequence[str], tree: Node) -> list[Written]:
+    def _written(self, source: Sequence[str], tree: Tree) -> list[Written]:
         own = [self.finder.lexicon.get(word.casefold(), word) for word in source]
         return write(tree, own.__getitem__, MAX_TARGET_TOKENS, self.finder.frame)
 
-    def _accepted(self, pair: Pair, tree: Node) -> Node | None:
+    def _accepted(self, pair: Pair, tree: Tree) -> Tree | None:
         try:
             if tuple(written.token for written in self._written(pair[0], tree)) != pair[1]:
                 return None
@@ -221,11 +221,11 @@ class Templates(Induced):
         return _in_any_order(tree)
 
 
-def _templates(tree: Node) -> list[Template]:
+def _templates(tree: Tree) -> list[Template]:
     return [template for node in tree.walk() for template in (node.core, node.wrapper)]
 
 
-def _is_in_order(tree: Node) -> bool:
+def _is_in_order(tree: Tree) -> bool:
     for node in tree.walk():
         if len(node.children) > 1:
             left, right = order_of(node.core, node.wrapper)
@@ -235,9 +235,9 @@ def _is_in_order(tree: Node) -> bool:
     return not crossings(tree)
 
 
-def _in_any_order(node: Node) -> Node:
+def _in_any_order(node: Tree) -> Tree:
     core, wrapper = (replace(t, sides=(0,) * len(t.sides)) for t in (node.core, node.wrapper))
-    return Node(node.word, core, wrapper, tuple(map(_in_any_order, node.children)))
+    return Tree(node.word, core, wrapper, tuple(map(_in_any_order, node.children)))
 
 
 def _listed(words: Counter[str], count: int) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.examples import Example
-from ..models.tree_templates import UNWRAPPED, OWN, ROOT, Node, Template
+from ..models.tree_templates import OWN, ROOT, UNWRAPPED, Template, Tree
 from .word_classes import find_primitives
 
 ARITIES = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2))  # a rule's holes on the left and right
@@ -188,7 +188,7 @@ class RuleFinder:
     rules: dict[str, list[Rule]] = field(default_factory=dict)  # by word, in lower case
     kinds: dict[Template, int] = field(default_factory=dict)
     links: dict[Link, float] = field(default_factory=dict)  # the chance of each, given its hole
-    parsed: dict[tuple, Node | None] = field(default_factory=dict)
+    parsed: dict[tuple, Tree | None] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, examples: Sequence[Example]) -> "RuleFinder":
@@ -210,7 +210,7 @@ class RuleFinder:
         finder._count_links(pool)
         return finder
 
-    def tree(self, example: Example) -> Node | None:
+    def tree(self, example: Example) -> Tree | None:
         """The tree that is likeliest to have written this target."""
         if not self.characters.keys() >= set(example.target):
             return None
@@ -319,7 +319,7 @@ class RuleFinder:
             link: chances[link] for link, count in counts.items() if count > MIN_LINK_COUNT
         }
 
-    def _parse(self, words: Sequence[str], text: str) -> Node | None:
+    def _parse(self, words: Sequence[str], text: str) -> Tree | None:
         positions = [index for index, word in enumerate(words) if word in self.rules]
         if len(positions) > MAX_PARSED_WORDS:
             return None
@@ -338,11 +338,11 @@ class RuleFinder:
         for phrase, edges in parses.items():
             best[phrase] = max((log_chance(phrase.kind, edge[1]), edge) for edge in edges)
 
-        def node(phrase: Phrase) -> Node:
+        def node(phrase: Phrase) -> Tree:
             head, children = best[phrase][1]
             if phrase.kind == ROOT:
                 return node(*children)
-            return Node(
+            return Tree(
                 positions[head], templates[phrase.kind], UNWRAPPED, tuple(map(node, children))
             )
 

@@ -20,7 +20,7 @@ from .tree_templates import (
     ROOT,
     SIGN,
     DanglingReference,
-    Node,
+    Tree,
     TreeCounts,
     Written,
     crossings,
@@ -89,7 +89,7 @@ class Found(NamedTuple):
 class Parse:
     """With no `tree`, the warnings say why there is none."""
 
-    tree: Node | None = None
+    tree: Tree | None = None
     written: list[Written] = field(default_factory=list)
     score: float = -math.inf
     log_likelihood: float = 0.0  # of its readings, by the network
@@ -329,7 +329,7 @@ class TreeSearch:
         """Those of one command's trees that can be written out, the best first."""
         counts, config, parses = self.counts, self.counts.config, list[Parse]()
 
-        def node(found: Found, place: Place, hole_id: int, link_row: int, parse: Parse) -> Node:
+        def node(found: Found, place: Place, hole_id: int, link_row: int, parse: Parse) -> Tree:
             word = int(words[place[0]])
             reading = beliefs.cores[word, place[1]], beliefs.wrappers[word, place[1]]
             core, wrapper = counts.cores[reading[0]], counts.wrappers[reading[1]]
@@ -342,7 +342,7 @@ class TreeSearch:
             ids, rows = counts.hole_ids[reading], counts.link_rows[reading]
             holes = range(len(core.sides) + len(wrapper.sides))
             below = (node(found, found.children[place, h], ids[h], rows[h], parse) for h in holes)
-            return Node(word, core, wrapper, tuple(below))
+            return Tree(word, core, wrapper, tuple(below))
 
         own_tokens = list(map(counts.own_token, command))
         for found in trees:
@@ -394,7 +394,7 @@ class TreeSearch:
         words = [repr(w) for i, w in enumerate(command) if not (known(w) or i in copied)]
         return [f"The model never saw {', '.join(dict.fromkeys(words))}."] if words else []
 
-    def _odd_words(self, command: Sequence[str], tree: Node | None) -> list[str]:
+    def _odd_words(self, command: Sequence[str], tree: Tree | None) -> list[str]:
         """Unseen words but for names and numbers, and skipped words that training never skipped."""
         counts, cores = self.counts, {node.word: node.core for node in tree.walk()} if tree else {}
         copied = {i for i in cores if OWN in cores[i].items}

@@ -87,13 +87,13 @@ class Template:
 UNWRAPPED = Template((OWN,))
 
 
-class Node(NamedTuple):
+class Tree(NamedTuple):
     word: int  # its position in the command
     core: Template
     wrapper: Template = UNWRAPPED
-    children: tuple["Node", ...] = ()  # for the core's holes, then the wrapper's
+    children: tuple["Tree", ...] = ()  # for the core's holes, then the wrapper's
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["Tree"]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -113,7 +113,7 @@ class DanglingReference(LookupError):
 
 
 def write(
-    tree: Node, own: Callable[[int], str], limit: int, frame: Sequence[Sequence[str]] = ((), ())
+    tree: Tree, own: Callable[[int], str], limit: int, frame: Sequence[Sequence[str]] = ((), ())
 ) -> list[Written]:
     """The first `limit` tokens. `own` gives the own token of the word at a position.
 
@@ -124,7 +124,7 @@ def write(
 
 
 def _write(
-    node: Node, own: Callable[[int], str], limit: int, above: Sequence[Node], again: bool = False
+    node: Tree, own: Callable[[int], str], limit: int, above: Sequence[Tree], again: bool = False
 ) -> list[Written]:
     line, depth, start = [node, *above], len(above), len(node.core.sides)
     filled = [_write(child, own, limit, line, again) for child in node.children]
@@ -150,13 +150,13 @@ def _write(
     return output[:limit]
 
 
-def _mention(node: Node, own: Callable[[int], str]) -> list[str]:
+def _mention(node: Tree, own: Callable[[int], str]) -> list[str]:
     """A word without its phrase: its token, with its wrapper if that is marks alone."""
     marks = UNWRAPPED if node.wrapper.sides else node.wrapper
     return [item if isinstance(item, str) else own(node.word) for item in marks.items]
 
 
-def _follow(line: Sequence[Node], reference: Reference) -> Node:
+def _follow(line: Sequence[Tree], reference: Reference) -> Tree:
     try:
         ancestor = line[reference.up]
         return ancestor if reference.hole == ITSELF else ancestor.children[reference.hole]
@@ -172,7 +172,7 @@ def order_of(core: Template, wrapper: Template) -> tuple[list[int], list[int]]:
     return [h for h in holes if ranked[h][2] < 0], [h for h in holes if ranked[h][2] > 0]
 
 
-def crossings(tree: Node) -> int:
+def crossings(tree: Tree) -> int:
     """How many pairs of links cross when drawn above the words, the root's link among them."""
     links = [sorted((node.word, child.word)) for node in tree.walk() for child in node.children]
     links.append([-1, tree.word])
