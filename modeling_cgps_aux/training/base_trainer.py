@@ -97,7 +97,7 @@ class LossLog:
 
 
 class BaseTrainer(WholeCheckpointTrainer):
-    """A subclass gives `predict`, by which this one evaluates."""
+    """A subclass gives `_parameter_groups`, and `predict`, by which this one evaluates."""
 
     args: CGPSTrainingArguments
     control: TrainerControl
@@ -148,13 +148,19 @@ class BaseTrainer(WholeCheckpointTrainer):
         if not nn.utils.get_total_norm(self.model.parameters()).isfinite():
             raise LossNotFinite(self.state.global_step, ["its update overflowed"])
 
-    def _optimizer_of(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+    def create_optimizer(self, model: nn.Module | None = None) -> Optimizer:
         """The optimiser that the arguments name. A group's own settings win over theirs."""
-        optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(
-            self.args, self.model
-        )
-        groups = [{"weight_decay": self.args.weight_decay} | group for group in groups]
-        return with_muon(optimizer(groups, **options))
+        if self.optimizer is None:
+            optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(
+                self.args, self.model
+            )
+            own = self._parameter_groups(self.model if model is None else model)
+            groups = [{"weight_decay": self.args.weight_decay} | group for group in own]
+            self.optimizer = with_muon(optimizer(groups, **options))
+        return self.optimizer
+
+    def _parameter_groups(self, model: nn.Module) -> list[dict[str, Any]]:
+        raise NotImplementedError
 
     def get_train_dataloader(self) -> Any:
         args, strategy = self.args, getattr(self.args, "train_sampling_strategy", "random")

@@ -52,14 +52,12 @@ class GoalTrainer(BaseTrainer):
             eval_dataset=eval_dataset,
         )
 
-    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
-        if self.optimizer is None:
-            groups: list[dict[str, Any]] = [{"params": list(self.model.scorer.parameters())}]
-            if self.model.mask is not None:
-                rate = self.args.learning_rate * MASK_RATE_FACTOR
-                groups.append({"params": list(self.model.mask.parameters()), "lr": rate})
-            self.optimizer = self._optimizer_of(groups)
-        return self.optimizer
+    def _parameter_groups(self, model: nn.Module) -> list[dict[str, Any]]:
+        groups: list[dict[str, Any]] = [{"params": list(self.model.scorer.parameters())}]
+        if self.model.mask is not None:
+            rate = self.args.learning_rate * MASK_RATE_FACTOR
+            groups.append({"params": list(self.model.mask.parameters()), "lr": rate})
+        return groups
 
     def get_batch_samples(
         self, epoch_iterator: Iterator, num_batches: int, device: torch.device

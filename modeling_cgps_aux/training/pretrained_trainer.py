@@ -107,16 +107,14 @@ class PretrainedTrainer(CGPSTrainer):
             limit = min(scoring_limit(predictor, batch) or most, most) if is_scored else most
             yield from super()._decode(predictor, batch, {"max_new_tokens": limit} | options)
 
-    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
-        if self.optimizer is None:
-            old, groups = set(self.backbone.parameters()), []
-            for group in self._parameter_groups(self.model if model is None else model):
-                rate: Any = group.get("lr", self.args.learning_rate)
-                for is_old, factor in ((True, 1.0), (False, self.new_rate_factor)):
-                    own = [p for p in group["params"] if p.requires_grad and (p in old) == is_old]
-                    groups.append(group | {"params": own, "lr": rate * factor})
-            self.optimizer = self._optimizer_of(groups)
-        return self.optimizer
+    def _parameter_groups(self, model: nn.Module) -> list[dict[str, Any]]:
+        old, groups = set(self.backbone.parameters()), []
+        for group in super()._parameter_groups(model):
+            rate: Any = group.get("lr", self.args.learning_rate)
+            for is_old, factor in ((True, 1.0), (False, self.new_rate_factor)):
+                own = [p for p in group["params"] if p.requires_grad and (p in old) == is_old]
+                groups.append(group | {"params": own, "lr": rate * factor})
+        return groups
 
 
 def _adapt(backbone: PreTrainedModel, rank: int, new_ids: Collection[int]) -> Any:

@@ -79,7 +79,6 @@ class CGPSTrainer(BaseTrainer):
     """
 
     model: Any
-    optimizer: torch.optim.Optimizer | None
     metrics = ("exact_match", "loss")
 
     def __init__(
@@ -229,12 +228,6 @@ class CGPSTrainer(BaseTrainer):
                 weights[outermost] = weights.get(outermost, 1.0) * self.args.outermost_weight
             inputs = {**inputs, "loss_weights": weights}
         return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
-
-    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
-        if self.optimizer is None:
-            groups = self._parameter_groups(self.model if model is None else model)
-            self.optimizer = self._optimizer_of(groups)
-        return self.optimizer
 
     def _parameter_groups(self, model: nn.Module) -> list[dict[str, Any]]:
         """Embeddings have their own rate, and their penalty in place of weight decay."""
