@@ -36,7 +36,7 @@ from modeling_cgps_aux.training.batching import (
     rarity_weights,
     sample_steps,
 )
-from modeling_cgps_aux.training.stopping import TrainingInterrupted, add_code
+from modeling_cgps_aux.training.stopping import TrainingInterrupted, make_loadable
 
 QUIET = {"embedding_noise": 0.0, "state_noise": 0.0}
 
@@ -371,7 +371,7 @@ def test_a_checkpoint_carries_the_code_that_it_imports_and_no_other(tmp_path):
     for name in ("chain", "t5", "goal"):
         (folder := tmp_path / name).mkdir()
         shutil.copy(ROOT / "tests/released" / name / "config.json", folder)
-        add_code(folder)
+        make_loadable(folder)
         carried[name] = {path.stem for path in folder.glob("*.py")}
         assert all({*get_relative_imports(path)} <= carried[name] for path in folder.glob("*.py"))
     assert carried["chain"] > carried["t5"] > {"pipeline_cgps"}

@@ -20,7 +20,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 from ..data.paths import write_text
 from ..data.text import read_text
 from ..models.validation import InputError
-from ..training.stopping import add_code
+from ..training.stopping import make_loadable
 from .card import MODEL_ID_LINE, MODEL_REQUIREMENTS, PACKAGE_LINE, privacy_notice
 from .loading import MODEL_FILES, load_checkpoint, require_checkpoint
 
@@ -46,7 +46,7 @@ def copy_model(source: Path, destination: Path) -> None:
 
 def assemble_model(source: Path, destination: Path, repo_id: str) -> None:
     copy_model(source, destination)
-    add_code(destination)
+    make_loadable(destination)
     shutil.copyfile(PACKAGE / "sharing/handler.py", destination / "handler.py")
     write_text(destination / "requirements.txt", "\n".join([*MODEL_REQUIREMENTS, ""]))
     if (card := destination / "README.md").is_file():

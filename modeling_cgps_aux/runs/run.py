@@ -21,8 +21,6 @@ from transformers import (
     set_seed,
 )
 from transformers.trainer import TRAINER_STATE_NAME
-from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
-from transformers.utils import CONFIG_NAME
 
 from ..data.paths import staged, write_json, write_text
 from ..data.progress import slow_work_bars_only
@@ -32,7 +30,7 @@ from ..models.validation import InputError
 from ..tasks.task import OWN_DATA
 from ..training.arguments import CGPSTrainingArguments, use_one_thread
 from ..training.base_trainer import BaseTrainer
-from ..training.stopping import STAGING, add_code, require_whole, saving_in
+from ..training.stopping import STAGING, make_loadable, require_whole, saving_in
 from .card import widget_commands
 from .folder import RunFolder
 from .kinds import Attempt, Plan
@@ -356,11 +354,10 @@ class Candidate:
             path.mkdir(exist_ok=True)
             with staged(path / STAGING, last=SCORES_NAME) as staging:
                 self.model.save_pretrained(staging)
-                _share_weights(staging)
                 tokenizer.save_pretrained(staging)
                 state = replace(self.state, best_model_checkpoint=None)  # a local path
                 state.save_to_json(str(staging / TRAINER_STATE_NAME))
-                add_code(staging)
+                make_loadable(staging)
                 if scores:
                     write_json(staging / SCORES_NAME, self.scores)
 
@@ -371,18 +368,12 @@ class Candidate:
         return replace(best, scores=best.scores | {FIRST_VALIDATION: first})
 
 
-def _share_weights(folder: Path) -> None:
-    """safetensors lets only the owner read its files, so a server's user could not load them."""
-    for weights in folder.glob("*.safetensors"):
-        shutil.copymode(folder / CONFIG_NAME, weights)
-
-
 def _rank(candidate: Candidate) -> tuple[float, float]:
     return candidate.scores[VALIDATION], candidate.scores["train_exact_match"]
 
 
 class _Bookkeeper(TrainerCallback):
-    """Counts training time over restarts and resumes, and completes each checkpoint."""
+    """Counts training time over restarts and resumes, and records it at each checkpoint."""
 
     def __init__(self, record: RunRecord, folder: RunFolder) -> None:
         self.record, self.folder = record, folder
@@ -396,4 +387,3 @@ class _Bookkeeper(TrainerCallback):
         self.record.saved_seconds = self.seconds
         if state.is_world_process_zero:
             self.record.save(self.folder.record_path)
-            _share_weights(self.folder.path / f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")

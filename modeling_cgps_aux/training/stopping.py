@@ -34,8 +34,8 @@ WRITERS_ERRORS = (SafetensorError, RuntimeError, Exception)
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def add_code(folder: Path) -> None:
-    """Copy in the modules that the folder's config names, and those that they import."""
+def make_loadable(folder: Path) -> None:
+    """Copy in the modules that the config names, with their imports, and let others read it all."""
     config = json.loads((folder / CONFIG_NAME).read_bytes())
     classes = [entry["impl"] for entry in config.get("custom_pipelines", {}).values()]
     classes += config.get("auto_map", {}).values()
@@ -44,6 +44,8 @@ def add_code(folder: Path) -> None:
         if module.stem in named:
             for source in (module, *map(Path, get_relative_import_files(module))):
                 shutil.copyfile(source, folder / source.name)
+    for weights in folder.glob("*.safetensors"):  # which only their owner could read
+        shutil.copymode(folder / CONFIG_NAME, weights)
 
 
 def require_whole(checkpoint: Path) -> None:
@@ -133,9 +135,7 @@ class WholeCheckpointTrainer(Trainer):
             self._saving.enter_context(self._writing_together(folder))
         super().save_model(output_dir, *args, **kwargs)
         if self.args.should_save and (folder / CONFIG_NAME).is_file():  # an adapter has none
-            add_code(folder)
-            for weights in folder.glob("*.safetensors"):  # which only their owner could read
-                shutil.copymode(folder / CONFIG_NAME, weights)
+            make_loadable(folder)
 
     @contextmanager
     def _writing_together(self, checkpoint: Path) -> Iterator[None]:
