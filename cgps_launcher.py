@@ -1,6 +1,8 @@
 """The entry point of `cgps`. It is outside the package, because importing that imports torch."""
 
+import signal
 import sys
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
@@ -13,6 +15,8 @@ def main() -> int:
     spec.loader.exec_module(menu := module_from_spec(spec))
     if (status := menu.answer(sys.argv[1:])) is not None:
         return status
-    from modeling_cgps_aux import cli
-
-    return cli.main()
+    # Ctrl-C ends the imports at once, as a library would turn an exception into an ImportError.
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    import_module(f"modeling_cgps_aux.cli.{sys.argv[1]}")
+    signal.signal(signal.SIGINT, handler)
+    return import_module("modeling_cgps_aux.cli").main()

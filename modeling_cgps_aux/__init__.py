@@ -3,23 +3,8 @@
 Importing the package registers its models with the Auto classes. Its public surface is `__all__`.
 """
 
-import os
-import signal
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-# The `cgps` command spends its first seconds in these imports, before any code of its own can run.
-if (
-    os.path.basename(getattr(sys, "argv", [""])[0]) in ("cgps", "cgps.exe")
-    or sys.orig_argv[1:3] == ["-m", f"{__name__}.cli"]
-) and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-
-    def _stop_while_importing(*_: object) -> None:
-        print("Stopped.", file=sys.stderr, flush=True)
-        os._exit(128 + signal.SIGINT)  # a library would turn an exception into an ImportError
-
-    signal.signal(signal.SIGINT, _stop_while_importing)
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 

@@ -30,6 +30,7 @@ from modeling_cgps_aux.runs.run import try_arguments
 from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
 
 MODEL = SHIPPED / "fast-length"
+LAUNCH = "import sys, cgps_launcher; sys.exit(cgps_launcher.main())"
 SHORT = {"task": TINY_TASK, "max_steps": 2, **TINY}
 
 
@@ -175,7 +176,7 @@ def test_further_gpus_do_not_multiply_the_batch(monkeypatch):
 
 
 def start(*arguments):
-    command = [sys.executable, "-m", "modeling_cgps_aux.cli", *map(str, arguments)]
+    command = [sys.executable, "-c", LAUNCH, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(command, cwd=ROOT, env=environment(), text=True, **pipes)
 
@@ -193,10 +194,8 @@ def test_the_work_is_finished_though_its_reader_has_gone(command, tmp_path):
 
 
 @pytest.mark.slow
-def test_ctrl_c_during_imports_gets_one_line():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child inherits "ignore"
+def test_ctrl_c_during_imports_gets_no_traceback():
     process = start("label")
-    signal.signal(signal.SIGINT, before)
     time.sleep(1.5)
     process.send_signal(signal.SIGINT)
-    assert (process.communicate()[0], process.returncode) == ("Stopped.\n", 130)
+    assert (process.communicate()[0], process.returncode) == ("", -signal.SIGINT)

@@ -55,8 +55,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             return status
         name = arguments[0]
         command = import_module(f".{name}", __package__)
-        if getattr(signal.getsignal(signal.SIGINT), "__name__", "") == "_stop_while_importing":
-            signal.signal(signal.SIGINT, signal.default_int_handler)
         if name == "predict":  # its output is all of its work
             return command.run(arguments[1:])
         with redirect_stdout(stdout := PipeSafeStream(sys.stdout)):
