@@ -251,12 +251,29 @@ class Processor:
 
     def _source(self, words: Sequence[str]) -> tuple[list[int], Sequence[int]]:
         """A command's ids, and which word each of them spells."""
-        return self._spell(words, add_special_tokens=True)
+        ids, owners = self._spell(words, add_special_tokens=True)
+        return self._within_positions(words, ids), owners
 
     def _target(self, tokens: Sequence[str]) -> tuple[list[int], Sequence[int]]:
-        """A target's ids, and which token each of them but the end spells."""
-        ids, owners = self._spell(tokens, add_special_tokens=False)
-        return [*ids, self.end_id], owners
+        """A target's ids, and which token each of them but the end spells.
+
+        With `whole_tokens`, a token that has an id of its own gets it.
+        """
+        is_whole = self.config.get("whole_tokens")
+        pieces = [whole_piece(self.tokenizer, token) for token in tokens if is_whole]
+        if is_whole and all(piece in self.vocabulary for piece in pieces):
+            ids, owners = [self.vocabulary[piece] for piece in pieces], list(range(len(tokens)))
+        else:
+            ids, owners = self._spell(tokens, add_special_tokens=False)
+        return self._within_positions(tokens, [*ids, self.end_id]), owners
+
+    def _within_positions(self, words: Sequence[str], ids: list[int]) -> list[int]:
+        if self.positions and len(ids) > self.positions:
+            raise InputError(
+                f"{' '.join(words)[:40]!r}... is {len(ids)} pieces long, and the model has "
+                f"{self.positions} positions."
+            )
+        return ids
 
     def _spell(self, words: Sequence[str], **options: bool) -> tuple[list[int], list[int]]:
         text = " ".join(words)
@@ -276,10 +293,16 @@ class Processor:
 
     def _group(self, ids: Sequence[int]) -> tuple[list[str], Sequence[int]]:
         """The tokens that ids spell, and where each starts."""
-        pieces, join = [self.spellings[i] for i in ids], self.tokenizer.convert_tokens_to_string
+        # Not a forced start token, as BART has, nor ids that only pad the model's vocabulary.
+        marks = (self.tokenizer.bos_token_id, self.tokenizer.pad_token_id)
+        kept = [i for i, index in enumerate(ids) if index in self.spellings and index not in marks]
+        pieces, join = (
+            [self.spellings[ids[i]] for i in kept],
+            self.tokenizer.convert_tokens_to_string,
+        )
         starts = [i for i, piece in enumerate(pieces) if not i or " " in join(["a", piece])]
         tokens = {i: join(pieces[i:j]).strip() for i, j in pairwise([*starts, len(pieces)])}
-        return [token for token in tokens.values() if token], [i for i in tokens if tokens[i]]
+        return [token for token in tokens.values() if token], [kept[i] for i in tokens if tokens[i]]
 
 
 class WordProcessor(Processor):
@@ -412,38 +435,6 @@ class OpenProcessor(Processor):
         return list(words.values()), list(words)
 
 
-class BackboneProcessor(Processor):
-    """For a pretrained model. With `whole_tokens`, a target token with an id of its own gets it."""
-
-    def _source(self, words: Sequence[str]) -> tuple[list[int], Sequence[int]]:
-        return self._within_positions(words, *super()._source(words))
-
-    def _target(self, tokens: Sequence[str]) -> tuple[list[int], Sequence[int]]:
-        if self.config.get("whole_tokens"):
-            pieces = [whole_piece(self.tokenizer, token) for token in tokens]
-            if all(piece in self.vocabulary for piece in pieces):
-                ids = [*(self.vocabulary[piece] for piece in pieces), self.end_id]
-                return self._within_positions(tokens, ids, range(len(tokens)))
-        return self._within_positions(tokens, *super()._target(tokens))
-
-    def _within_positions(
-        self, words: Sequence[str], ids: list[int], owners: Sequence[int]
-    ) -> tuple[list[int], Sequence[int]]:
-        if self.positions and len(ids) > self.positions:
-            raise InputError(
-                f"{' '.join(words)[:40]!r}... is {len(ids)} pieces long, and the model has "
-                f"{self.positions} positions."
-            )
-        return ids, owners
-
-    def _group(self, ids: Sequence[int]) -> tuple[list[str], Sequence[int]]:
-        """Less a forced start token, as BART has, and ids that only pad the model's vocabulary."""
-        marks = (self.tokenizer.bos_token_id, self.tokenizer.pad_token_id)
-        kept = [i for i, index in enumerate(ids) if index in self.spellings and index not in marks]
-        tokens, starts = super()._group([ids[i] for i in kept])
-        return tokens, [kept[i] for i in starts]
-
-
 def whole_piece(tokenizer: PreTrainedTokenizerBase, token: str) -> str:
     """The one piece that would spell a token after a space, such as T5's "▁walk"."""
     splitter = tokenizer.backend_tokenizer.pre_tokenizer
@@ -492,6 +483,4 @@ def processor_for(
         return ByteProcessor(tokenizer, config)
     is_open = model.id_to_token(max(len(tokenizer) - len(BYTES) - 1, 0)) == WORD_START
     is_open &= getattr(model, "ignore_merges", False)
-    is_backbone = config is not None and config.model_type != "cgps"
-    subwords = BackboneProcessor if is_backbone else Processor
-    return (OpenProcessor if is_open else subwords)(tokenizer, config)
+    return (OpenProcessor if is_open else Processor)(tokenizer, config)
