@@ -11,7 +11,7 @@ import torch
 
 from ..models.validation import InputError
 from ..plugins import require
-from ..runs.sweep import ResultsTable, Runner, Sweep, save_table, to_markdown
+from ..runs.sweep import TAKEN, ResultsTable, Runner, Sweep, save_table, to_markdown
 from .parsing import Parser, positive
 
 logger = logging.getLogger(__name__)
@@ -57,14 +57,15 @@ def _train(sweep: Sweep, runner: Runner, index: int, count: int) -> int:
     # To be killed is to stop the workers, as on Ctrl-C.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        outcome = runner.run(left)
+        statuses = runner.run(left)
     finally:
         signal.signal(signal.SIGTERM, before)
-    if outcome.taken:
-        logger.info("Another runner has %d of them.", len(outcome.taken))
-    for name, reason in outcome.failed.items():
+    if taken := list(statuses.values()).count(TAKEN):
+        logger.info("Another runner has %d of them.", taken)
+    failed = {name: runner.failure(name, s) for name, s in statuses.items() if s not in (0, TAKEN)}
+    for name, reason in failed.items():
         logger.error("%s failed: %s (see %s)", name, reason, runner.log_path(name))
-    return len(outcome.failed)
+    return len(failed)
 
 
 def _report(table: ResultsTable, tables_dir: Path) -> None:

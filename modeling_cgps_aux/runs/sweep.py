@@ -200,12 +200,6 @@ def _build(kind: type[T], content: Any, **own: Any) -> T:
 
 
 @dataclass
-class Outcome:
-    failed: dict[str, str] = field(default_factory=dict)  # run -> the last line of its log
-    taken: list[str] = field(default_factory=list)
-
-
-@dataclass
 class Runner:
     records_dir: Path
     runs_dir: Path
@@ -235,14 +229,15 @@ class Runner:
                 "The data of %s has changed. Its old folder is now in %s.", run.name, aside
             )
 
-    def run(self, runs: Sequence[Run]) -> Outcome:
+    def run(self, runs: Sequence[Run]) -> dict[str, int]:
+        """Train each in a process of its own, and give their exit statuses by name."""
         self.runs_dir.mkdir(parents=True, exist_ok=True)
         # A fork server imports torch and Trainer once for all runs. A Mac's GPU fails after a fork.
         method = "forkserver" if sys.platform == "linux" else "spawn"
         context: Any = multiprocessing.get_context(method)
         context.set_forkserver_preload([__name__])
 
-        waiting, outcome = deque(runs), Outcome()
+        waiting, statuses = deque(runs), {}
         active: dict[Any, tuple[Any, Run]] = {}
         try:
             with tqdm(
@@ -257,25 +252,21 @@ class Runner:
                     for sentinel in wait(list(active)):
                         process, run = active.pop(sentinel)
                         process.join()
-                        self._note(outcome, run, process.exitcode)
+                        statuses[run.name] = process.exitcode
                         bar.update()
         finally:
             for process, _ in active.values():
                 process.terminate()  # on which it saves a checkpoint
             for process, _ in active.values():
                 process.join()
-        return outcome
+        return statuses
 
-    def _note(self, outcome: Outcome, run: Run, status: int) -> None:
-        if status == TAKEN:
-            outcome.taken.append(run.name)
-        elif status < 0:
-            outcome.failed[run.name] = f"killed by signal {-status}"
-        elif status:
-            lines = (
-                self.log_path(run.name).read_text("utf-8", errors="replace").strip().splitlines()
-            )
-            outcome.failed[run.name] = lines[-1] if lines else f"exit status {status}"
+    def failure(self, name: str, status: int) -> str:
+        """Why a run failed: as a rule, the last line of its log."""
+        if status < 0:
+            return f"killed by signal {-status}"
+        lines = self.log_path(name).read_text("utf-8", errors="replace").strip().splitlines()
+        return lines[-1] if lines else f"exit status {status}"
 
     def log_path(self, name: str) -> Path:
         return self.runs_dir / f"{name}.log"
