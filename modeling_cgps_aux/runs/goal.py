@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -31,9 +31,6 @@ from .kinds import GOAL_TASK, Attempt, Kind
 from .record import RunRecord
 from .saved import Answer, Evaluation, Figures, Page, Request, SavedModel
 from .settings import SCENE_FIELDS, Settings, flags_of, pick
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 EXAMPLES = 3  # missions that the demo offers
 PAPER = "[Spilsbury & Ilin (2022)](https://arxiv.org/abs/2207.02518)"
@@ -214,9 +211,9 @@ class SavedGoal(SavedModel):
 
     @property
     def figures(self) -> Figures:
-        from ..evaluation.plots import goal_figure
+        from ..evaluation.plots import Figure, goal_figure
 
-        def goal(request: Request) -> "Figure":
+        def goal(request: Request) -> Figure:
             samples, (mission,) = self._samples(request), request.commands
             return goal_figure(view_mission(self.finder, *samples, mission, request.scene))
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..data.examples import Example, Splits
 from ..data.text import BLANK, read_json_rows
@@ -16,9 +16,6 @@ from ..tasks import data_folder
 from ..tasks.own_data import find_file
 from ..tasks.task import Task
 from .saved import PAPER, Figures, Page, Request, SavedModel, numbered
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 logger = logging.getLogger(__name__)
 
@@ -58,9 +55,9 @@ class SavedGrounded(SavedModel):
 
     @property
     def figures(self) -> Figures:
-        from ..evaluation.plots import goal_figure
+        from ..evaluation.plots import Figure, goal_figure
 
-        def goal(request: Request) -> "Figure":
+        def goal(request: Request) -> Figure:
             world, (command,) = self.task(request, Task).world, request.commands
             return goal_figure(view_walk(self.predictor, world, command, request.scene).view)
 

@@ -3,7 +3,7 @@
 import random
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
@@ -29,9 +29,6 @@ from .kinds import Attempt, Kind, Unsuited
 from .saved import PAPER, Figures, Page, Request, SavedModel
 from .seq2seq import Seq2SeqPlan, common_settings
 from .settings import Settings, flags_of, pick
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 TRIAL_ROWS = 200  # training pairs on which the counts are tried with no network
 TIE_BREAKER, FEW_STEPS = 0.1, 100  # the network's weight and training where they get all right
@@ -163,9 +160,9 @@ class SavedTree(SavedModel):
 
     @property
     def figures(self) -> Figures:
-        from ..evaluation.plots import tree_figure
+        from ..evaluation.plots import Figure, tree_figure
 
-        def tree(request: Request) -> "Figure":
+        def tree(request: Request) -> Figure:
             return tree_figure(self.view(self.predictor.one(request.commands[0])))
 
         return super().figures | {"tree": tree}
