@@ -10,31 +10,27 @@ from ..data.files import write_pairs
 from ..data.paths import refuse_overwriting
 from ..data.streams import label
 from ..evaluation.views import aligned
-from ..models.validation import InputError, fields_of, unknown
-from ..runs.settings import checked
+from ..models.validation import InputError, unknown
+from ..runs.settings import DATA_FIELDS, checked, pick
 from ..tasks import DEFAULT_TASK, data_folder
-from ..tasks.own_data import find_file
+from ..tasks.own_data import COLUMN_SETTINGS, find_file
 from ..tasks.selection import DataArguments, prepare, read_source
 from ..tasks.task import OWN_DATA, TASK_OPTIONS
 from .parsing import Parser, import_task, positive
 
 logger = logging.getLogger(__name__)
 
-DATA_FLAGS = {
-    name: field
-    for name, field in fields_of(DataArguments).items()
-    if name.endswith(("_file", "_name", "_column"))
-    or name
-    in ("task", "data_dir", "aux", "labeller", "stream_set", "split_punctuation", "encoding")
-}
+OF_DATA = ("task", "data_dir", "train_file", "validation_file", "test_file", *COLUMN_SETTINGS)
+OF_HUB = ("dataset_name", "dataset_config_name")
+OF_STREAMS = ("aux", "labeller", "stream_set", "split_punctuation")
 
 
 def run(argv: list[str]) -> int:
     import_task(argv)
     parser = Parser("cgps label", __doc__)
     parser.add_argument("commands", nargs="*", help="show these, from any split of the data")
-    for name, field in (flags := DATA_FLAGS | TASK_OPTIONS).items():
-        parser.add_argument(f"--{name}", help=field.metadata.get("help"))
+    flags = (*OF_DATA, *OF_HUB, *OF_STREAMS, *TASK_OPTIONS)
+    parser.add_settings(*flags)
     parser.add_argument("--unordered", action="store_true", help="as in cgps train")
     parser.add_argument("--split", default="train", help="train (the default), validation or test")
     parser.add_argument("--show", type=positive, default=3, help="how many rows to show")
@@ -45,7 +41,7 @@ def run(argv: list[str]) -> int:
     args.task = args.task or (OWN_DATA if args.train_file or args.dataset_name else DEFAULT_TASK)
     name = args.train_file or args.dataset_name or args.task
     given = checked({k: v for k, v in vars(args).items() if k in flags and v is not None})
-    settings = DataArguments(**{k: v for k, v in given.items() if k in DATA_FLAGS})
+    settings = DataArguments(**pick(given, DATA_FIELDS))
     source = read_source({"split_punctuation": True, "unordered": args.unordered} | given)
     data = prepare(source, settings, seed=0)
     if data.aux == "induce" and not (data.induced or settings.aux):

@@ -10,9 +10,9 @@ from ..data.examples import AUX_PREFIX, score_prefix
 from ..data.files import read_values
 from ..models.validation import InputError
 from ..runs.saved import Request
-from ..runs.settings import refuse_extra
+from ..runs.settings import OWN_FIELDS, refuse_extra
 from ..tasks import find_any_task
-from ..tasks.own_data import chosen_columns
+from ..tasks.own_data import COLUMN_SETTINGS, chosen_columns
 
 SHARES = {"soft_f1": "soft F1", "success": "success", "random_success": "by a random policy"}
 LOST_ROWS = {
@@ -73,10 +73,10 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument("--device", help="default: cuda where there is one, else cpu")
 
-    def add_columns(self, *sides: str) -> None:
-        for side in sides:
-            self.add_argument(f"--{side}_column", help="a name, or a position from 1")
-        self.add_argument("--encoding", help="of a file that is not Unicode, such as cp1251")
+    def add_settings(self, *names: str) -> None:
+        """Flags that mean what they do in `cgps train`. Their values stay texts."""
+        for name in names:
+            self.add_argument(f"--{name}", help=OWN_FIELDS[name].metadata.get("help"))
 
     def add_held_out(self) -> None:
         """The flags that choose the pairs to score a model on."""
@@ -84,11 +84,10 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--split", default="test", help="train, validation, test (the default) or another"
         )
-        self.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
         self.add_argument(
             "--test_file", dest="file", help="your own pairs, in place of a task's split"
         )
-        self.add_columns("source", "target", "case")
+        self.add_settings("data_dir", *COLUMN_SETTINGS)
 
     def add_decoding(self) -> None:
         self.add_argument(

@@ -19,7 +19,7 @@ def run(argv: list[str]) -> int:
     )
     parser.add_argument("--task", help="where to find scenes; default: the model's own task")
     parser.add_argument("--split", help="for a gSCAN file: which key to take; default: test")
-    parser.add_columns("source")
+    parser.add_settings("source_column", "encoding")
     parser.add_argument(
         "--format",
         choices=("text", "aligned", "tree", "jsonl"),

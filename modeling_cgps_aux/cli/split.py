@@ -18,7 +18,7 @@ from ..induction.compounds import find_compounds, in_tokens
 from ..markup import format_table
 from ..models.validation import InputError
 from ..tasks import data_folder, find_task, load_splits
-from ..tasks.own_data import chosen_columns, find_file
+from ..tasks.own_data import COLUMN_SETTINGS, chosen_columns, find_file
 from ..tasks.splitting import Recipe, Sheet, split_rows, summarize
 from .parsing import Parser
 
@@ -40,11 +40,10 @@ def run(argv: list[str]) -> int:
         else:
             parser.add_argument("--unordered", action="store_true", help=about["help"])
     parser.add_argument("--output_dir", type=Path, help="default: splits/NAME-METHOD")
-    parser.add_columns("source", "target", "case")
+    parser.add_settings("data_dir", *COLUMN_SETTINGS)
     for part in PARTS:
         parser.add_argument(f"--{part}_file", help="a part of a split to measure")
     parser.add_argument("--task", help="a task whose split to measure")
-    parser.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
     args = parser.parse(argv)
 
     given = {name: value for name, value in vars(args).items() if value is not None}

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 def run(argv: list[str]) -> int:
     parser = Parser("cgps sweep", __doc__)
     parser.add_argument("files", nargs="+", type=Path, help="sweep files")
-    parser.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
+    parser.add_settings("data_dir")
     parser.add_argument(
         "--workers", type=positive, help="runs at a time; default: one a core, or 1 on a GPU"
     )
