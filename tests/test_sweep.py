@@ -10,7 +10,8 @@ from support import ROOT, TINY, TINY_TASK
 from modeling_cgps_aux import InputError
 from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.runs.record import RunRecord
-from modeling_cgps_aux.runs.sweep import Measure, ResultsTable, Run, Runner, Sweep, to_markdown
+from modeling_cgps_aux.runs.sweep import Measure, ResultsTable, Run, Sweep, to_markdown
+from modeling_cgps_aux.runs.sweep_runner import Runner
 
 STUDY = {
     "settings": {"task": TINY_TASK, "max_steps": 2, **TINY},

@@ -11,7 +11,8 @@ import torch
 
 from ..models.validation import InputError
 from ..plugins import require
-from ..runs.sweep import TAKEN, ResultsTable, Runner, Sweep, save_table, to_markdown
+from ..runs.sweep import ResultsTable, Sweep, save_table, to_markdown
+from ..runs.sweep_runner import TAKEN, Runner
 from .parsing import Parser, positive
 
 logger = logging.getLogger(__name__)
