@@ -11,7 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from support import SHIPPED
 
 from modeling_cgps_aux import InputError, evaluate_predictions
-from modeling_cgps_aux.evaluation.breakdown import Paired, Share, edits
+from modeling_cgps_aux.evaluation.breakdown import Paired, Share
+from modeling_cgps_aux.evaluation.edits import edits
 from modeling_cgps_aux.runs.record import RunRecord
 
 MARKUP = "<img src=x onerror=alert(1)></script>{{7*7}}"

@@ -6,17 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, combinations, product, zip_longest
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Indel
 
 from ..data.examples import Example, request_key, with_progress
 from ..induction.compounds import find_compounds, in_tokens
 from ..models import programs
 from ..models.prediction import Prediction
-from ..models.programs import Node, Program, Style, matches, parse
+from ..models.programs import Node, matches, parse
+from .edits import TOKEN, confusions
 from .scores import in_training, overlap_scores, row_scores
 
 Z, SIGNIFICANCE = 1.959964, 0.05  # for 95%
@@ -24,16 +24,14 @@ RANGES = 6  # of lengths or depths, at most
 CONFIDENCE_BINS = 10
 CURVE_POINTS = 100  # at most
 WORST_SHOWN = 10
-NOTHING, ELSEWHERE, NO_VALUE = "(nothing)", "(elsewhere)", "(none)"
+NO_VALUE = "(none)"
 FAILING, CONFUSIONS = "Compounds that fail most", "Commonest confusions"
 PRECISION, RECALL = "Precision by argument", "Recall by argument"
 WELL_FORMED, TOP_FUNCTION = "Well-formed outputs", "Top function"
 # What a JSON call names its function by, the plainest first. Any other key ranks below these.
 FUNCTION_KEYS = ("tool", "function", "intent", "action", "method", "name")
-TOKEN = re.compile(r"\s*(?:\w+|\S)")  # with the space before it
 
 Figures = dict[str, list["Share"]]  # a label -> each system's share
-Edit = tuple[list[str], list[str], list[str]]  # tokens in common, then the output's, the target's
 
 
 class Share(NamedTuple):
@@ -304,7 +302,7 @@ class Breakdown:
         for system, own in zip(self.systems, counts, strict=True):
             for row in with_progress(np.flatnonzero(~system.right).tolist(), "Comparing"):
                 if text := system.outputs[row].text:
-                    own.update(_confused(text, test[row].target_text, self.unordered))
+                    own.update(confusions(text, test[row].target_text, self.unordered))
         commonest = sum(counts, Counter()).most_common(WORST_SHOWN)
         return {label: [Share(own[label], len(test)) for own in counts] for label, _ in commonest}
 
@@ -446,67 +444,3 @@ def _arguments_of(node: Node, name: str = "", skipped: str | None = None) -> Ite
             if child.kind == programs.CALL and (node.kind in programs.NAMED or not child.children):
                 yield own or NO_VALUE, child.label  # a call that is itself a value
             yield from _arguments_of(child, own)
-
-
-def edits(output: str, target: str, unordered: bool = False) -> list[Edit]:
-    """The fewest tokens to take out of an output and to put in, for it to be the target.
-
-    Spaces count only where nothing else differs, and order only where it counts in a score.
-    """
-    found, wanted = parse(output), parse(target)
-    if found.notation == wanted.notation != programs.TOKENS:
-        tree = _ordered_like(found.tree, wanted.tree, unordered)
-        if tree != found.tree:
-            output = Style.of([target]).write(Program(found.notation, tree))
-    ours, theirs = TOKEN.findall(output), TOKEN.findall(target)
-    keys = [[token.lstrip() for token in side] for side in (ours, theirs)]
-    if keys[0] == keys[1]:
-        keys = ours, theirs = [re.findall(r"\w+|\W", side) for side in (output, target)]
-    stretches: list[Edit] = [([], [], [])]
-    for tag, a, b, c, d in Indel.opcodes(*keys).as_list():
-        if tag == "equal":
-            stretches.append((ours[a:b], [], []))
-        else:
-            stretches[-1][1].extend(ours[a:b])
-            stretches[-1][2].extend(theirs[c:d])
-    return stretches
-
-
-def _ordered_like(node: Node, model: Node, unordered: bool) -> Node:
-    """With the children that have no order placed as those of `model` that they are most like."""
-    children = list(node.children)
-    if unordered or node.kind == programs.OBJECT:
-        parts = [
-            {(n.kind, n.label) for n in child.walk()} for child in (*children, *model.children)
-        ]
-        pairs = product(range(len(children)), range(len(children), len(parts)))
-        places: dict[int, int] = {}
-        for own, other in sorted(pairs, key=lambda pair: len(parts[pair[0]] ^ parts[pair[1]])):
-            if own not in places and other not in places.values():
-                places[own] = other
-        order = sorted(range(len(children)), key=lambda own: places.get(own, len(parts)))
-        children = [children[own] for own in order]
-    for place, twin in enumerate(model.children[: len(children)]):
-        children[place] = _ordered_like(children[place], twin, unordered)
-    return Node(node.kind, node.label, tuple(children))
-
-
-def _confused(output: str, target: str, unordered: bool) -> list[str]:
-    changes = [
-        [[token.strip() or "(space)" for token in side] for side in (wanted, given)]
-        for _, given, wanted in edits(output, target, unordered)
-    ]
-    # Brackets move with every wrong symbol, and would head the list.
-    words = [[[t for t in side if re.match(r"\w", t)] for side in change] for change in changes]
-    pairs = [
-        pair
-        for change in (words if any(chain.from_iterable(words)) else changes)
-        for pair in zip_longest(*change, fillvalue=NOTHING)
-    ]
-    # A token that is left out here and added there is one mistake, and not two.
-    labels = (
-        f"{wanted} → {ELSEWHERE if given == NOTHING and (given, wanted) in pairs else given}"
-        for wanted, given in pairs
-        if wanted != NOTHING or (given, wanted) not in pairs
-    )
-    return list(dict.fromkeys(labels))

@@ -10,7 +10,8 @@ from ..data.tables import Columns, column_key
 from ..models.validation import InputError, unknown
 from ..tasks.splitting import Sheet
 from . import breakdown as titles
-from .breakdown import Breakdown, System, edits
+from .breakdown import Breakdown, System
+from .edits import edits
 from .outputs import OutputReader
 
 FORMATS = (".html", ".htm", ".json")
