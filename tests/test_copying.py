@@ -7,9 +7,9 @@ from transformers import AutoModel, AutoTokenizer, TextIteratorStreamer
 from modeling_cgps_aux import CGPSPipeline, InputError, StreamCollator, encode_examples, train
 from modeling_cgps_aux.data.examples import Example
 from modeling_cgps_aux.evaluation.views import explain
+from modeling_cgps_aux.induction.copying import slot_fields
 from modeling_cgps_aux.models.cgps_pointer import follow_copies
 from modeling_cgps_aux.models.prediction import Predictor
-from modeling_cgps_aux.runs.cgps import slot_fields
 from modeling_cgps_aux.runs.planning import make_plan
 
 NAMES = ["Priya", "Omar", "Lena", "Mei Chen", "Noah Berg", "Ana Maria Costa", "Ida Lund Moe"]
