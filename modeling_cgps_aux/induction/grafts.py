@@ -111,13 +111,13 @@ def encode_trees(
     wrappers = {wrapper: index for index, wrapper in enumerate(counts.wrappers)}
 
     def labels(tree: Tree, words: int) -> list[int]:
-        """Three for each word: the hole that it fills, its wrapper and its core."""
-        rows = [[IGNORE, IGNORE, len(cores)] for _ in range(words)]
-        rows[tree.word][0] = counts.hole_count
+        """Four for each word: its parent, the hole that it fills, its wrapper and its core."""
+        rows = [[IGNORE, IGNORE, IGNORE, len(cores)] for _ in range(words)]
+        rows[tree.word][:2] = tree.word, counts.hole_count
         for node in tree.walk():
-            wrapper, core = rows[node.word][1:] = wrappers[node.wrapper], cores[node.core]
+            wrapper, core = rows[node.word][2:] = wrappers[node.wrapper], cores[node.core]
             for hole, child in enumerate(node.children):
-                rows[child.word][0] = counts.hole_id(core, wrapper, hole)
+                rows[child.word][:2] = node.word, counts.hole_id(core, wrapper, hole)
         return [label for row in rows for label in row]
 
     return [

@@ -21,6 +21,7 @@ from .encoder_pretrained import PretrainedWords
 from .processing import OpenVocabulary, pad
 from .shared import (
     IGNORE,
+    NEVER,
     CGPSGenerateOutput,
     dropout,
     initialize_as_torch,
@@ -38,9 +39,10 @@ if TYPE_CHECKING:
 EMBEDDING_STD = 0.3  # Transformers' 0.02 is too small at these widths
 RARE = 20  # a word with so many uses trains as unseen half as often as the rarest
 LIKE_CORE = 2.0  # counts that a word's wrappers borrow from those of its core
+NEAR = 5  # a link's offsets are told apart up to this size
 DOUBT = 0.02  # the network is never surer than this: the counts keep so much of a say
 # A word's labels. The core is last, as it is never -100 and so is not trimmed off as padding.
-LABELS = ("hole", "wrapper", "core")
+LABELS = ("parent", "hole", "wrapper", "core")
 
 
 @dataclass
@@ -73,7 +75,9 @@ class TreeNetwork(nn.Module):
 
         self.core_head = nn.Linear(width, cores)
         self.wrapper_head = nn.Linear(width, len(counts.wrappers))
-        self.cores = nn.Embedding(cores, width)
+        self.cores, self.holes = nn.Embedding(cores, width), nn.Embedding(holes, width)
+        self.parent, self.query, self.key = (nn.Linear(width, width) for _ in range(3))
+        self.offsets = nn.Embedding(holes + 1, 2 * NEAR + 1)  # the last row is for all holes
         self.role_head = nn.Linear(width, holes)
         for name in ("usual_holes", "core_wrappers", "unseen"):
             self.register_buffer(name, torch.tensor(getattr(counts, name)))
@@ -122,6 +126,24 @@ class TreeNetwork(nn.Module):
         """Which hole each word fills, by its own surroundings: (B, N, all holes + 1)."""
         return _corrected(self.usual_holes, self.role_head(hidden))
 
+    def filler_log_probs(
+        self, hidden: Tensor, words: WordFeatures, parents: Tensor, cores: Tensor, holes: Tensor
+    ) -> Tensor:
+        """Which word fills each of some holes, (B, N, N), given their words and cores, (B, N).
+
+        Only training asks this, so that the encoder learns how words belong together. The search
+        gains nothing by the answer. The root's hole is the last, and has no word.
+        """
+        has_word = (holes < self.counts.hole_count)[..., None]
+        parent = self.parent(hidden).take_along_dim(parents[..., None], dim=1) * has_word
+        query = self.query((parent + self.cores(cores) * has_word + self.holes(holes)).relu())
+        logits = (query @ self.key(hidden).mT).float() * query.shape[-1] ** -0.5
+        offsets = torch.arange(hidden.shape[1], device=parents.device) - parents[..., None]
+        bias = self.offsets(holes) + self.offsets.weight[-1]
+        logits = logits + bias.gather(-1, offsets.clamp(-NEAR, NEAR) + NEAR) * has_word
+        ruled_out = (words.shape == PADDING)[:, None] | ((offsets == 0) & has_word)
+        return logits.masked_fill(ruled_out, NEVER).log_softmax(-1)
+
     def beliefs(self, words: WordFeatures, vectors: Tensor) -> Beliefs:
         """Each word's best readings, by the network and the counts together."""
 
@@ -167,8 +189,6 @@ class TreeModel(PreTrainedModel, GenerationMixin):
     base_model_prefix = "tree"
     network: TreeNetwork
     _auto_class = "AutoModel"  # so that save_pretrained copies this code beside the weights
-    # Checkpoints of version 0.1 also hold a network that scored each link, which added nothing.
-    _keys_to_ignore_on_load_unexpected = [r"^network\.(holes|parent|query|key|offsets)\."]
 
     def __init__(self, config: TreeConfig) -> None:
         super().__init__(config)
@@ -179,7 +199,8 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        if module in (self.network.core_head, self.network.wrapper_head, self.network.role_head):
+        network = self.network
+        if module in (network.core_head, network.wrapper_head, network.role_head, network.offsets):
             for parameter in module.parameters():  # so that it starts from the counts
                 initialization.zeros_(parameter)
         elif isinstance(module, nn.Embedding):
@@ -202,7 +223,7 @@ class TreeModel(PreTrainedModel, GenerationMixin):
 
         Args:
             input_ids, attention_mask: The commands, (B, S), padded on either side.
-            labels: Their trees, (B, 3 x words), from `encode_examples` and padded with -100.
+            labels: Their trees, (B, 4 x words), from `encode_examples` and padded with -100.
             aux_labels: Not read, as a tree holds its streams.
         """
         network = self.network
@@ -215,13 +236,20 @@ class TreeModel(PreTrainedModel, GenerationMixin):
                     "A tree model's labels are trees: make them with "
                     "encode_examples(rows, tokenizer, model.config)."
                 )
-            gold = labels.reshape(-1, len(LABELS)).unbind(-1)
-            cores = gold[-1].view(len(labels), -1, 1).clamp(0, len(self.counts.cores) - 1)
-            wrappers = network.wrapper_log_probs(hidden, words, cores)[:, :, 0]
-            guesses = network.hole_log_probs(hidden), wrappers, logits
+            parents, holes, wrappers, cores = labels.unflatten(1, (-1, len(LABELS))).unbind(-1)
+            own, parents = cores.clamp(0, len(self.counts.cores) - 1), parents.clamp(min=0)
+            positions = torch.arange(holes.shape[1], device=labels.device).expand_as(holes)
+            asked = parents, own.gather(1, parents), holes.clamp(min=0)
+            fillers = network.filler_log_probs(hidden, words, *asked)
+            choices = {
+                "core": (logits, cores),
+                "wrapper": (network.wrapper_log_probs(hidden, words, own[..., None]), wrappers),
+                "hole": (network.hole_log_probs(hidden), holes),
+                "link": (fillers, positions.masked_fill(holes == IGNORE, IGNORE)),
+            }
             terms = {
-                name: F.nll_loss(log_probs.flatten(0, 1), right, reduction="sum") / len(labels)
-                for name, log_probs, right in zip(LABELS, guesses, gold, strict=True)
+                name: F.nll_loss(guess.flatten(0, -2), gold.flatten(), reduction="sum") / len(gold)
+                for name, (guess, gold) in choices.items()
             }
         loss = torch.stack(list(terms.values())).sum() if terms else None
         output = TreeOutput(loss=loss, logits=logits, loss_terms=terms)
