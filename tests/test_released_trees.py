@@ -1,7 +1,7 @@
 """Tree models that commit 750aa73 trained still open, and give the same answers.
 
 `tree` keeps its words in order. `tree_encoder` has a tiny random BERT, takes words in any order,
-and was saved with a tally and a link network.
+and has a tally.
 """
 
 import dataclasses
