@@ -10,8 +10,8 @@ from transformers import TrainerCallback
 from modeling_cgps_aux import Example, InputError, train
 from modeling_cgps_aux.data.examples import request_key
 from modeling_cgps_aux.evaluation.calibration import calibrate
+from modeling_cgps_aux.models.checks import judge
 from modeling_cgps_aux.models.prediction import Prediction
-from modeling_cgps_aux.models.trust import judge
 from modeling_cgps_aux.runs.choosing import hold_out
 
 NAMES, TIES = ["Ada", "Bo", "Chen", "Dara", "Eli"], ["boss", "aunt", "coach"]

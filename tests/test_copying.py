@@ -72,7 +72,7 @@ def test_only_over_twice_the_parts_of_any_training_command_get_a_warning(loaded)
     commands = [" ".join(["call"] * (2 * most + n)) for n in (0, 1)]
     inputs = tokenizer(commands, padding=True, return_tensors="pt")
     within, beyond = map(" ".join, model.generate(**inputs, return_dict_in_generate=True).warnings)
-    assert "the most was" in beyond and "the most was" not in within
+    assert "words like" in beyond and "words like" not in within
 
 
 def test_a_known_word_can_be_copied_unless_a_target_has_it_on_its_own():

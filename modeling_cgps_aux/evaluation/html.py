@@ -141,7 +141,7 @@ def _doubts(found: Prediction | GoalView) -> str:
     if isinstance(found, Prediction) and found.truncated:
         parts.insert(0, _alert("The output was cut at the length limit."))
     if found.confidence is not None:
-        parts.append(f"<p>Confidence: {found.confidence:.0%}, by the model's own estimate.</p>")
+        parts.append(f"<p>Confidence: {found.confidence:.0%}.</p>")
     return "".join(parts)
 
 

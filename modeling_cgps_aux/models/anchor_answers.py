@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .anchor_grammar import Grammar, Item
+from .anchor_grammar import Grammar, Item, name_of
 from .anchor_inputs import Phrase
 from .anchor_search import Found, Scorer, Search, Weights
-from .anchor_values import Request
+from .anchor_values import Request, ValueList
+from .checks import Reading, Verdict, judge, request_reasons
 from .programs import Program
 
 BEAMS = 8
@@ -34,6 +36,40 @@ class Answer:
     copied: np.ndarray
     wanted: np.ndarray  # the chance that a right answer would use each word
     evidence: dict[str, float]
+
+
+def reading_of(grammar: Grammar, request: Request, tree: Item, value_list: ValueList) -> Reading:
+    """For the checks. A value that was not cut from a span has all those that could give it."""
+    listed, values = value_list.find(request), []
+    for item in tree.walk():
+        if item.last is not None:
+            spans = [(item.word, item.last)]
+        elif item.value is not None:
+            spans = [own[:2] for own in listed if own.value == item.value]
+            label = grammar.label_ids[item.label]
+            spans += [own[:2] for own in grammar.spans_of(request, item.value, label)]
+        else:
+            continue
+        values += [
+            (name_of(item.label), range(first, last + 1)) for first, last in sorted(set(spans))
+        ]
+    parts = {name_of(item.label) for item in tree.walk()}
+    return Reading(request.words, request.folded, values, parts)
+
+
+def verdict_on(
+    answer: Answer | None,
+    grammar: Grammar,
+    value_list: ValueList,
+    request_shapes: Mapping[str, Any],
+    calibration: Mapping[str, Any] | None,
+) -> Verdict:
+    """The last two are a config's."""
+    if answer is None:
+        return Verdict(0.0, ("No program that the model can write fits this request.",), {})
+    reading = reading_of(grammar, answer.request, answer.tree, value_list)
+    reasons = request_reasons(request_shapes, reading) if request_shapes else []
+    return judge(calibration, answer.evidence | {"unfamiliar": len(reasons)}, reasons)
 
 
 def find_answers(

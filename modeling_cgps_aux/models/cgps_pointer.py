@@ -393,10 +393,9 @@ class Slotted:
         slots, unknown = self.slots[command], self.of.config.unk_token_id
         return {slots[w]: self.of.vocabulary.spell(w) for w in slots if slots[w] != unknown}
 
-    def warnings(self, command: int, output: Sequence[int]) -> list[str]:
-        """About the unseen words that an output did not copy as names or numbers."""
-        strange = self.of.strange(self.words[command], self.of.vocabulary.words(output))
-        return [f"The model never saw {', '.join(map(repr, strange))}."] if strange else []
+    def strange(self, command: int, output: Sequence[int]) -> list[str]:
+        """The unseen words that an output did not copy as names or numbers."""
+        return self.of.strange(self.words[command], self.of.vocabulary.words(output))
 
 
 @dataclass

@@ -16,6 +16,7 @@ class AnchorConfig(BaseConfig):
     Attributes:
         grammar: The data of a `Grammar`, induced from the training pairs and any schema.
         value_list: Rows of slot, phrase and value, which are looked for in every request.
+        request_shapes: What the checks know of the training requests; see `checks.py`.
         pretrained: What describes the pretrained encoder, if there is one.
         unordered: Whether trees that differ only in the order of their children are one answer.
     """
@@ -30,6 +31,7 @@ class AnchorConfig(BaseConfig):
     )
     grammar: dict[str, Any] = field(default_factory=dict)
     value_list: list[list[str]] = field(default_factory=list)
+    request_shapes: dict[str, Any] = field(default_factory=dict)
     pretrained: dict[str, Any] | None = None
     unordered: bool = False
 

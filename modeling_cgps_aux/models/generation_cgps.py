@@ -5,7 +5,7 @@ The loop is `search`, and greedy decoding and sampling are its case of one beam.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +17,9 @@ from transformers import GenerationConfig, GenerationMixin
 from .cgps_layers import SHORT_AXIS, Trace
 from .cgps_network import Decoder, Encoder, State
 from .cgps_pointer import Slots, Slotted, SpellingStreamer
-from .checks import CommandShapes, check_commands, words_by_id
+from .checks import CommandError, CommandShapes, judge, never_saw, odds, words_by_id
 from .configuration_cgps import CGPSConfig
+from .processing import END_ID, MAX_COMMAND_WORDS
 from .shared import (
     DEFAULT_MAX_NEW_TOKENS,
     IGNORE,
@@ -26,6 +27,7 @@ from .shared import (
     CGPSGenerateOutput,
     Options,
     resolve_options,
+    verdict_fields,
 )
 from .validation import InputError, unknown
 
@@ -366,6 +368,29 @@ class CGPSGenerationConfig(GenerationConfig):
         return {"max_length": 1 + (self.max_new_tokens or DEFAULT_MAX_NEW_TOKENS)}
 
 
+def check_commands(config: CGPSConfig, input_ids: Tensor) -> None:
+    """Refuse padded commands (B, S) that a model could only guess at."""
+    is_word = (input_ids != config.pad_token_id) & (input_ids != config.eos_token_id)
+    is_of_targets = (input_ids > END_ID) & (input_ids < config.first_source_id)
+    is_unknown = is_word & ((input_ids == config.unk_token_id) | is_of_targets)
+    for row, length in enumerate(is_word.sum(1).tolist()):
+        if not length:
+            raise CommandError(row, "The command is empty.")
+        if length > MAX_COMMAND_WORDS:
+            raise CommandError(row, f"It has {length} tokens; the limit is {MAX_COMMAND_WORDS}.")
+    if not is_unknown.any():
+        return
+    row, place = is_unknown.nonzero()[0].tolist()
+    if config.slots:
+        limit = f"The model takes at most {len(config.slots[0])} new words of one kind."
+        raise CommandError(row, f"{limit} Shorten the command.")
+    raise CommandError(
+        row,
+        f"The model never saw word {int(is_word[row, : place + 1].sum())} in a command. Check its "
+        "spelling, capitals and marks, or use the pipeline, which forgives the last two.",
+    )
+
+
 class CGPSGenerationMixin(GenerationMixin):
     """Replaces the stock loop, whose beams carry token ids only."""
 
@@ -438,7 +463,12 @@ class CGPSGenerationMixin(GenerationMixin):
             return sequences
         ends = sequences == self.config.eos_token_id
         no_action = ends | (sequences == self.config.pad_token_id)
-        origins = found.beam_indices
+        origins, reasons = found.beam_indices, self._reasons(commands, slotted, sequences)
+        chances = found.log_probs[:, :keep].flatten().exp().tolist()
+        verdicts = [
+            judge(self.config.calibration, odds(chance), own)
+            for chance, own in zip(chances, reasons, strict=True)
+        ]
         return CGPSGenerateOutput(
             sequences=sequences,
             aux_sequences={
@@ -446,33 +476,29 @@ class CGPSGenerationMixin(GenerationMixin):
                 for name, ids in zip(self.decoder.streams[1:], aux, strict=True)
             },
             sequences_scores=found.scores[:, :keep].flatten(),
-            confidence=found.log_probs[:, :keep].flatten().exp().clamp(max=1.0),
             truncated=~ends.any(1),
             scores=found.step_scores and found.step_scores[: length - 1],
             beam_indices=None if origins is None else origins[:, :keep, : length - 1].flatten(0, 1),
             goal_logits=encoded.vectors.get("goal_logits"),
-            warnings=self._warnings(commands, slotted, sequences),
+            **verdict_fields(verdicts, sequences.device),
         )
 
-    def _warnings(
+    def _reasons(
         self, input_ids: Tensor, slotted: Slotted | None, sequences: Tensor
-    ) -> tuple[tuple[str, ...], ...] | None:
-        """Each output's, or None if the config does not tell which words the ids are."""
-        if slotted:
-            commands = slotted.words
-        elif words := words_by_id(self.config):
-            commands = [[words[i] for i in ids if i in words] for ids in input_ids.tolist()]
-        else:
-            return None
-        summary, found = self.config.command_shapes, []
+    ) -> Iterator[list[str]]:
+        """To doubt each output. Its shape is checked if the config tells what the ids are."""
+        summary, words = self.config.command_shapes, None if slotted else words_by_id(self.config)
         # No counter bounds the pointer, so it manages twice the parts that it was shown.
         shapes = CommandShapes(summary, reach=2 if slotted else 1) if summary else None
         for output in range(len(sequences)):
-            row = output * len(commands) // len(sequences)
-            odd = shapes.warnings(commands[row]) if shapes else []
-            unseen = slotted.warnings(row, sequences[output].tolist()) if slotted else []
-            found.append((*odd, *unseen))
-        return tuple(found)
+            row = output * len(input_ids) // len(sequences)
+            if slotted:
+                odd = shapes.reasons(slotted.words[row]) if shapes else []
+                yield odd + never_saw(slotted.strange(row, sequences[output].tolist()))
+            elif shapes and words:
+                yield shapes.reasons([words[i] for i in input_ids[row].tolist() if i in words])
+            else:
+                yield []
 
     def _followed_columns(
         self, follow: Mapping[str, Tensor], input_ids: Tensor

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
 from transformers.utils import ModelOutput
 
-from .anchor_answers import BEAMS, Answer, find_answers
+from .anchor_answers import BEAMS, Answer, find_answers, verdict_on
 from .anchor_grammar import Grammar
 from .anchor_inputs import Phrase, Reader
 from .anchor_loss import Case, tree_loss
@@ -25,8 +25,7 @@ from .anchor_values import Request, ValueList
 from .checks import CommandError
 from .configuration_anchor import AnchorConfig
 from .processing import bytes_text, pad, text_bytes
-from .shared import IGNORE, CGPSGenerateOutput, initialize_as_torch, resolve_options
-from .trust import judge
+from .shared import IGNORE, CGPSGenerateOutput, initialize_as_torch, resolve_options, verdict_fields
 from .validation import InputError
 
 if TYPE_CHECKING:
@@ -195,20 +194,14 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
         sequences = pad(ids, self.config.pad_token_id)[:, :width].to(input_ids.device)
         if not options.return_dict:
             return sequences
-        verdicts = [
-            judge(self.config.calibration, answer.evidence)
-            if answer
-            else (0.0, ["No program that the model can write fits this request."])
-            for answer in answers
-        ]
+        known = (self.value_list(values), self.config.request_shapes, self.config.calibration)
+        verdicts = [verdict_on(answer, self.grammar, *known) for answer in answers]
         return CGPSGenerateOutput(
             sequences=sequences,
             aux_sequences={"word": pad(words, IGNORE)[:, :width].to(input_ids.device)},
             sequences_scores=torch.tensor([a.log_probability if a else -np.inf for a in answers]),
             truncated=~(sequences == self.config.eos_token_id).any(1),
-            confidence=torch.tensor([confidence for confidence, _ in verdicts]),
-            warnings=tuple(tuple(warnings) for _, warnings in verdicts),
-            evidence=tuple(answer.evidence if answer else {} for answer in answers),
+            **verdict_fields(verdicts, input_ids.device),
         )
 
     def _requests(self, input_ids: Tensor, attention_mask: Tensor | None) -> list[Request]:

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
 from transformers.utils import ModelOutput
 
-from .checks import CommandError
+from .checks import CommandError, Verdict, judge, odds
 from .configuration_tree import TreeConfig
 from .encoder_pretrained import PretrainedWords
 from .processing import OpenVocabulary, pad
@@ -27,6 +27,7 @@ from .shared import (
     initialize_as_torch,
     module_list,
     resolve_options,
+    verdict_fields,
 )
 from .tree_search import MAX_GAIN, READINGS, Beliefs, Commands, Parse, Tally, TreeSearch
 from .tree_templates import PADDING, TreeCounts, WordFeatures
@@ -298,8 +299,8 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         found = self.parse(self._commands(input_ids, attention_mask), limit, options.num_beams)
         for row, (best, *_) in enumerate(found):
             if best.tree is None and not options.return_dict:
-                raise CommandError(row, " ".join(best.warnings))
-        no_more = [Parse(warnings=["No further tree fits this command."])] * keep
+                raise CommandError(row, best.failure)
+        no_more = [Parse(failure="No further tree fits this command.")] * keep
         parses = [parse for best in found for parse in (best + no_more)[:keep]]
 
         rows = [self._steps(parse)[: 1 + limit] for parse in parses]
@@ -314,9 +315,13 @@ class TreeModel(PreTrainedModel, GenerationMixin):
             aux_sequences=dict(zip(names, aux, strict=True)),
             sequences_scores=torch.tensor([parse.score for parse in parses]),
             truncated=~(sequences == self.config.eos_token_id).any(1),
-            confidence=torch.tensor([parse.confidence for parse in parses]),
-            warnings=tuple(tuple(parse.warnings) for parse in parses),
+            **verdict_fields(map(self._verdict, parses), input_ids.device),
         )
+
+    def _verdict(self, parse: Parse) -> Verdict:
+        if parse.tree is None:
+            return Verdict(0.0, (parse.failure,), {})
+        return judge(self.config.calibration, odds(parse.probability), parse.reasons)
 
     def _commands(self, input_ids: Tensor, attention_mask: Tensor | None) -> list[list[str]]:
         ids = input_ids if attention_mask is None else input_ids * attention_mask

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
-from .checks import CommandShapes
+from .checks import MAX_REASONS, CommandShapes, warnings_of
 from .prediction import on_cpu_unless_asked
 from .processing import WordProcessor, pad
 from .shared import read_cells
@@ -16,8 +16,8 @@ from .validation import InputError
 
 BATCH_SIZE = 1024  # scenes at once, which bounds the memory
 PARTIAL_VIEW = (
-    "The grid has unseen cells, as in minigrid's default view, so a goal may be out of sight, and "
-    "x and y are not the room's. Use FullyObsWrapper."
+    "the grid has unseen cells, as in minigrid's default view, so a goal may be out of sight, and "
+    "x and y are not the room's. Use FullyObsWrapper"
 )
 
 Fields = dict[str, Any]
@@ -63,12 +63,12 @@ class GoalFinder:
 
     def warnings(self, mission: str, grid: Any, logits: np.ndarray) -> list[str]:
         """Why the map `logits` (W, H) may not be trusted."""
-        notes = self.shapes.warnings(self.processor.read(mission)) if self.shapes else []
-        if self._is_partial(grid):
-            notes.append(PARTIAL_VIEW)
+        notes = self.shapes.reasons(self.processor.read(mission)) if self.shapes else []
         if logits.max() < 0:
-            notes.append("No cell is likely to be a goal.")
-        return notes
+            notes.append("no cell is likely to be a goal")
+        if self._is_partial(grid):
+            notes = [*notes[: MAX_REASONS - 1], PARTIAL_VIEW]
+        return list(warnings_of(notes))
 
     def _is_partial(self, grid: Any) -> bool:
         kinds = self.model.config.factors[0]["values"]

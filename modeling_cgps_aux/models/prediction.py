@@ -18,14 +18,15 @@ from tokenizers.pre_tokenizers import PreTokenizer
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .checks import CommandShapes
+from .checks import CommandShapes, judge, odds, warnings_of
 from .processing import SPACING_TOKENS, fold, pad, processor_for, split_by_length
 from .programs import BARE, JSON, STRING, TOKENS, Node, Program, Style, parse
-from .shared import IGNORE, Value, check_beams, read_walker_cells
+from .shared import IGNORE, Value, check_beams, read_walker_cells, verdict_fields
 from .validation import InputError, unknown
 
 MAX_LOGITS = 2**24  # at once: a pretrained vocabulary is large
 NUMBERS = ("sequences", "sequences_scores", "confidence")  # an output's fields that become lists
+MALFORMED = "it is not well formed, unlike the training targets"
 MAX_UNLIKE = 0.05  # the share of a place's training values that may differ from their spans: noise
 MIN_USES = 2  # for a value to be one of a fixed list, such as the names of tools
 
@@ -148,8 +149,6 @@ class Predictor:
         settings = tokenizer.init_kwargs.get("writer")
         self.writer = Writer(**settings) if settings else None
         self.reads_grid = bool(getattr(model.config, "factors", None))
-        summary = getattr(model.config, "command_shapes", None)
-        self.shapes = CommandShapes(summary) if summary else None
 
     def read(self, command: Command) -> tuple[list[int], torch.Tensor | None]:
         """The ids of a command's words, and of its grid's cells."""
@@ -245,20 +244,27 @@ class Predictor:
         try:
             output = dict(self.model.generate(**inputs, **options))
             if self.rescores and "confidence" not in output:
-                output["confidence"] = stock_confidence(self.model, inputs, output["sequences"])
+                output |= self._verdicts(rows, inputs, output["sequences"])
         finally:
             self.model.train(was_training)
         streams = output.get("aux_sequences", {})
         output["aux_sequences"] = {name: values.tolist() for name, values in streams.items()}
         return output | {name: output[name].tolist() for name in NUMBERS if name in output}
 
+    def _verdicts(self, rows: list[Row], inputs: dict[str, Tensor], sequences: Tensor) -> Output:
+        """For a stock model, whose `generate` gives none."""
+        config, verdicts = self.model.config, []
+        shapes = CommandShapes(own) if (own := getattr(config, "command_shapes", None)) else None
+        for output, chance in enumerate(stock_confidence(self.model, inputs, sequences).tolist()):
+            source = rows[output * len(rows) // len(sequences)].prediction.source
+            reasons = shapes.reasons(self.processor.read(source)) if shapes else []
+            verdicts.append(judge(getattr(config, "calibration", None), odds(chance), reasons))
+        return verdict_fields(verdicts, sequences.device)
+
     def _fill(self, found: Prediction, output: Output, command: int, stride: int) -> None:
         """From the best of a command's outputs, of which each command has `stride`."""
         best, processor = command * stride, self.processor
-        if "warnings" in output:
-            found.warnings += output["warnings"][best]
-        elif self.shapes:
-            found.warnings += self.shapes.warnings(processor.read(found.source))
+        found.warnings += output["warnings"][best] if "warnings" in output else ()
         if "sequences_scores" in output:
             found.score = output["sequences_scores"][best]
         ids, end_id = output["sequences"][best][1:], self.model.config.eos_token_id
@@ -279,7 +285,9 @@ class Predictor:
         if self.writer and not found.truncated:
             splitter = processor.tokenizer.backend_tokenizer.pre_tokenizer[0]
             found.text = self.writer.write(found.text, found.source, splitter)
-            found.warnings += self.writer.warnings(found.text)
+            if self.writer.habits is not None and parse(found.text).notation == TOKENS:
+                found.warnings = found.warnings or list(warnings_of([MALFORMED]))
+                found.evidence = found.evidence | {"has_reasons": 1.0}
         is_shown = [token not in SPACING_TOKENS for token in tokens]
         found.tokens = [token.strip() for token in compress(tokens, is_shown)]
         found.aux = {name: list(compress(values, is_shown)) for name, values in aux.items()}
@@ -394,13 +402,6 @@ class Writer:
             return _spelled(value, request.cut((first, last)), self.fixed[place])
 
         return self._rewrite(output, cut)
-
-    def warnings(self, output: str) -> list[str]:
-        if self.habits is not None and parse(output).notation == TOKENS:
-            return [
-                "This answer is not well formed: it does not parse, as the training targets do."
-            ]
-        return []
 
     def _request(self, source: str, splitter: PreTokenizer) -> TypedRequest:
         text = source.encode(errors="replace").decode()  # the library refuses a lone surrogate

@@ -28,6 +28,7 @@ from transformers import (
 )
 from transformers.utils import ModelOutput
 
+from .checks import Verdict
 from .validation import InputError, check_fields, default_of, fields_of
 
 ACTION = "action"  # the stream of target tokens
@@ -184,13 +185,13 @@ class CGPSGenerateOutput(ModelOutput):
         aux_sequences: Each auxiliary stream's values in the same shape, with -100 wherever
             `sequences` holds no action.
         sequences_scores: The joint log-probability of all streams, over length ** length_penalty.
-        confidence: The probability of each output, all streams together.
+        confidence: The chance that each output is right; see `checks.judge`.
         truncated: True for each output that a limit or a stopping criterion cut short.
         scores: With `output_scores`, each step's log-probabilities of the actions and the end,
             after any logits processors, (B * num_beams, vocab_size).
         beam_indices: With that and beams, each token's row in `scores`, or -1 on padding.
         goal_logits: Of a model that picks a cell of the grid: each cell's, (B, W, H).
-        warnings: For each output, any reasons not to trust it.
+        warnings: For each output, its warning if it has one.
         evidence: For each output, the measures from which its confidence follows.
     """
 
@@ -204,6 +205,13 @@ class CGPSGenerateOutput(ModelOutput):
     warnings: tuple[tuple[str, ...], ...] | None = None
     beam_indices: Tensor | None = None
     evidence: tuple[dict[str, float], ...] | None = None
+
+
+def verdict_fields(verdicts: Iterable[Verdict], device: torch.device) -> dict[str, Any]:
+    """The `confidence`, `warnings` and `evidence` of an output."""
+    confidence, warnings, evidence = zip(*verdicts, strict=True)
+    confidences = torch.tensor(confidence, device=device)
+    return {"confidence": confidences, "warnings": warnings, "evidence": evidence}
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ Axes: B commands, N words, K readings of a word, H holes of a reading.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from .checks import leaves_out, never_saw
 from .tree_templates import (
     OWN,
     ROOT,
@@ -41,8 +42,7 @@ IMPOSSIBLE = -1e9  # finite, so that sums and differences of it stay numbers
 MAX_GAIN = 15.0  # so skipping a word costs more than one unheard-of link, and less than two
 HOLE_WEIGHT = 0.6  # of the network's guess at the hole that a word fills; tuned on GeoQuery
 HOLE_DOUBT = 0.05  # added to the odds of that guess, so that it never rules a hole out
-ODD_LINK = -7.0  # a link a thousand times rarer than usual gets a warning
-ODD_SKIP = 0.01  # as does skipping a word that is skipped more rarely than this
+ODD_SKIP = 0.01  # to skip a word that is skipped more rarely than this gets a warning
 
 MAX_CUES, MAX_COUNTED = 4000, 400  # the commonest ones, which bounds the tally's size
 RIDGE = 1.0  # each weight is drawn to 0 as if by one more pair
@@ -87,14 +87,15 @@ class Found(NamedTuple):
 
 @dataclass
 class Parse:
-    """With no `tree`, the warnings say why there is none."""
+    """With no `tree`, `failure` says why there is none."""
 
     tree: Tree | None = None
     written: list[Written] = field(default_factory=list)
     score: float = -math.inf
     log_likelihood: float = 0.0  # of its readings, by the network
-    confidence: float = 0.0
-    warnings: list[str] = field(default_factory=list)
+    probability: float = 0.0
+    reasons: list[str] = field(default_factory=list)  # to doubt it
+    failure: str = ""
 
     @property
     def tokens(self) -> tuple[str, ...]:
@@ -329,19 +330,16 @@ class TreeSearch:
         """Those of one command's trees that can be written out, the best first."""
         counts, config, parses = self.counts, self.counts.config, list[Parse]()
 
-        def node(found: Found, place: Place, hole_id: int, link_row: int, parse: Parse) -> Tree:
+        def node(found: Found, place: Place, hole_id: int, parse: Parse) -> Tree:
             word = int(words[place[0]])
             reading = beliefs.cores[word, place[1]], beliefs.wrappers[word, place[1]]
             core, wrapper = counts.cores[reading[0]], counts.wrappers[reading[1]]
             parse.log_likelihood += float(beliefs.log_odds[word, place[1]])
-            is_odd_copy = core.is_copy and (hole_id, word_shape(command[word])) not in counts.copies
-            if is_odd_copy or counts.fit[link_row, reading[0]] < ODD_LINK:
-                parse.warnings.append(
-                    f"No training pair has a word like {command[word]!r} in such a place."
-                )
-            ids, rows = counts.hole_ids[reading], counts.link_rows[reading]
+            if core.is_copy and not counts.may_copy(command[word], hole_id):
+                parse.reasons.append(f"no training pair has a word like {command[word]!r} there")
+            ids = counts.hole_ids[reading]
             holes = range(len(core.sides) + len(wrapper.sides))
-            below = (node(found, found.children[place, h], ids[h], rows[h], parse) for h in holes)
+            below = (node(found, found.children[place, h], ids[h], parse) for h in holes)
             return Tree(word, core, wrapper, tuple(below))
 
         own_tokens = list(map(counts.own_token, command))
@@ -350,7 +348,7 @@ class TreeSearch:
             if is_negligible and len(parses) >= self.wanted:
                 break
             parse = Parse(score=found.score, log_likelihood=float(beliefs.silence))
-            parse.tree = tree = node(found, found.root, ROOT, ROOT, parse)
+            parse.tree = tree = node(found, found.root, ROOT, parse)
             if config.in_order and len(trees) > 1:  # the beam knows nothing of order
                 parse.score -= MAX_GAIN * crossings(tree)
             try:
@@ -366,7 +364,7 @@ class TreeSearch:
         return sorted(parses, key=lambda parse: -parse.score)
 
     def _distinct(self, parses: Sequence[Parse], command: Sequence[str]) -> list[Parse]:
-        """One for each output. Its confidence is the network's in its readings, times its share."""
+        """One for each output. Its probability is that of its readings, times its share."""
         outputs: dict[tuple[str, ...], list[Parse]] = defaultdict(list)
         for parse in parses:
             outputs[parse.tokens].append(parse)
@@ -377,30 +375,28 @@ class TreeSearch:
             ranked.sort(key=lambda key: -weights[key])
         best = [outputs[key][0] for key in ranked[: self.wanted]]
         for parse, key in zip(best, ranked, strict=False):
-            parse.warnings += self._odd_words(command, parse.tree)
+            parse.reasons += self._odd_words(command, parse.tree)
             likelihood = min(sum(math.exp(min(p.log_likelihood, 0)) for p in outputs[key]), 1)
             share = weights[key] / sum(weights.values())
-            parse.confidence = math.sqrt(likelihood) * share / 2 ** len(parse.warnings)
+            parse.probability = math.sqrt(likelihood) * share / 2 ** len(parse.reasons)
         return best
 
     def _failure(self, command: Sequence[str], writing_words: int) -> Parse:
         reason = "No tree fits this command."
         if writing_words > MAX_WORDS:
             reason = f"The search takes at most {MAX_WORDS} words that write something."
-        return Parse(warnings=[reason, *self._unseen_words(command)])
-
-    def _unseen_words(self, command: Sequence[str], copied: Container[int] = ()) -> list[str]:
-        known = self.counts.is_known
-        words = [repr(w) for i, w in enumerate(command) if not (known(w) or i in copied)]
-        return [f"The model never saw {', '.join(dict.fromkeys(words))}."] if words else []
+        if unseen := never_saw(word for word in command if not self.counts.is_known(word)):
+            reason = f"{reason[:-1]}, and {unseen[0]}."
+        return Parse(failure=reason)
 
     def _odd_words(self, command: Sequence[str], tree: Tree | None) -> list[str]:
         """Unseen words but for names and numbers, and skipped words that training never skipped."""
         counts, cores = self.counts, {node.word: node.core for node in tree.walk()} if tree else {}
-        copied = {i for i in cores if OWN in cores[i].items}
-        names = {i for i in copied if word_shape(command[i]) in counts.copied_shapes}
-        warnings = self._unseen_words(command, names)
-        skipped = (w for i, w in enumerate(command) if i not in cores and counts.is_known(w))
-        if needed := [repr(word) for word in skipped if counts.word(word).cores[-1] < ODD_SKIP]:
-            warnings.append(f"The output leaves out {', '.join(needed)}.")
-        return warnings
+        known = set(filter(counts.is_known, command))
+        copied = (i for i in cores if OWN in cores[i].items)
+        has_frame = any(word_shape(word) != SIGN for word in known)  # or nothing shows a name
+        names = {i for i in copied if has_frame and word_shape(command[i]) in counts.name_shapes}
+        unseen = (word for i, word in enumerate(command) if not (word in known or i in names))
+        skipped = (word for i, word in enumerate(command) if i not in cores and word in known)
+        needed = (word for word in skipped if counts.word(word).cores[-1] < ODD_SKIP)
+        return never_saw(unseen) + leaves_out(needed)

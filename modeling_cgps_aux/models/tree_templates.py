@@ -25,6 +25,9 @@ HOLE_NAMES = "XYZUVWSTPQ"
 MAX_HOLES = len(HOLE_NAMES)  # of a core and its wrapper together
 
 SMALL, CAPITAL, DIGIT, SIGN, PADDING = range(5)  # a word's shape: how it is written
+# Where the lexicon has fewer distinct small words than this for each use, training has shown all
+# that there are, and a new one is more likely a "not" or a "you" than a name.
+LEAST_VARIETY = 0.02
 STEM_LETTERS = 4  # words that start with as many of the same letters are taken to be related
 
 # A tree may need what no training tree had, so each count is mixed with those of its like.
@@ -228,6 +231,14 @@ class TreeCounts:
             return word.casefold() in self.config.lexicon
         return word_shape(word) in self.copied_shapes - {SMALL}
 
+    def may_copy(self, word: str, hole_id: int) -> bool:
+        """Whether the hole has held a word of its shape. A known name may stand where nouns did."""
+        shape = word_shape(word)
+        is_known_name = shape == CAPITAL and self.is_known(word)
+        return (hole_id, shape) in self.copies or (
+            is_known_name and (hole_id, SMALL) in self.copies
+        )
+
     def hole_id(self, core: int, wrapper: int, hole: int) -> int:
         return ROOT if core == ROOT else int(self.hole_ids[core, wrapper, hole])
 
@@ -279,6 +290,9 @@ class TreeCounts:
         spellings = config.lexicon.items()
         copied = [(config.shapes.get(w, SMALL), t) for w, t in spellings if t.casefold() == w]
         self.copied_shapes = {shape for shape, _ in copied}
+        small = [self.uses[self.rows[w]] for w, _ in spellings if config.shapes.get(w) == SMALL]
+        is_closed = len(small) < LEAST_VARIETY * sum(small)
+        self.name_shapes = self.copied_shapes - ({SMALL} if is_closed else set())
         self._recase = _usual_case([pair for pair in copied if pair[0] in (SMALL, CAPITAL)])
 
     def _number_holes(self) -> None:

@@ -16,9 +16,11 @@ from ..induction.grammar import induce_grammar, notation_of
 from ..induction.recombination import Recombiner
 from ..induction.schema import with_schema
 from ..markup import counted, markdown
+from ..models.anchor_answers import reading_of
 from ..models.anchor_grammar import Grammar, is_slot, name_of
 from ..models.anchor_inputs import MAX_WORDS
 from ..models.anchor_values import Request, ValueList
+from ..models.checks import summarise_requests
 from ..models.configuration_anchor import AnchorConfig
 from ..models.encoder_pretrained import PretrainedWords
 from ..models.modeling_anchor import AnchorModel
@@ -101,6 +103,9 @@ def plan(source: Source, settings: Settings) -> "AnchorPlan":
     if start and "learning_rate" not in settings.chosen:
         settings = settings.updated(learning_rate=settings["learning_rate"] * FURTHER_RATE)
     recombiner = Recombiner(pairs, Grammar(grammar), ValueList(values), config.unordered)
+    config.request_shapes = summarise_requests(
+        [reading_of(recombiner.grammar, *pair, recombiner.values) for pair in recombiner.pairs]
+    )
     new_texts = {row.source_text for row in new}
     is_new = [row.source_text in new_texts for row in rows]
     tokenizer = build_byte_tokenizer()

@@ -127,8 +127,7 @@ class Seq2SeqPlan(ABC):
         """It decodes as it is trained: any beams, bans and forced tokens of its own are gone."""
         model = self.new_model(deepenings)
         config = model.config
-        if calibration := self.settings.objects.get("calibration"):
-            config.calibration = calibration
+        config.calibration = self.settings.objects.get("calibration")  # none that it started with
         start = getattr(config, "decoder_start_token_id", None)
         model.generation_config = GenerationConfig(
             max_new_tokens=self.length_limit,

@@ -87,6 +87,7 @@ def write_page(family: SavedModel, folder: Path) -> None:
         "examples": examples(family),
         "meanings": dict(family.meanings),
         "command_shapes": family.model.config.command_shapes or None,
+        "calibration": family.model.config.calibration,
         "spelling": describe_spelling(family.predictor.processor),
     }
     write_json(folder / SETTINGS, settings)

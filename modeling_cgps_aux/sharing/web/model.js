@@ -1,7 +1,7 @@
 // The export, and greedy decoding with it.
 
 import * as ort from "./onnxruntime.js";
-import { warnings } from "./shapes.js";
+import { judge } from "./checks.js";
 import { Spelling } from "./spelling.js";
 
 export async function load(name, form) {
@@ -25,7 +25,7 @@ export class Model {
   }
 
   constructor(page, summary, session) {
-    Object.assign(this, { summary, session, shapes: page.command_shapes });
+    Object.assign(this, { summary, session, page });
     this.spelling = new Spelling(page.spelling);
   }
 
@@ -61,8 +61,7 @@ export class Model {
       aux,
       truncated,
       text: this.spelling.text(tokens),
-      confidence: Math.min(Math.exp(logProb), 1),
-      warnings: this.shapes ? warnings(this.shapes, words) : [],
+      ...judge(this.page, words, Math.exp(logProb)),
     };
   }
 }
