@@ -66,7 +66,7 @@ def induce_grammar(pairs: Sequence[tuple[str, str]], is_declared: bool = False) 
         rule = rules[ids[label]]
         rule.ways = [ways.index(way) for way in slot.ways]
         rule.values = [values[value] for value in slot.values]
-        rule.novelty, rule.pattern = slot.novelty, slot.pattern
+        rule.seen, rule.new_share, rule.pattern = slot.seen, slot.new_share, slot.pattern
     for label, order in _orders(folding, programs, trees).items():
         rules[ids[label]].order = order
     _add_kin(rules, list(uses))

@@ -1,6 +1,5 @@
 """Which ways of reading a span explain each slot's values, and in which language numbers are."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,7 +45,8 @@ class Slot(NamedTuple):
 
     ways: list[Way]
     values: list[str]
-    novelty: float
+    seen: list[str]
+    new_share: float
     pattern: str | None
 
 
@@ -117,13 +117,19 @@ def _slot(
         ways.append(best := min(gains, key=lambda way: (-gains[way], _plainness(way))))
         left = [own for own in left if best not in own]
 
+    values = sorted(counts)
     is_constants = len(label) == 1 and not label[0].name  # symbols, though words may spell them
-    if len(left) <= (1 - OPEN_SHARE) * len(options) and not is_constants:
-        unread = {v for request, v in fillers if set(ways).isdisjoint(_ways(request, v, numbers))}
-        return Slot(ways, sorted(unread), 0.0, pattern)
+    is_open = len(left) <= (1 - OPEN_SHARE) * len(options) and not is_constants
+    if is_open:
+        values = sorted({v for own, v in fillers if set(ways).isdisjoint(_ways(own, v, numbers))})
+    # Made-up pairs repeat their names and texts, which is no sign that real requests will.
+    is_name = is_open and 2 * sum(v.istitle() or v.count(" ") > 1 for v in counts) > len(counts)
+    if pattern or is_name or not ways:
+        return Slot(ways, values, [], 1.0, pattern)
     # By Good and Turing, the share of values seen once is the chance that the next is new.
-    new_share = (sum(count == 1 for count in counts.values()) + 0.5) / (len(fillers) + 1)
-    return Slot(ways, sorted(counts), 0.0 if pattern else -math.log(new_share) / 2, pattern)
+    small = Counter(value.lower() for _, value in fillers)
+    new_share = (sum(count == 1 for count in small.values()) + 0.5) / (len(fillers) + 1)
+    return Slot(ways, values, sorted(small), round(new_share, 4), pattern)
 
 
 def _plainness(way: Way) -> tuple:

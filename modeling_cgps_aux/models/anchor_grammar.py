@@ -149,7 +149,7 @@ class Rule:
         once, usual: The other children that it never had twice, and that it never lacked.
         order: Its arguments' names, as they are printed. With it, they are read in any order.
         values: A slot's values that need no span. `ways` are the ids of the ways that it reads one.
-        novelty: What a value pays, in nats, for being none of `values`.
+        seen, new_share: Its training values in small letters, and the chance of any other.
         pattern: A key of `PATTERNS`, which all of its values must fit.
         limits: By a child's id, a schema's `enum`, `type`, `minimum` and `maximum` for its value.
     """
@@ -164,7 +164,8 @@ class Rule:
     order: list[str] = field(default_factory=list)
     values: list[int] = field(default_factory=list)
     ways: list[int] = field(default_factory=list)
-    novelty: float = 0.0
+    seen: list[str] = field(default_factory=list)
+    new_share: float = 1.0
     pattern: str | None = None
     limits: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -343,6 +344,13 @@ class Grammar:
                 raise InputError(
                     f"The slot {slot!r} cannot hold {value!r}, the value of {phrase!r}."
                 )
+
+    def is_seen(self, slot: int, value: str) -> bool:
+        return value.lower() in self._seen[slot]
+
+    @cached_property
+    def _seen(self) -> list[set[str]]:
+        return [set(rule.seen) for rule in self.rules]
 
     def may_be_number(self, word: str) -> bool:
         return any(map(str.isdecimal, word)) or word.split("-")[0] in self._number_starts

@@ -119,9 +119,15 @@ def tree_loss(network: AnchorNetwork, words: Words, cases: Sequence[Case]) -> di
         errors = F.binary_cross_entropy_with_logits(
             network.used(words.vectors)[..., 0].float(), used.clamp(0, 1), reduction="none"
         )
-        kinds = network.slots(words.vectors).float().log_softmax(-1)[rows[slots], :, labels[slots]]
+        starts = posterior.sum(2)[slots]
+        tags = used.new_zeros(len(used), len(grammar.labels), used.shape[1], 2)
+        own_tags = torch.stack([starts, covered[slots] - starts], -1)
+        tags = tags.index_put((rows[slots], labels[slots]), own_tags, accumulate=True)
+        tags = tags.transpose(1, 2).flatten(2).clamp(min=0)  # (B, N, 2 x labels)
+        tags[..., 0] = (1 - tags.sum(-1)).clamp(min=0)
+        surprise = -(tags * network.tags(words.vectors).float().log_softmax(-1)).sum(-1)
         terms["used"] = (errors * words.mask).sum() * USED_WEIGHT
-        terms["slots"] = -(kinds * covered[slots]).sum() * USED_WEIGHT
+        terms["tags"] = (surprise * words.mask).sum() * USED_WEIGHT
     return terms
 
 

@@ -5,6 +5,7 @@ before, and the words at which the node and that child stand. So it cannot memor
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +22,7 @@ from .shared import NEVER
 REACH = 10  # offsets between two words that have a bias of their own; beyond it, a slope
 OFFSETS = 2 * REACH + 3
 RANK = 48  # of the bilinear scores between two words
+SHAPE_SCALE = 3.0  # so that a capital is not drowned by the encoder, which may ignore case
 LIKENESS = 6.0  # nats, at the start of training, for a word that is a label's very name
 
 
@@ -53,7 +55,7 @@ class Values(NamedTuple):
 
 
 class TunedEncoder(PretrainedWords):
-    """Its upper layers train, with no dropout, which at this size only costs time."""
+    """An encoder whose upper layers train."""
 
     def __init__(self, described: dict[str, Any], frozen_share: float) -> None:
         self.frozen_share = frozen_share
@@ -62,7 +64,7 @@ class TunedEncoder(PretrainedWords):
     def train(self, mode: bool = True) -> "TunedEncoder":
         super().train(mode)
         layers = next(own for own in self.model.modules() if isinstance(own, nn.ModuleList))
-        layers[round(self.frozen_share * len(layers)) :].requires_grad_(True)
+        layers[round(self.frozen_share * len(layers)) :].requires_grad_(True).train(mode)
         return self
 
 
@@ -95,7 +97,9 @@ class AnchorNetwork(nn.Module):
         self.norm = nn.LayerNorm(size)
         self.links = nn.Linear(size, 6 * RANK)
         self.used = nn.Linear(size, 1)
-        self.slots = nn.Linear(size, labels)
+        self.tags = nn.Linear(
+            size, 2 * labels
+        )  # a slot starts or goes on; the root's start is none
 
         # The parent, its parent, the child before and that child's value; then the child's place.
         sizes = (labels, labels, labels, values + 1, MAX_PLACE + 1)
@@ -142,9 +146,9 @@ class AnchorNetwork(nn.Module):
         """What each row stands for, in the weights whose size follows from the grammar."""
         labels, values, ways = self.grammar.labels, self.grammar.values, self.grammar.ways
         return {
-            **dict.fromkeys(("slots", "slot", "contexts.0", "contexts.1", "contexts.2"), labels),
+            **dict.fromkeys(("slot", "contexts.0", "contexts.1", "contexts.2"), labels),
             "names": [*labels, *values],
-            "listed": [(label, part) for label in labels for part in range(2)],
+            **dict.fromkeys(("listed", "tags"), list(product(labels, range(2)))),
             "contexts.3": [None, *values],
             "step_scores": [*range(3), *labels],
             "value_scores": [0, *values, 1, *ways],
@@ -159,7 +163,8 @@ class AnchorNetwork(nn.Module):
             encoded = self.pretrained.model(input_ids=pieces, attention_mask=mask)[0]
         else:
             encoded = self.grams(pieces)
-        words = self.words(torch.cat([self.dropout(pooling @ encoded), shapes], -1))
+        fixed = F.normalize(pooling @ self.fixed(pieces) - self.mean_piece, dim=-1)
+        words = self.words(torch.cat([self.dropout(pooling @ encoded), SHAPE_SCALE * shapes], -1))
         words = words + self.listed(listed)  # (B, N, hidden)
         # Each row is reversed within its own length, so that padding changes nothing.
         places = torch.arange(words.shape[1], device=words.device)
@@ -167,7 +172,6 @@ class AnchorNetwork(nn.Module):
         mirror = torch.where(is_word, lengths[:, None] - 1 - places, places)[..., None]
         backward = self.backward(words.take_along_dim(mirror, 1))[0].take_along_dim(mirror, 1)
         words = self.dropout(self.norm(words + torch.cat([self.onward(words)[0], backward], -1)))
-        fixed = F.normalize(pooling @ self.fixed(pieces) - self.mean_piece, dim=-1)
         return Words(words, self.links(words), (fixed @ self.names.T).relu(), is_word)
 
     def steps(self, words: Words, rows: Tensor, contexts: Tensor, allowed: Tensor) -> Steps:

@@ -48,7 +48,7 @@ class Scorer(Protocol):
     """A network that has read one request. Its arrays are those of `Steps` and `Values`."""
 
     used: np.ndarray  # (N,): the logit of each word's being used by the tree
-    slots: np.ndarray  # (N, labels): the log-probability of each slot, if a word is in a value
+    tags: np.ndarray  # (N, 2 x labels): log-probabilities that a slot's value starts or goes on
 
     def steps(self, contexts: Sequence[Context]) -> Sequence[np.ndarray]: ...
 
@@ -63,6 +63,8 @@ class Weights(NamedTuple):
     reuse_cost: float = 2.0  # for a word in two spans, or behind one label twice
     kin_cost: float = 5.0  # for a child that its parent never had, unless functions nest freely
     rule_cost: float = 3.0  # for repeating a child that never was, or lacking one that never did
+    tag_weight: float = 0.35  # of the log-odds that a span's words are in its slot
+    seen_bonus: float = 3.0  # for a training value, in a slot that never has new ones
     listed_bonus: float = 3.0  # for a listed phrase
 
 
@@ -125,6 +127,10 @@ class Search:
         self.phrases, self.weights = phrases, weights
         self.gains = weights.coverage_weight * scorer.used.clip(-MAX_GAIN, MAX_GAIN)
         self.gains[0] = 0
+        tags = scorer.tags.reshape(len(self.gains), -1, 2)
+        self.tag_odds = (tags - scorer.tags[:, :1, None]).clip(-MARGIN, MAX_GAIN)
+        in_slot = np.logaddexp.reduce(tags, axis=-1)
+        self.slot_given_value = in_slot - np.logaddexp.reduce(scorer.tags[:, 1:], axis=-1)[:, None]
         self.is_number = np.array([False, *map(grammar.may_be_number, request.folded)])
         self.start = np.eye(len(self.gains))  # a first child's "sibling" is at its parent's word
         places = np.arange(len(self.gains))
@@ -259,9 +265,7 @@ class Search:
             log_probability = math.log(mass[first + 1] * LISTED_SHARE)
             yield self._copy(move, _Span(first + 1, last + 1, value, log_probability, bonus))
         if self.grammar.rules[label].ways:
-            yield from (
-                self._copy(move, span) for span in self._spans(move, mass * unlisted, worth)
-            )
+            yield from (self._copy(move, span) for span in self._spans(move, mass * unlisted))
 
     def _fits(self, move: _Move, value: str) -> bool:
         return self.grammar.fits(move.found.node.context.parent, move.label, value)
@@ -274,7 +278,7 @@ class Search:
         choices = self._values[node.context, move.label][0]
         emitted = np.exp(choices[:, known]) * (move.emitted * unlisted)[:, None]  # (j, known)
         totals = (node.outside @ move.reached[:, :-1]) * np.exp(self._gains(move.found)) @ emitted
-        bonuses = self.weights.slot_weight * self.scorer.slots[:, move.label]
+        bonuses = self.weights.slot_weight * self.slot_given_value[:, move.label]
         for best in np.argsort(-totals)[:VALUES_KEPT]:
             if totals[best] >= totals.max() * math.exp(-MARGIN):
                 value = grammar.values[known[best]]
@@ -283,13 +287,17 @@ class Search:
                 found.node = self._after(node, item, paths)
                 yield found
 
-    def _spans(self, move: _Move, mass: np.ndarray, worth: np.ndarray) -> list[_Span]:
+    def _spans(self, move: _Move, mass: np.ndarray) -> list[_Span]:
         """A span gains for the words that it uses, and for their all being of this slot."""
         grammar, rule = self.grammar, self.grammar.rules[move.label]
         choices, ends, ways = self._values[move.found.node.context, move.label]
         plain = (np.log(mass) + choices[:, -1])[:, None] + ends  # (first, last)
-        kinds = self.weights.slot_weight * self.scorer.slots[:, move.label]
-        bonuses = _span_sums(worth) + _span_sums(kinds) / self.lengths.clip(1)
+        kinds = self.weights.slot_weight * self.slot_given_value[:, move.label]
+        odds = self.weights.tag_weight * self.tag_odds[:, move.label]
+        starts, goes_on = np.minimum(odds, odds * (1 - move.found.used[:, None])).T
+        reuse = self.weights.reuse_cost * move.found.copied
+        bonuses = _span_sums(goes_on - reuse) + (starts - goes_on)[:, None]
+        bonuses += _span_sums(kinds) / self.lengths.clip(1)
         may_start = self.is_number if rule.pattern else np.arange(len(mass)) > 0
         scores = np.where(may_start[:, None] & (self.lengths > 0), plain + bonuses, -math.inf)
         spans: dict[tuple[int, int, str], _Span] = {}
@@ -305,11 +313,17 @@ class Search:
                 log_probability = plain[first, last] + ways[last, way]
                 if same := spans.get((first, last, value)):  # by another way
                     log_probability = np.logaddexp(log_probability, same.log_probability)
-                is_known = not rule.novelty or grammar.value_ids.get(value) in rule.values
-                bonus = bonuses[first, last] - (0 if is_known else rule.novelty)
+                bonus = bonuses[first, last] + self._familiarity(move.label, value)
                 spans[first, last, value] = _Span(first, last, value, log_probability, bonus)
                 floor = max(floor, log_probability + bonus - MARGIN)
         return list(spans.values())
+
+    def _familiarity(self, slot: int, value: str) -> float:
+        """A slot that repeats its values, as a unit does, is likely to repeat them again."""
+        new_share = self.grammar.rules[slot].new_share
+        if self.grammar.is_seen(slot, value):
+            return self.weights.seen_bonus * (1 - new_share)
+        return math.log(new_share)
 
     def _copy(self, move: _Move, span: _Span) -> Found:
         node, claim = move.found.node, (move.label, span.value)

@@ -53,7 +53,7 @@ class _Scorer:
     def __init__(self, network: AnchorNetwork, words: Words) -> None:
         self.network, self.words, self.grammar = network, words, network.grammar
         self.used = _array(network.used(words.vectors)[0, :, 0])
-        self.slots = _array(network.slots(words.vectors)[0].log_softmax(-1))
+        self.tags = _array(network.tags(words.vectors)[0].log_softmax(-1))
 
     def steps(self, contexts: Sequence[Context]) -> list[np.ndarray]:
         allowed = self.grammar.allowed_children[[context.parent for context in contexts]]

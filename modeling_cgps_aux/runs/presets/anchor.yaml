@@ -5,7 +5,7 @@ architecture: anchor
 per_device_train_batch_size: 8
 batch_by_length: true
 learning_rate: 3.0e-3
-encoder_rate_factor: 0.07
+encoder_rate_factor: 0.05
 lr_scheduler_type: linear
 warmup_steps: 0.08
 adam_beta2: 0.98
