@@ -22,6 +22,7 @@ EXTRAS["dev"] = [
     "peft",
     "optuna",
     "playwright",
+    "python-crfsuite",
     "ruff",
     "mypy",
     "types-PyYAML",

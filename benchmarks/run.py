@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 import torch
+from anchor_speed import anchor_rows
+from crf_tagger import crf_rows
 from decoding import decoding_rows
 from pretrained_speed import pretrained_rows
 from reading import reading_rows
@@ -28,6 +30,8 @@ PARTS = {
     "throughput": throughput_rows,
     "pretrained": pretrained_rows,
     "tree": tree_rows,
+    "anchor": anchor_rows,
+    "crf": crf_rows,
     "scaling": scaling_rows,
     "reading": reading_rows,
     "splitting": splitting_rows,
