@@ -148,7 +148,7 @@ class AnchorNetwork(nn.Module):
         return {
             **dict.fromkeys(("slot", "contexts.0", "contexts.1", "contexts.2"), labels),
             "names": [*labels, *values],
-            **dict.fromkeys(("listed", "tags"), list(product(labels, range(2)))),
+            **dict.fromkeys(("listed", "tags"), tuple(product(labels, range(2)))),
             "contexts.3": [None, *values],
             "step_scores": [*range(3), *labels],
             "value_scores": [0, *values, 1, *ways],
