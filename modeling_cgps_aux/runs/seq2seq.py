@@ -27,7 +27,7 @@ from .kinds import Attempt
 from .loading import avoid_short_cache, find_record
 from .record import RunRecord
 from .settings import DATA_FIELDS, TRAINER_FIELDS, Settings
-from .training_pairs import Overlap, pairs_hash
+from .training_pairs import pairs_hash, report_overlap
 
 logger = logging.getLogger(__name__)
 
@@ -107,10 +107,7 @@ class Seq2SeqPlan(ABC):
         figures: dict[str, float] = {}
         for split, rows in self.splits.items():
             if split != "train":
-                overlap = Overlap.of(rows, self.known_pairs)
-                for warning in overlap.warnings(split):
-                    logger.warning("%s", warning)
-                figures |= {f"data_{split}_{name}": n for name, n in overlap.counts().items()}
+                figures |= report_overlap(split, rows, self.known_pairs)
         for split, rows in self.splits.items():
             if (induced := self.data.induced) and (induced.predicts or split == "train"):
                 figures[f"rules_{split}_exact_match"] = fmean(map(induced.explains, rows))

@@ -3,9 +3,8 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,38 +27,19 @@ SPLITTING = ("split_by", "split_size", "split_seed", "unordered")
 SUBSET = ("drop_duplicates", "train_fraction", "subset_seed")
 
 
-@dataclass
-class Overlap:
-    rows: int
-    rows_in_training: int
-    unseen_words: list[str]  # of commands
-    unseen_tokens: list[str]  # of targets
-
-    @classmethod
-    def of(cls, held_out: Sequence[Example], train: Sequence[Example]) -> "Overlap":
-        def unseen(side: str) -> list[str]:
-            new, old = (
-                {w for row in rows for w in getattr(row, side)} for rows in (held_out, train)
-            )
-            return sorted(new - old)
-
-        repeated = sum(in_training(held_out, train))
-        return cls(len(held_out), repeated, unseen("source"), unseen("target"))
-
-    def counts(self) -> dict[str, int]:
-        return {
-            "rows_in_training": self.rows_in_training,
-            "unseen_words": len(self.unseen_words),
-            "unseen_tokens": len(self.unseen_tokens),
-        }
-
-    def warnings(self, split: str) -> Iterator[str]:
-        if self.rows_in_training:
-            yield f"{self.rows_in_training:,} of {self.rows:,} {split} rows also occur in training."
-        for side, words in (("commands", self.unseen_words), ("targets", self.unseen_tokens)):
-            if words:
-                some = ", ".join(words[:WORDS_SHOWN]) + (", ..." if words[WORDS_SHOWN:] else "")
-                yield f"{len(words):,} word(s) of {split} {side} never occur in training ({some})."
+def report_overlap(split: str, rows: Sequence[Example], train: Sequence[Example]) -> dict[str, int]:
+    """Warn of held-out rows that training has and of words that it lacks, and count them."""
+    counts = {"rows_in_training": (repeated := sum(in_training(rows, train)))}
+    if repeated:
+        logger.warning("%s", f"{repeated:,} of {len(rows):,} {split} rows also occur in training.")
+    for side, texts, name in (("source", "commands", "words"), ("target", "targets", "tokens")):
+        new, old = ({w for row in own for w in getattr(row, side)} for own in (rows, train))
+        counts[f"unseen_{name}"] = len(words := sorted(new - old))
+        if words:
+            some = ", ".join(words[:WORDS_SHOWN]) + (", ..." if words[WORDS_SHOWN:] else "")
+            message = "%s word(s) of %s %s never occur in training (%s)."
+            logger.warning(message, f"{len(words):,}", split, texts, some)
+    return {f"data_{split}_{name}": count for name, count in counts.items()}
 
 
 def pairs_hash(examples: Iterable[Example]) -> str:
