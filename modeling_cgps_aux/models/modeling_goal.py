@@ -1,17 +1,15 @@
 """The goal model: which cells of a grid a mission names."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import PreTrainedModel, initialization
-from transformers.utils import ModelOutput
 
 from .configuration_goal import GoalConfig
 from .goal_scorers import SCORER_CLASSES, Attributes, CosineScorer, score_cells
-from .shared import DIRECTIONS, initialize_as_torch, read_cells
+from .shared import DIRECTIONS, TermsOutput, initialize_as_torch, read_cells
 from .validation import InputError
 
 if TYPE_CHECKING:
@@ -71,15 +69,6 @@ def masked_similarity(attributes: Attributes, cells: Tensor, masks: Tensor) -> T
     return F.cosine_similarity(first, second, dim=-1).relu().prod(-1)
 
 
-@dataclass
-class GoalOutput(ModelOutput):
-    """`logits` is (B, W, H): its sigmoid is each cell's chance of being a goal."""
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None
-    loss_terms: dict[str, Tensor] | None = None
-
-
 class GoalModel(PreTrainedModel):
     """Sparse factored attention (Spilsbury & Ilin 2022), and the models that it is compared to."""
 
@@ -114,8 +103,10 @@ class GoalModel(PreTrainedModel):
         ending: Tensor | None = None,
         poses: Tensor | None = None,
         return_dict: bool | None = None,
-    ) -> GoalOutput | tuple:
+    ) -> TermsOutput | tuple:
         """Score each cell of each grid against its mission.
+
+        The logits are (B, W, H), and their sigmoid is each cell's chance of being a goal.
 
         Args:
             input_ids, attention_mask: The missions, (B, S).
@@ -138,9 +129,7 @@ class GoalModel(PreTrainedModel):
                 terms = self._demonstration_terms(logits.float(), labels.float(), grids, poses)
             if self.config.sparsity:
                 terms["sparsity"] = self.config.sparsity * self.correlations().abs().mean()
-        loss = torch.stack(list(terms.values())).sum() if terms else None
-        output = GoalOutput(loss=loss, logits=logits, loss_terms=terms)
-        return output.to_tuple() if return_dict is False else output
+        return TermsOutput.of(logits, terms, return_dict)
 
     def correlations(self) -> Tensor:
         """The cosine of each word with each attribute; under `plain`, with each kind of cell.

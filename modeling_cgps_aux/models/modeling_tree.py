@@ -6,14 +6,12 @@ the counts of `tree_templates` say of each word, and `tree_search` finds the tre
 Axes: B commands, N words, D width, C cores, W wrappers, K readings of a word.
 """
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
-from transformers.utils import ModelOutput
 
 from .checks import CommandError, Verdict, judge, odds
 from .configuration_tree import TreeConfig
@@ -23,6 +21,7 @@ from .shared import (
     IGNORE,
     NEVER,
     CGPSGenerateOutput,
+    TermsOutput,
     dropout,
     initialize_as_torch,
     module_list,
@@ -44,15 +43,6 @@ NEAR = 5  # a link's offsets are told apart up to this size
 DOUBT = 0.02  # the network is never surer than this: the counts keep so much of a say
 # A word's labels. The core is last, as it is never -100 and so is not trimmed off as padding.
 LABELS = ("parent", "hole", "wrapper", "core")
-
-
-@dataclass
-class TreeOutput(ModelOutput):
-    """`logits` is (B, words, cores + 1): each word's templates, then its writing nothing."""
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None
-    loss_terms: dict[str, Tensor] | None = None
 
 
 class TreeNetwork(nn.Module):
@@ -219,8 +209,8 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         labels: Tensor | None = None,
         aux_labels: Any = None,
         return_dict: bool | None = None,
-    ) -> TreeOutput | tuple:
-        """Score each word's templates.
+    ) -> TermsOutput | tuple:
+        """Score each word's templates, and then its writing nothing: logits (B, N, C + 1).
 
         Args:
             input_ids, attention_mask: The commands, (B, S), padded on either side.
@@ -252,9 +242,7 @@ class TreeModel(PreTrainedModel, GenerationMixin):
                 name: F.nll_loss(guess.flatten(0, -2), gold.flatten(), reduction="sum") / len(gold)
                 for name, (guess, gold) in choices.items()
             }
-        loss = torch.stack(list(terms.values())).sum() if terms else None
-        output = TreeOutput(loss=loss, logits=logits, loss_terms=terms)
-        return output.to_tuple() if return_dict is False else output
+        return TermsOutput.of(logits, terms, return_dict)
 
     @torch.no_grad()
     def parse(self, commands: Commands, limit: int, wanted: int = 1) -> list[list[Parse]]:

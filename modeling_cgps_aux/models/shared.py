@@ -172,6 +172,21 @@ def dropout(hidden: Tensor, rate: float, training: bool) -> Tensor:
     return hidden * torch.rand_like(hidden).ge_(rate).div_(1 - rate)
 
 
+@dataclass
+class TermsOutput(ModelOutput):
+    """What `forward` returns where the loss is the plain sum of its terms."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    loss_terms: dict[str, Tensor] | None = None
+
+    @classmethod
+    def of(cls, logits: Tensor, terms: dict[str, Tensor] | None, return_dict: bool | None) -> Any:
+        loss = torch.stack(list(terms.values())).sum() if terms else None
+        output = cls(loss=loss, logits=logits, loss_terms=terms)
+        return output.to_tuple() if return_dict is False else output
+
+
 # generate
 
 
