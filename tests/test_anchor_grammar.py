@@ -184,3 +184,15 @@ def test_a_schema_says_what_may_be_written(notation, schema):
 def test_pairs_and_a_schema_that_disagree_are_refused(schema, message):
     with pytest.raises(InputError, match=message):
         declared("wrapped", schema)
+
+
+def test_two_requests_are_joined_by_the_words_that_join_calls_in_training():
+    pairs = pairs_in("calls")
+    pairs += [
+        (f"{a.rstrip('.')} then {c.lower()}", f"{b}; {d}")
+        for (a, b), (c, d) in zip(pairs[::2], pairs[:5:-1], strict=False)
+    ]
+    recombiner = Recombiner(pairs, Grammar(induce_grammar(pairs)), ValueList(), False)
+    drawn = [recombiner.draw(0, 0, 0.9, random.Random(seed)) for seed in range(50)]
+    assert {len(tree.children) for _, tree in drawn} == {1, 2, 3}
+    assert all(request.words.count("then") == len(tree.children) - 1 for request, tree in drawn)

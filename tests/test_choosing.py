@@ -62,13 +62,14 @@ class Steps(TrainerCallback):
             raise KeyboardInterrupt
 
 
-def test_numbers_as_people_write_them_choose_anchor_and_no_trial_is_trained_twice(tmp_path, caplog):
+def test_flat_calls_stop_at_a_perfect_anchor_and_no_trial_is_trained_twice(tmp_path):
     settings = {"train_dataset": TIMERS, "output_dir": tmp_path, **QUICK}
     with pytest.raises(KeyboardInterrupt):
-        train(**settings, callbacks=[Steps(most=2 * 60 + 5)])
+        train(**settings, callbacks=[Steps(most=60 + 5)])
     result = train(**settings, callbacks=[steps := Steps()])
     assert steps.count == 60 and result.record.settings["preset"] == "anchor"
-    assert result.scores["trial_anchor_exact_match"] > result.scores["trial_tree_exact_match"]
+    assert result.scores["trial_anchor_exact_match"] == 1
+    assert "trial_tree_exact_match" not in result.scores
     assert "too few to tell" in result.record.trials[-1] and result.model.config.calibration
 
     assert train(**settings, callbacks=[steps]).scores == result.scores and steps.count == 60

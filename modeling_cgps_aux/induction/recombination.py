@@ -6,21 +6,27 @@ only the training pairs: the model itself sums over all words.
 """
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from statistics import fmean, median
 from typing import NamedTuple
 
 from ..models.anchor_grammar import Grammar, Item, Label, name_of
 from ..models.anchor_values import NUMBER, Request, ValueList, fold
+from ..models.programs import TOKENS
 
 ROUNDS = 5  # of expectation maximisation
 STEM, NAMESAKE = 4, 3.0  # a word is so many times as likely to write a name that has its stem
 SURE = 0.4  # a word places a node if it writes it in at least this share of its uses
 COMMON_SHARE = 0.3  # of the requests have a word that may open a phrase
+# A word joins calls if this share of the requests for several have it, so many times as many as
+# of those for one.
+JOINT_SHARE, JOINT_ODDS = 0.25, 8
 NESTING_SHARE = 0.1  # of a place's fillers must be calls, for a constant there to give way to one
 # How often a replaced value is of each kind. The rest are other training values of the slot.
-LISTED_SHARE, MADE_UP_SHARE = 0.5, 0.3
+LISTED_SHARE, MADE_UP_SHARE = 0.5, 0.4
 FEW_PAIRS = 300  # more than these show long values by themselves
 FREE_TEXT_WORDS = 3  # a slot whose values are this long on average may quote a whole request
 
@@ -89,16 +95,15 @@ class Recombiner:
         self._listed: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         for slot, phrase, value in values.rows:
             self._listed[slot].append((phrase, value))
-        rows = Counter(word for pair in pairs for word in set(pair.request.folded))
-        self._shares = {word: count / len(pairs) for word, count in rows.items()}
+        self._shares = _shares([pair.request for pair in pairs])
         self._nesting, self._phrases = self._recursion()
+        self._joints = self._find_joints()
 
     def draw(self, row: int, swap_share: float, graft_share: float, rng: random.Random) -> Pair:
-        """A training pair, with some values replaced, and perhaps a constant grown to a phrase."""
-        pair = self.pairs[row]
-        for part in self.values_of(pair):
-            if not _is_constant(part.item) and rng.random() < swap_share:
-                pair = pair.replaced(part, *self._other(part, rng))
+        """A training pair with some values replaced, and perhaps made longer by another's words."""
+        pair = self._swapped(self.pairs[row], swap_share, rng)
+        if self._joints and len(pair.tree.children) == 1 and rng.random() < graft_share / 2:
+            pair = self._joined(pair, self._swapped(rng.choice(self.pairs), swap_share, rng), rng)
         while self._phrases and rng.random() < graft_share:
             constants = [
                 p for p in self.values_of(pair) if (p.kind[0], p.path[-1]) in self._nesting
@@ -169,17 +174,23 @@ class Recombiner:
                     parts.append(Part(path, first, last, item, said, kind))
         return sorted(parts, key=lambda part: -part.first)
 
+    def _swapped(self, pair: Pair, share: float, rng: random.Random) -> Pair:
+        for part in self.values_of(pair):
+            if not _is_constant(part.item) and rng.random() < share:
+                pair = pair.replaced(part, *self._other(part, rng))
+        return pair
+
     def _other(self, part: Part, rng: random.Random) -> tuple[str, Item]:
         if (listed := self._listed[name_of(part.item.label)]) and rng.random() < LISTED_SHARE:
             said, value = rng.choice(listed)
             return said, part.item._replace(value=value)
         donor = rng.choice(self._donors[part.kind] or [part])
-        return (rng.random() < MADE_UP_SHARE and self.made_up(part, rng)) or (
+        return (rng.random() < MADE_UP_SHARE and self._made_up(part, rng)) or (
             donor.said,
             donor.item,
         )
 
-    def made_up(self, part: Part, rng: random.Random) -> tuple[str, Item] | None:
+    def _made_up(self, part: Part, rng: random.Random) -> tuple[str, Item] | None:
         """A value that few pairs would show: any number, a longer name, or a request as a text."""
         label, donors = self.grammar.label_ids[part.item.label], self._donors[part.kind] or [part]
         rule, said = self.grammar.rules[label], None
@@ -194,7 +205,9 @@ class Recombiner:
             quoted = rng.choice(self.pairs).request.text.rstrip(".!?")
             said = quoted[:1].lower() + quoted[1:]
         elif is_open and words > 1 and part.said[0].isupper():
-            said = " ".join(donor.said for donor in rng.choices(donors, k=2))
+            common = [word.title() for word in self._shares if word.isalpha()] or [part.said]
+            name, (one, two) = rng.choice(donors).said, rng.choices(common, k=2)
+            said = rng.choice([f"{one} {name}", f"{name} {one} {two}", f"{one[:2]}. {name}"])
         for way in rule.ways if said else ():
             if said and self.grammar.value_of(part.said, way, label) == part.item.value:
                 value = self.grammar.value_of(said, way, label)
@@ -202,6 +215,34 @@ class Recombiner:
         return None
 
     # Longer programs
+
+    def _find_joints(self) -> list[str]:
+        """The texts, such as ", then ", that come with several calls and seldom with one."""
+        several = [pair.request for pair in self.pairs if len(pair.tree.children) > 1]
+        alone = [pair.request for pair in self.pairs if len(pair.tree.children) == 1]
+        if self.grammar.folding.notation == TOKENS or not (several and alone):
+            return []
+        shares, others = _shares(several), _shares(alone)
+        joining = {
+            w for w, own in shares.items() if own >= max(JOINT_SHARE, JOINT_ODDS * others[w])
+        }
+        joints = []
+        for request in several:
+            places = range(1, len(request) - 1)
+            runs = groupby(places, lambda place: request.folded[place] in joining)  # noqa: B023
+            for run in (list(run) for is_joint, run in runs if is_joint):
+                start, end = request.offsets[run[0] - 1][1], request.offsets[run[-1] + 1][0]
+                joints.append(request.text[start:end])
+        unmarked = (re.sub(r"[^\w\s]", "", joint) for joint in joints)  # people leave commas out
+        return joints + [joint for joint in unmarked if joint.strip()]
+
+    def _joined(self, first: Pair, second: Pair, rng: random.Random) -> Pair:
+        start, rest = first.request.text.rstrip(".!?。"), second.request.text
+        if not any(part.first == 0 for part in self.values_of(second)):  # which may be a name
+            rest = rest[:1].lower() + rest[1:]
+        text = start + rng.choice(self._joints) + rest
+        children = first.tree.children + second.tree.children
+        return Pair(Request(text), first.tree._replace(children=children))
 
     def _recursion(self) -> tuple[set[tuple[Label, int]], dict[str | None, list[Part]]]:
         """The places that often hold a call, and the phrases that may replace each constant."""
@@ -246,6 +287,12 @@ class Recombiner:
                     first -= 1  # such as "the"
                 if first and not any(first <= word <= last for word in outside):
                     yield Part(path, first, last, item, pair.request.cut(first, last), ())
+
+
+def _shares(requests: Sequence[Request]) -> defaultdict[str, float]:
+    """The share of the requests that have each word."""
+    rows = Counter(word for request in requests for word in dict.fromkeys(request.folded))
+    return defaultdict(float, {word: count / len(requests) for word, count in rows.items()})
 
 
 def _is_constant(item: Item) -> bool:

@@ -121,7 +121,9 @@ def _slot(
     is_constants = len(label) == 1 and not label[0].name  # symbols, though words may spell them
     is_open = len(left) <= (1 - OPEN_SHARE) * len(options) and not is_constants
     if is_open:
-        values = sorted({v for own, v in fillers if set(ways).isdisjoint(_ways(own, v, numbers))})
+        copied = Way() in ways  # most values are, which is far quicker to see
+        others = [(own, v) for own, v in fillers if not (copied and f" {v} " in f" {own.text} ")]
+        values = sorted({v for own, v in others if set(ways).isdisjoint(_ways(own, v, numbers))})
     # Made-up pairs repeat their names and texts, which is no sign that real requests will.
     is_name = is_open and 2 * sum(v.istitle() or v.count(" ") > 1 for v in counts) > len(counts)
     if pattern or is_name or not ways:

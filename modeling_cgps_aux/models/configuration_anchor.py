@@ -48,7 +48,7 @@ class AnchorConfig(BaseConfig):
         0.4, "How often a value trains as another value of its slot.", least=0, most=1
     )
     graft_share: float = setting(
-        0.5, "How often a constant trains as a whole phrase, where calls nest.", least=0, below=1
+        0.5, "How often a pair is made longer with the words of another.", least=0, below=1
     )
     coverage_weight: float = setting(
         0.5, "What a tree gains for using the words that seem to call for it.", least=0

@@ -8,7 +8,7 @@ import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
@@ -18,9 +18,7 @@ from ..data.examples import Example, request_key
 from ..evaluation.calibration import calibrate
 from ..evaluation.scores import is_right, predict
 from ..induction.grammar import induce_grammar, notation_of
-from ..induction.recombination import Recombiner
-from ..models.anchor_grammar import Grammar, name_of
-from ..models.anchor_values import ValueList
+from ..models.anchor_grammar import Grammar, is_slot, key_of, name_of
 from ..models.prediction import Prediction, Predictor
 from ..models.programs import TOKENS, parse
 from ..tasks.selection import Source, prepare
@@ -35,7 +33,8 @@ LONGEST, RAREST, RANDOM = 0.05, 0.03, 0.14
 MOST_REQUESTS = 3000  # of a larger set, no more are held out than of one this large
 LEAST_REQUESTS = 40  # with fewer, the held-out rows could not tell two models apart
 PERFECT = 0.99  # of 100 rows, all; of more, a slip in the data is forgiven
-POOR = 0.5
+SAMPLE = 500  # pairs that show the shape of the programs
+POOR = 0.5  # the share under which a slow model is worth its trial
 DEFAULT_PRECISION = 0.9
 BATCH_SIZE = 256
 
@@ -63,11 +62,10 @@ class Trial:
     fits: bool
     predictions: list[Prediction]
     hits: list[bool]
-    other_hits: list[bool] = field(default_factory=list)  # with new values
 
     @property
     def score(self) -> float:
-        return fmean(self.hits + self.other_hits)
+        return fmean(self.hits)
 
 
 def candidates(pairs: Sequence[Example], settings: Settings) -> dict[str, str]:
@@ -82,8 +80,9 @@ def candidates(pairs: Sequence[Example], settings: Settings) -> dict[str, str]:
         return {"anchor": "it is the one that takes --values and --schema"}
     if notation_of([row.target_text for row in pairs]) == TOKENS:
         return presets
-    if not has_enough(pairs) and _has_own_values(pairs):
-        return {"anchor": "the programs take names or numbers from their requests"}
+    if _are_flat_calls(pairs):
+        # Made-up pairs have few wordings. A tree that is perfect on them still fails on others.
+        return {"anchor": "the programs take their values from the requests", "tree": ""}
     return pick(presets, ("tree", "anchor"))
 
 
@@ -91,15 +90,16 @@ def has_enough(pairs: Sequence[Example]) -> bool:
     return len({request_key(row.source_text) for row in pairs}) >= LEAST_REQUESTS
 
 
-def _grammar(pairs: Sequence[Example]) -> Grammar:
-    return Grammar(induce_grammar([(row.source_text, row.target_text) for row in pairs]))
-
-
-def _has_own_values(pairs: Sequence[Example]) -> bool:
-    """Whether an argument holds names or numbers from the request, which anchor is best at."""
-    grammar = _grammar(pairs)
-    rules = zip(grammar.labels, grammar.rules, strict=True)
-    return any(name_of(label) and rule.ways and not rule.values for label, rule in rules)
+def _are_flat_calls(pairs: Sequence[Example]) -> bool:
+    """Whether arguments hold words of the request, and no call holds another."""
+    sample = pairs[:: len(pairs) // SAMPLE + 1]
+    grammar = Grammar(induce_grammar([(row.source_text, row.target_text) for row in sample]))
+    rules = list(zip(grammar.labels, grammar.rules, strict=True))
+    calls = {
+        i for i, (own, _) in enumerate(rules) if not (is_slot(own) or key_of(own)) and name_of(own)
+    }
+    is_nested = any(calls.intersection(rule.children) for _, rule in rules[1:])
+    return not is_nested and any(name_of(label) and rule.ways for label, rule in rules)
 
 
 def hold_out(pairs: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
@@ -138,23 +138,6 @@ def hold_out(pairs: Sequence[Example], seed: int) -> tuple[list[Example], list[E
     return kept, [groups[key][0] for key in held]
 
 
-def with_new_values(kept: Sequence[Example], held: Sequence[Example], seed: int) -> list[Example]:
-    """Held-out pairs with numbers and names as people write them, which made-up pairs lack."""
-    sample = [*held, *kept[:: len(kept) // len(held) + 1]]
-    if notation_of([row.target_text for row in sample]) == TOKENS:
-        return []
-    grammar, rng, rows = _grammar(sample), random.Random(seed), []
-    texts = [(row.source_text, row.target_text) for row in sample]
-    recombiner = Recombiner(texts, grammar, ValueList(), unordered=False)
-    for pair in recombiner.pairs[: len(held)]:
-        for part in recombiner.values_of(pair)[:1]:
-            if made_up := recombiner.made_up(part, rng):
-                request, tree = pair.replaced(part, *made_up)
-                target = grammar.style.write(grammar.write(tree))
-                rows.append(Example.from_row({"source": request.text, "target": target}))
-    return rows
-
-
 def choose(
     source: Source,
     options: Sequence[Settings],
@@ -186,15 +169,13 @@ def choose(
         trials.append(
             trial := Trial(option.preset, model, bool(scores["train_fitted"]), found, hits)
         )
-        if trial.score >= PERFECT and option is not options[-1]:
-            trial.other_hits = _judged(predictor, with_new_values(kept, held, seed), unordered)[1]
         logger.info("%s gets %.1f%% of the held-out pairs right.", trial.preset, 100 * trial.score)
         if trial.score >= PERFECT:
             break
     if not trials:
         return None
 
-    best = max(reversed(trials), key=lambda trial: (trial.fits, trial.score))
+    best = max(trials, key=lambda trial: (trial.fits, trial.score))
     scores = {f"trial_{trial.preset}_exact_match": trial.score for trial in trials}
     precision = settings.precision or DEFAULT_PRECISION
     calibration, figures = calibrate(best.predictions, best.hits, precision)
