@@ -3,15 +3,19 @@
 They are runs of the results tables, so those that a sweep has finished are reused.
 """
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
 
-from modeling_cgps_aux import train
+from transformers import AutoTokenizer
+
+from modeling_cgps_aux import CGPSConfig, train
 from modeling_cgps_aux.cli.main import guarded
 from modeling_cgps_aux.cli.parsing import Parser
 from modeling_cgps_aux.data.paths import write_text
-from modeling_cgps_aux.data.text import read_text
+from modeling_cgps_aux.data.text import read_json, read_text
+from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.models.validation import unknown
 from modeling_cgps_aux.runs.card import GUIDE_HEADING, without_code
 from modeling_cgps_aux.runs.publishing import copy_model
@@ -29,31 +33,31 @@ for name in ("paper-addprim_jump", "paper-length"):
 MODELS["sparse-goto_local"] = {"task": "babyai/goto_local", "preset": "sparse", "seed": 0}
 MODELS["sparse-goto_local"]["environment"] = "minigrid"
 MODELS["gscan"] = {"task": "gscan", "preset": "walker", "seed": 0}
-MODELS["tree-cogs"] = {"preset": "tree", "case_column": 3, "tuned_on_tenth": True, "seed": 0}
-MODELS["tree-cogs"] |= {"train_file": "cogs_varfree/train.tsv", "test_file": "cogs_varfree/gen.tsv"}
-COGS_CREDIT = (
-    "[COGS](https://github.com/najoungkim/COGS) (Kim & Linzen 2020, MIT licence), in the "
-    "variable-free form of Qiu et al. (2022). The test split is its generalization set, and the "
-    "design was tuned on every tenth row of that. There are"
-)
-RENAMED = {
-    "tree-cogs": {"on train.tsv": "on variable-free COGS", "\ntrain.tsv,": f"\n{COGS_CREDIT}"}
-}
-RENAMED["tree-cogs"]["## Use\n"] = (
-    f"{GUIDE_HEADING}\n\nIt was trained on COGS, by Kim & Linzen (2020), under the MIT licence. "
-    f"{VARFREE_GUIDE}\n\n## Use\n"
-)
+MODELS["tree-cogs"] = {"task": "cogs/varfree", "preset": "tree", "seed": 0}
 TUNED = {"one run (seed 0).": "one run (seed 0). The preset was tuned on every tenth test row."}
-RENAMED |= dict.fromkeys(["fast-length", "paper-length", "paper-addprim_jump"], TUNED)
+RENAMED = dict.fromkeys(["fast-length", "paper-length", "paper-addprim_jump"], TUNED)
+RENAMED["tree-cogs"] = {
+    "one run (seed 0).": "one run (seed 0). The design was tuned on every tenth row of gen.",
+    "## Use\n": f"{GUIDE_HEADING}\n\nIt was trained on COGS. {VARFREE_GUIDE}\n\n## Use\n",
+}
 
 
 def ship(run_folder: Path, destination: Path) -> None:
     """Copy a model without its code, with a card that says so."""
     copy_model(run_folder, destination)
     card = without_code(read_text(run_folder / "README.md"))
-    for old, new in RENAMED.get(destination.name, {}).items():  # a run knows only a file's name
+    for old, new in RENAMED.get(destination.name, {}).items():
         card = card.replace(old, new)
     write_text(destination / "README.md", card)
+
+
+def renew(folder: Path) -> None:
+    """Give a config the list of its commands' words, by which `generate` checks their shapes."""
+    config = read_json(folder / "config.json")
+    if "first_source_id" in config:
+        words = processor_for(AutoTokenizer.from_pretrained(folder), CGPSConfig(**config)).words
+        config["command_shapes"]["words"] = sorted(words, key=words.__getitem__)
+        write_text(folder / "config.json", json.dumps(config, indent=2, sort_keys=True) + "\n")
 
 
 def run(argv: list[str]) -> int:
@@ -61,11 +65,15 @@ def run(argv: list[str]) -> int:
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--data_dir", help="folder of official files (or set CGPS_DATA_DIR)")
     parser.add_argument("--runs_dir", type=Path, default=Path("runs/sweeps"))
+    parser.add_argument("--renew", action="store_true", help="only renew what the checks need")
     args = parser.parse(argv)
     if stray := [name for name in args.names if name not in MODELS]:
         raise unknown("model", stray[0], MODELS)
 
     for name in args.names or MODELS:
+        if args.renew:
+            renew(Path(__file__).with_name(name))
+            continue
         folder = args.runs_dir / Run.of(MODELS[name]).name
         result = train(**MODELS[name], data_dir=args.data_dir, output_dir=folder)
         ship(folder, Path(__file__).with_name(name))
