@@ -115,11 +115,11 @@ def measure(own: TestSet, run: str | Path, off_topic: list[str]) -> dict[str, li
     found = list(predictor.stream([row.input for row in own.rows]))
     system = System.judged("", found, own.rows, bool(record and record.settings.get("unordered")))
     right = [answer for answer, hit in zip(found, system.right, strict=True) if hit]
-    figures: dict[str, list] = {"Exact match": list(system.right)}
     if not own.negations:
-        return figures | {FALSE_ALARMS: list(map(is_warned, right))}
+        return {FALSE_ALARMS: list(map(is_warned, right))}
     answered = [not is_warned(answer) for answer in found]
-    figures |= {
+    figures: dict[str, list] = {
+        "Exact match": list(system.right),
         "Answers with no warning": answered,
         "Right, among those": list(system.right[answered]),
         "Right answers that have no warning": [not is_warned(answer) for answer in right],

@@ -53,7 +53,7 @@ def refusal(name, command):
         ("paper-addprim_jump", "“jump” with any other word"),
         ("gscan", "a red square as the target, a target to the south-west or “pull” with"),
         ("sparse-goto_local", "a mission to a blue key, green box,"),
-        ("tree-cogs", "any test example; it gets"),
+        ("tree-cogs", "the generalization set's uses of words and phrases"),
     ],
 )
 def test_a_shipped_model_says_what_it_never_saw_and_its_examples_run(name, unseen):
