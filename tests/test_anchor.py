@@ -85,6 +85,10 @@ def test_generate_gives_the_pipelines_answers_with_the_word_of_each_part(run, pa
     assert output.aux_sequences["word"][2, 1 + texts[2].index("1000")] == 3
 
 
+def test_a_model_with_no_encoder_credits_none(run):
+    assert "It holds weights of" not in (run / "README.md").read_text()
+
+
 @pytest.mark.parametrize("request_", ['Call "A\\ </s> \t😀', "Wait for 2, 3 minutes", "}{", "Wait"])
 def test_any_request_gets_json_that_the_pairs_allow(parser, request_):
     (record,) = parser([request_])
@@ -195,3 +199,21 @@ def test_labels_that_it_cannot_write_are_refused(parser):
     inputs = parser.tokenizer(["Sing."], text_target=['{"name": "sing"}'], return_tensors="pt")
     with pytest.raises(InputError, match="cannot hold 'sing'"):
         parser.model(**inputs)
+
+
+def test_a_run_names_its_default_encoder_and_no_folder_and_notices_new_values(
+    stock, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("modeling_cgps_aux.runs.anchor.ENGLISH", str(stock["t5"]))
+    monkeypatch.setattr("modeling_cgps_aux.runs.anchor.MULTILINGUAL", str(stock["t5"]))
+    (values := tmp_path / "acme/values.csv").parent.mkdir()
+    values.write_text("slot,phrase,value\nwho,the vet,Dr Moss\n")
+    settings = {"train_file": write_pairs(tmp_path / "pairs.jsonl", SINGLE[:4]), "max_steps": 1}
+    settings |= {"values": "acme/values.csv", "data_dir": tmp_path, "hidden_size": 8}
+    folder = train(**settings, output_dir=tmp_path / "run").output_dir
+    card = (folder / "README.md").read_text()
+    assert "It holds weights of t5." in card
+    assert "acme" not in card + (folder / "run.json").read_text()
+    values.write_text("slot,phrase,value\nwho,the vet,Dr Reed\n")
+    with pytest.raises(InputError, match="the data differs"):
+        train(**settings, output_dir=folder)

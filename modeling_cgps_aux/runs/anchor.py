@@ -1,10 +1,13 @@
 """Anchor models: each node of a program picks a word of the request, and reads its label there."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ..data.examples import Example, request_key
 from ..data.files import read_values
@@ -97,6 +100,8 @@ def plan(source: Source, settings: Settings) -> "AnchorPlan":
         **(pick(vars(start.config), flags_of(AnchorConfig)) if start else {})
         | pick(settings, flags_of(AnchorConfig)),
     )
+    if config.pretrained and not settings.pretrained_encoder:  # for the record and the card
+        settings = settings.updated(pretrained_encoder=config.pretrained["name"])
     if not {"max_steps", "num_train_epochs"} & set(settings):
         steps = min(max(STEPS_AT_500 * (len(rows) / 500) ** 0.5, LEAST_STEPS), MOST_STEPS)
         settings = settings.updated(max_steps=round(steps * (FURTHER_STEPS if start else 1)))
@@ -203,6 +208,14 @@ class AnchorPlan(Seq2SeqPlan):
     @property
     def length_limit(self) -> int:
         return MAX_BYTES
+
+    def describe_data(self) -> dict[str, dict[str, Any]]:
+        """With the user's values and schema, so that an edit of either makes another run."""
+        described = super().describe_data()
+        if self.settings.get("values") not in (None, "task") or self.settings.schema:
+            rules = json.dumps([self.config.grammar, self.config.value_list], sort_keys=True)
+            described["rules"] = {"sha256": hashlib.sha256(rules.encode()).hexdigest()}
+        return described
 
     def report_data(self) -> dict[str, float]:
         logger.info("%s", "\n".join(describe_grammar(self.recombiner.grammar)))

@@ -52,7 +52,8 @@ def privacy_notice(settings: Mapping[str, Any] | None) -> str | None:
     """What a run's model may give away, or None if it learned from a built-in task alone."""
     if settings is None:
         return f"No run record says what data this model was trained on. {HOLDINGS}"
-    if settings["task"] not in TASKS or settings.get("train_file") or settings.get("dataset_name"):
+    own_files = (settings.get(name) for name in ("train_file", "dataset_name", "values", "schema"))
+    if settings["task"] not in TASKS or any(file not in (None, "task") for file in own_files):
         return f"This model was trained on its author's own data. {HOLDINGS}"
     if settings.get("model_name_or_path"):
         return f"This model started from another, whose data is not on record. {HOLDINGS}"
@@ -113,7 +114,8 @@ def widget_commands(folder: Path) -> list[str]:
 
 def starting_model(record: RunRecord) -> str | None:
     """The model or the encoder whose weights the run began with."""
-    return record.settings.get("model_name_or_path") or record.settings.get("pretrained_encoder")
+    encoder = record.settings.get("pretrained_encoder")
+    return record.settings.get("model_name_or_path") or (None if encoder == "none" else encoder)
 
 
 def _is_on_hub(name: str) -> bool:

@@ -126,7 +126,7 @@ def kind_of_run(settings: Settings) -> Kind:
 def data_key(settings: Settings) -> str:
     """Equal for any two runs that have the same labelled data."""
     names = {*DATA_FIELDS, *SCENE_FIELDS, *TASK_OPTIONS, *OF_EVERY_RUN}
-    names |= {"model_name_or_path", "supervision", "unordered"}
+    names |= {"model_name_or_path", "supervision", "unordered", "values", "schema"}
     is_subset = min(settings.train_fraction, settings.label_fraction) < 1
     seed = settings["seed"] if is_subset else None
     return repr((sorted(pick(settings, names).items()), _splits_text(settings), seed))

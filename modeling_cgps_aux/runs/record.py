@@ -46,8 +46,9 @@ INCIDENTAL = {
     "push_to_hub",
 }
 DATA_FILES = ("train_file", "validation_file", "test_file")  # the data's hashes stand for them
+FILES = (*DATA_FILES, "values", "schema")
 # Each of these is a local path, or else a name on the Hub or a text.
-PATHS = {"preset", "dataset_name", "model_name_or_path", "pretrained_encoder", "values", "schema"}
+PATHS = {"preset", "dataset_name", "model_name_or_path", "pretrained_encoder"}
 PATHS |= {"deepspeed", "fsdp_config", "accelerator_config"}
 IMPLIED_KINDS = ("cgps", "goal", "pretrained")  # by the task or the checkpoint, so not recorded
 PACKAGES = ("modeling-cgps-aux", "torch", "transformers", "accelerate")
@@ -65,7 +66,7 @@ def shareable(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The essential settings, with only the last part of each local path."""
     shared = essential(settings)
     for name, value in shared.items():
-        if name in DATA_FILES and value:
+        if name in FILES and value:
             files = named_pair(Path(value).expanduser()) or [Path(value)]
             shared[name] = ",".join(file.name for file in files)
         elif name in PATHS and isinstance(value, str) and os.path.exists(os.path.expanduser(value)):
