@@ -37,6 +37,8 @@ TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".zip", ".tar")
 PREDICTED = {"prediction", "predictions", "predicted", "pred", "hypothesis", "generated_text"}
 OUTPUTS = {*PREDICTED, *USUAL_NAMES["target"], *CHAT_NAMES["target"], "text"} - {"model"}
 REQUESTS = {*USUAL_NAMES["source"], *CHAT_NAMES["source"], "request", "question", "utterance"}
+REQUESTS |= {"sentence", "instruction"}
+GOLD = {"gold", "reference", "references", "label", "labels", "expected", "ground_truth"}
 KNOWN = OUTPUTS | REQUESTS
 OUR_RECORD = {"source", "prediction", "text", "truncated"}
 NOTES = {"confidence", "truncated", "error", "warning", "correct", "role", "content"}
@@ -65,13 +67,13 @@ class OutputReader:
             text = decode_text(read_bytes(path), path, self.columns.encoding)
             if (outputs := self._bare_outputs(text, suffix)) is not None:
                 logger.info("%s has no columns, so all of each row is read as its output.", path)
-                return self._read_bare(str(path), outputs)
+                return self.read_rows(str(path), outputs)
         header = _Header(self.columns.source, self.chosen, encoding=self.columns.encoding)
         return self._read_table(read_table(path, header))
 
     def read_rows(self, origin: str, rows: Sequence[Any]) -> list[Prediction]:
         """Texts, lists of tokens, JSON values, or records such as a pipeline's."""
-        if self.chosen or self._are_records(rows):
+        if self.chosen or self._are_records(rows := list(map(_unwrapped, rows))):
             return self._read_table(rows_table(origin, rows))
         return self._read_bare(origin, rows)
 
@@ -191,7 +193,10 @@ class OutputReader:
         """Refuse a copy of the targets, or of a column such as ids, that is in another order."""
         targets = [row.target_text for row in self.test]
         for name, own in cells.items():
-            for original in (targets, list(map(_plain, self.others.get(name, ())))):
+            originals = [targets, list(map(_plain, self.others.get(name, ())))]
+            if name in NUMBERING and name not in self.others:
+                originals += [[str(first + row) for row in range(len(own))] for first in (0, 1)]
+            for original in originals:
                 if own != original and sorted(own) == sorted(original):
                     raise InputError(
                         f"{origin}: the column {name!r} shows that the rows are not in the test's "
@@ -219,9 +224,10 @@ class OutputReader:
             left = left or [name for name in ("content", "error") if name in cells][:1]
             problem = "no column is plainly the outputs"
             if len(left) == 1:
-                gold = {*USUAL_NAMES["target"], column_key(self.columns.target)}
+                gold = {*USUAL_NAMES["target"], "completion", column_key(self.columns.target)}
                 may_be_gold = len(table.names) > 1 and (left[0] in gold or left[0] not in OUTPUTS)
-                if "." in left[0] or not (may_be_gold and self._is_gold(cells[left[0]])):
+                is_copy = left[0] in GOLD or (may_be_gold and self._is_gold(cells[left[0]]))
+                if "." in left[0] or not is_copy:
                     return "prediction" if left[0] == "error" else left[0]
                 problem = f"the column {left[0]!r} may be a copy of the targets"
         raise InputError(
@@ -259,6 +265,14 @@ def prediction_of(example: Example, text: str, cells: Mapping[str, Any]) -> Pred
     found.warnings = [said["warning"]] if "warning" in said else []
     found.error = None if text else said.get("error")
     return found
+
+
+def _unwrapped(row: Any) -> Any:
+    """A stock pipeline gives each record in a list of its own."""
+    match row:
+        case [{"generated_text": _} as record]:
+            return record
+    return row
 
 
 def _confidence(cell: Any) -> float | None:
