@@ -351,6 +351,7 @@ def test_requests_that_models_read_alike_have_one_key(other):
 
 def test_requests_that_differ_keep_their_keys_apart():
     assert request_key("查 天气。") == request_key("查天气")
+    assert request_key("Wait 5min") == request_key("wait 5 min")
     texts = ["add 1 2", "add 12", "add 1.2", "add -12", "call Rene", "call René", "?", "!"]
     assert len(set(map(request_key, texts))) == len(texts)
 

@@ -28,7 +28,7 @@ TOKENS_PREFIX = "tokens_of_"  # a column that gives a side's tokens, where space
 APOSTROPHES = re.compile("[\u2018\u2019\u201b\u02bc\u00b4\u2032`]")
 FINAL_MARKS = " .!?。\u061f\u06d4\u0964"  # also those of Chinese, Arabic, Urdu and Hindi
 # A word, a mark, or one character of the scripts that put no space between words.
-REQUEST_PART = re.compile(r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]+|\S")
+REQUEST_PART = re.compile(r"\d+|[^\W\d\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]+|\S")
 
 T = TypeVar("T")
 Pair = tuple[tuple[str, ...], tuple[str, ...]]
