@@ -43,16 +43,16 @@ def run(argv: list[str]) -> int:
     parser.add_argument("--dry_run", action="store_true", help="list the files, and send nothing")
     args = parser.parse(argv)
 
+    # What a Space needs is checked first, so that a refusal leaves no empty repository behind.
+    family = exportable(open_model(args.model.resolve(), "cpu")) if args.static_space else None
     record = find_record(args.model.resolve())
     notice = privacy_notice(record.settings if record else None)
     destination = Destination(args.repo_id, notice, args.private, revision=args.revision)
-    # What a Space needs is checked here, so that a refusal leaves no empty repository behind.
     if args.space:
         require("gradio", extra="demo")
         logger.warning(PAID_PLAN)
         destination.sdk, destination.assemble = "gradio", assemble_space
-    elif args.static_space:
-        family = exportable(open_model(args.model.resolve(), "cpu"))
+    elif family:
         fetch_libraries()
         destination.sdk = "static"
         destination.assemble = lambda _, folder, name: assemble_static_space(family, folder, name)

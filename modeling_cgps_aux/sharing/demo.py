@@ -22,6 +22,7 @@ from ..runs.saved import SavedModel
 from ..tasks import TASKS
 from ..tasks.task import OWN_DATA, GoalTask, SceneArguments, Task
 
+SPACE_REQUIREMENTS = ["accelerate>=1.10", "matplotlib>=3.8", "num2words>=0.5.14"]
 SPACE_APP = """from pathlib import Path
 
 from modeling_cgps_aux.sharing.demo import build_demo
@@ -139,7 +140,7 @@ def assemble_space(source: Path, destination: Path, repo_id: str) -> None:
         PACKAGE, destination / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__")
     )
     write_text(destination / "app.py", SPACE_APP)
-    requirements = [*MODEL_REQUIREMENTS, "accelerate>=1.10", f"gradio=={gradio.__version__}", ""]
+    requirements = [*MODEL_REQUIREMENTS, *SPACE_REQUIREMENTS, f"gradio=={gradio.__version__}", ""]
     write_text(destination / "requirements.txt", "\n".join(requirements))
     metadata = SpaceCardData(
         title=repo_id.rpartition("/")[2],
