@@ -58,11 +58,13 @@ def make_cases(folder: Path, rows: int) -> dict[str, Case]:
         return Case({"preset": preset, **scenes, **settings}, has_beams=False)
 
     t5: dict[str, Any] = {"model_name_or_path": save_t5(folder / "t5"), "whole_tokens": True}
+    bert = save_bert(folder / "bert")
     return {
         "paper": scan("paper", "paper"),
         "fast": scan("fast", "counters"),
         "transformer": scan("transformer"),
         "tree": text("tree"),
+        "anchor": text("anchor", pretrained_encoder=bert),
         "pointer": text("pointer"),
         "pretrained": scan("pretrained", "paper", **t5),
         "walker": gscan("walker"),
@@ -70,7 +72,7 @@ def make_cases(folder: Path, rows: int) -> dict[str, Case]:
         "sparse": goals("sparse"),
         "pretrained-chain": scan("pretrained-chain", "counters", **t5),
         "pretrained-plain": scan("pretrained", **t5),
-        "tree-encoder": text("tree", pretrained_encoder=save_bert(folder / "bert")),
+        "tree-encoder": text("tree", pretrained_encoder=bert),
         "sparse-demonstrations": goals("sparse", supervision="learned_mask"),
     }
 
