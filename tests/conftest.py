@@ -6,6 +6,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import gc
 import threading
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from support import ROOT, TINY, TINY_TASK
 from modeling_cgps_aux import train
 from modeling_cgps_aux.cli import main
 from modeling_cgps_aux.sharing.export import write_graph
+from modeling_cgps_aux.tasks import TASKS
 
 torch.set_num_threads(1)
 DATA_DIR = Path(os.environ.get("CGPS_DATA_DIR", ROOT.parent / "shared" / "data"))
@@ -137,6 +139,17 @@ def short_outputs(monkeypatch):
 
 
 @pytest.fixture
+def small_scan(monkeypatch):
+    """A part of scan/length. `evaluate` would induce the trees of all its training pairs."""
+    task = TASKS["scan/length"]
+
+    def load(data_dir):
+        return {name: rows[::25] for name, rows in task.load(data_dir).items()}
+
+    monkeypatch.setitem(TASKS, "scan/length", replace(task, load=load))
+
+
+@pytest.fixture
 def cgps(capsys):
     """Runs the command in this process, and returns its exit status, output and errors."""
 
@@ -156,6 +169,9 @@ def hub(monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         files = server.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", files)
+        # Each library keeps a client, with the address that it had when it was made.
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", server.url)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
         yield server

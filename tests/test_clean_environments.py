@@ -171,7 +171,7 @@ def test_the_wheel_trains_on_the_oldest_transformers_without_datasets_or_evaluat
     for name in BUILD_FILES:
         shutil.copy(ROOT / name, source)
     pip = ["-m", "pip", "install", "--quiet", "--no-compile"]
-    run_python(*pip, "accelerate", python=oldest, env=os.environ)
+    run_python(*pip, "accelerate", "num2words", "rapidfuzz", python=oldest, env=os.environ)
     run_python(
         *pip, "--no-deps", "--target", tmp_path / "installed", source, python=oldest, env=os.environ
     )

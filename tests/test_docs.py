@@ -22,19 +22,38 @@ from modeling_cgps_aux.sharing.demo import build_demo
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# By page and output folder, the runs that must learn, and the flags with which they still do.
+LEARNED = {
+    "README.md": {"mine": ["--max_steps", 100]},
+    "anchor.md": {"home": ["--max_steps", 40, "--hidden_size", 32]},
+    "own_data.md": {
+        "assistant": ["--preset", "anchor", "--max_steps", 250, "--hidden_size", 48],
+        "drums": ["--max_steps", 300],
+    },
+    "goals.md": {"shapes": ["--max_steps", 150]},
+    "splits.md": {"tree": []},
+}
 DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "who = Tove")}
 
 
-def arguments_of(line):
+def smaller(flags, page):
+    """The flags that make a run quick. One whose answers the page shows must still learn them."""
+    if Path(flags[-1]).name in LEARNED.get(page, {}):
+        return LEARNED[page][Path(flags[-1]).name]
+    if "--train_file" in flags or any(flag.endswith(":task") for flag in flags):
+        return ["--max_steps", 2]
+    if "babyai/goto_local" in flags:
+        return ["--scenes_per_mission", 2, "--max_steps", 2]
+    if "gscan" in flags:
+        return ["--train_size", 200, "--test_size", 2, "--max_steps", 2]
+    return ["--task", TINY_TASK, "--max_steps", 2]
+
+
+def arguments_of(line, page):
     """The `cgps` arguments that a shell line stands for, if it can run in this process."""
     match shlex.split(line, comments=True):
         case ["cgps", "train", *flags] | ["accelerate", "launch", "training/train.py", *flags]:
-            is_own = any(flag.endswith(":task") or flag == "--train_file" for flag in flags)
-            task = [] if "babyai/goto_local" in flags else ["--task", TINY_TASK]
-            task = ["--train_size", "200", "--test_size", "2"] if "gscan" in flags else task
-            small = [] if is_own else [*task, "--max_steps", "2"]
-            small += ["--max_steps", "2"] * (is_own and "transformer" in flags)
-            return ["train", *flags, *small]
+            return ["train", *flags, *smaller(flags, page)]
         case ["cgps", "sweep", *flags]:
             return ["sweep", *flags, "--table_only"]
         case ["cgps", *arguments] if not {"--page", "--static_space"} & {*arguments}:  # need npm
@@ -52,12 +71,21 @@ def serve(model, command):
         demo.close()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
+def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch, request):
+    monkeypatch.setattr("modeling_cgps_aux.runs.anchor.AnchorPlan.fit_sample", 10)
+    monkeypatch.setattr("modeling_cgps_aux.runs.seq2seq.SAMPLE_POOL", 8)
+    if page.name not in ("own_data.md", "splits.md"):
+        request.getfixturevalue("short_outputs")
+    if page.name != "data.md":  # which looks a command up
+        request.getfixturevalue("small_scan")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     os.symlink(SHIPPED, "model_cards")
-    shutil.copytree(ROOT / "training", "training", ignore=shutil.ignore_patterns(".*"))
+    shutil.copytree(ROOT / "training", "training", ignore=shutil.ignore_patterns(".*", "records"))
+    os.symlink(ROOT / "training/experiments/records", "training/experiments/records")
     shutil.copytree(ROOT / "docs", "docs")
     shutil.copy(ROOT / "README.md", ".")
     shutil.copytree(stock["t5"], "google-t5/t5-small")  # a folder wins over the Hub
@@ -74,11 +102,13 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch):
             (path := tmp_path / "shown.yaml").write_text(code)
             assert Sweep.load(path).runs() if "rows:" in code else load_preset(str(path))
         for line in code.replace("\\\n", "").splitlines() if language == "bash" else ():
+            if line.startswith("cgps demo site"):  # an exported page needs npm
+                continue
             if line.startswith("cgps demo"):
                 model = shlex.split(line)[2]
                 command, answer = DEMOS["shipped" if model.startswith("model_cards") else "own"]
                 assert answer in serve(model, command)
-            elif arguments := arguments_of(line):
+            elif arguments := arguments_of(line, page.name):
                 status, _, err = cgps(*arguments)
                 assert status == 0, f"{line}\n{err}"
     for run in {"own_data.md": ["drums"], "goals.md": ["shapes"]}.get(page.name, []):

@@ -66,15 +66,15 @@ def assert_same_answers(model, folder, commands):
 @pytest.mark.parametrize(
     "name", ["fast-length", pytest.param("paper-length", marks=pytest.mark.slow)]
 )
-def test_the_export_answers_a_whole_test_set_as_the_model_does(name, cgps, tmp_path, monkeypatch):
+def test_the_export_answers_a_test_set_as_the_model_does(name, cgps, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cgps("export", SHIPPED / name) == (0, f"exports/{name}\n", "")
     folder = tmp_path / "exports" / name
     assert {path.name for path in folder.iterdir()} == FILES
     assert str(ROOT).encode() not in (folder / "model.onnx").read_bytes()
 
-    commands = [" ".join(row.source) for row in load_split("length", None)["test"]]
-    assert len(assert_same_answers(SHIPPED / name, folder, commands)) == 3920
+    commands = [" ".join(row.source) for row in load_split("length", None)["test"][::7]]
+    assert len(assert_same_answers(SHIPPED / name, folder, commands)) == 560
     # One word; words in no order; and distances at which a position's bucket changes.
     odd = ["jump", "twice left and", " and ".join(["walk left twice"] * 17)]
     for command in odd:

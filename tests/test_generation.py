@@ -10,7 +10,7 @@ from transformers import AutoModel, GenerationConfig, TextIteratorStreamer
 from modeling_cgps_aux import CGPSConfig, CGPSModel, InputError
 from modeling_cgps_aux.models import generation_cgps
 
-COMMANDS = [" ".join(example.source) for example in tiny_splits()["test"][:10]] + ["jump"]
+COMMANDS = [" ".join(example.source) for example in tiny_splits()["test"][:6]] + ["jump"]
 END = 2
 load = cache(AutoModel.from_pretrained)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -45,9 +46,10 @@ own_task = GoalTask(three_factors, FACTORS)
 def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("goals")
 
+    @cache
     def run(preset, supervision="goal_cells"):
-        folder = root / f"{preset}-{supervision}"
-        return train(task=TASK, preset=preset, supervision=supervision, output_dir=folder)
+        settings = {"task": TASK, "preset": preset, "supervision": supervision, "max_steps": 250}
+        return train(**settings, output_dir=root / f"{preset}-{supervision}")
 
     return run
 
@@ -101,7 +103,7 @@ def test_settings_that_cannot_work_are_refused(flags, message, cgps, tmp_path):
     "settings", [{"preset": "goal-transformer"}, {"supervision": "learned_mask"}]
 )
 def test_a_resumed_run_has_the_weights_of_an_unbroken_one(settings, tmp_path):
-    settings = settings | {"task": TASK, "max_steps": 14, "save_steps": 12}
+    settings = settings | {"task": TASK, "scenes_per_mission": 4, "max_steps": 14, "save_steps": 12}
     train(**settings, output_dir=tmp_path / "whole")
     checkpoint = tmp_path / "whole/checkpoint-12"
     train(**settings, resume_from_checkpoint=str(checkpoint), output_dir=tmp_path / "resumed")
@@ -119,7 +121,10 @@ def test_evaluate_gives_the_scores_of_the_run(trained, cgps):
 
 def test_the_shipped_model_scores_as_recorded_in_minigrid(cgps, tmp_path):
     pytest.importorskip("minigrid", reason="the babyai extra is not installed")
-    scores = json.loads(cgps("evaluate", MODEL, "--output_file", tmp_path / "out.jsonl")[1])
+    record = find_record(model := shutil.copytree(MODEL, tmp_path / "model"))
+    record.settings["scenes_per_mission"] = 1  # of training, which take long to draw
+    record.save(model / "run.json")
+    scores = json.loads(cgps("evaluate", model)[1])
     assert scores == pytest.approx({name: find_record(MODEL).scores[name] for name in scores})
     assert scores["test_success"] == 1
 

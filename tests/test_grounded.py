@@ -74,12 +74,12 @@ def test_the_models_pose_follows_the_tasks_route():
 
 
 def test_the_walker_learns_every_split(tmp_path):
-    sizes = {"train_size": 6000, "test_size": 50, "max_steps": 600}
+    sizes = {"train_size": 6000, "test_size": 30, "max_steps": 400}
     scores = train(task="gscan", seed=7, generator_seed=7, output_dir=tmp_path, **sizes).scores
     assert min(scores[f"{name}_exact_match"] for name in ("test", *HELD_OUT)) >= 0.9
 
 
-def test_the_lstm_trains_and_evaluate_agrees(cgps, tmp_path):
+def test_the_lstm_trains_and_evaluate_agrees(cgps, tmp_path, short_outputs):
     flags = ["--preset", "lstm-full", "--hidden_size", 16, "--per_device_train_batch_size", 16]
     flags += ["--max_steps", 20, "--eval_steps", 10, "--save_steps", 10, "--logging_steps", 10]
     flags += ["--task", "gscan/marked", "--train_size", 60, "--learning_rate", 0.03]

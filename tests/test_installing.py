@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 USE = """
 import evaluate, modeling_cgps_aux
 from modeling_cgps_aux.cli import main
-from modeling_cgps_aux.runs.presets import preset_names
+from modeling_cgps_aux.runs.settings import preset_names
 print(modeling_cgps_aux.__file__, *preset_names())
 metric = evaluate.load(modeling_cgps_aux.METRIC_PATH)
 assert metric.compute(predictions=[["a"]], references=[["a"]])["exact_match"] == 1

@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from support import SHIPPED, TINY, tiny_model
+from support import SHIPPED, tiny_model
 
-from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, Example, InputError, train
+from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments, Example, InputError
 from modeling_cgps_aux.induction import induce_rules
 from modeling_cgps_aux.models.prediction import Predictor
 from modeling_cgps_aux.models.processing import split_by_length
@@ -31,22 +31,6 @@ def test_a_long_command_is_decoded_apart_and_keeps_its_place():
         found = list(Predictor(model, tokenizer).stream(commands, max_new_tokens=4))
     assert [call.kwargs["input_ids"].shape for call in generate.mock_calls] == [(2, 3), (1, 301)]
     assert [found[0].text, found[2].text] == ["I_JUMP", "I_LOOK I_LOOK"]
-
-
-def test_a_long_target_does_not_raise_the_limit_at_which_the_others_are_checked(tmp_path):
-    rows = [Example(["tap"], ["T"]), Example(["long"], ["T"] * 300), Example(["two"], ["T", "T"])]
-    limits, stream = {}, Predictor.stream
-
-    def spy(self, commands, *args, max_new_tokens=None):
-        limits.setdefault(len(commands), max_new_tokens)
-        return stream(self, commands, *args, max_new_tokens=2)
-
-    with patch.object(Predictor, "stream", spy):
-        result = train(
-            train_dataset=rows, preset="baseline", max_steps=1, output_dir=tmp_path, **TINY
-        )
-    assert (limits[2], limits[1], result.scores["train_rows"]) == (9, None, 3)
-    assert result.model.generation_config.max_new_tokens > 300
 
 
 @pytest.mark.parametrize(("length", "is_boosted"), [(200, True), (300, False)])

@@ -19,7 +19,8 @@ def outputs(folder, commands):
 
 @pytest.mark.parametrize("name", ["fast-length", "paper-length"])
 def test_one_pair_teaches_a_new_verb_and_nothing_is_forgotten(name, tmp_path):
-    result = train(model_name_or_path=SHIPPED / name, train_dataset=DAX, output_dir=tmp_path)
+    settings = {"model_name_or_path": SHIPPED / name, "train_dataset": DAX, "max_steps": 60}
+    result = train(**settings, output_dir=tmp_path)
     assert result.record.settings["preset"] == "new-words"
     assert outputs(tmp_path, ["dax around left twice and walk"]) == [
         ["I_TURN_LEFT", "I_DAX"] * 8 + ["I_WALK"]

@@ -30,18 +30,18 @@ def files(tmp_path):
 
 
 def test_a_plain_file_gets_induced_streams_from_its_training_pairs_alone(files):
-    plan = make_plan(files)
-    assert plan.settings["preset"] == "fast"
+    plan = make_plan(files | {"preset": "fast"})
     assert plan.splits["train"] == label(tiny_splits()["train"], counters)
     assert not any(row.aux for row in plan.splits["test"])
     assert list(make_plan(files | {"preset": "paper"}).config.stream_values) == ["seq1", "seq2"]
-    assert make_plan(files | {"train_fraction": 0.01}).data.induced is None
+    assert make_plan(files | {"preset": "paper", "train_fraction": 0.01}).data.induced is None
 
 
 def test_a_run_on_files_reports_on_the_data_and_shares_no_path(files, cgps, tmp_path):
     leaked, strange = tiny_splits()["train"][:2], Example(["dax", "twice"], ["I_DAX"] * 2)
     write_pairs(files["test_file"], [*leaked, strange, *tiny_splits()["test"]])
     flags = [word for name, path in files.items() for word in (f"--{name}", path)]
+    flags += ["--preset", "fast"]
     folder = tmp_path / "run"
     status, out, err = cgps("train", *flags, "--max_steps", 2, "--output_dir", folder, *TINY_FLAGS)
     assert status == 0 and "fast on train.csv" in out and "1 with an unknown word" in out

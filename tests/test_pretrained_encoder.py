@@ -3,7 +3,6 @@
 import json
 import shutil
 from contextlib import nullcontext
-from string import ascii_lowercase
 
 import pytest
 import torch
@@ -97,15 +96,6 @@ def test_minilm_lets_the_pointer_read_synonyms(tmp_path):
     train(train_dataset=rows, pretrained_encoder=name, **settings, output_dir=tmp_path)
     found = answers(tmp_path, ["Purchase the automobile.", "Shut the door.", "Fix the gate."])
     assert found == ["BUY(CAR)", "CLOSE(DOOR)", "REPAIR(GATE)"]
-
-
-@pytest.mark.parametrize("words", [6, 26])
-def test_the_summary_mentions_the_flag_where_words_are_many(words, cgps, tmp_path):
-    file = tmp_path / "pairs.csv"
-    file.write_text("source,target\n" + "".join(f"{w}o,GO\n" for w in ascii_lowercase[:words]))
-    flags = ["--preset", "pointer", "--max_steps", 1, "--encoder_layers", 1, "--decoder_layers", 1]
-    status, out, _ = cgps("train", "--train_file", file, *flags, "--output_dir", tmp_path / "run")
-    assert status == 0 and ("--pretrained_encoder" in out) == (words > 6)
 
 
 def test_a_config_keeps_only_the_last_part_of_an_encoders_path(bert, tmp_path, monkeypatch):

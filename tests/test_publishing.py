@@ -6,9 +6,10 @@ import pytest
 from huggingface_hub import ModelCard, constants
 from loopback_hub import READ_TOKEN, WRITE_TOKEN, card_errors
 from support import SHIPPED, TINY_FLAGS, TINY_TASK
+from transformers.utils.hub import hf_api
 
 from modeling_cgps_aux import CGPSTrainer, CGPSTrainingArguments
-from modeling_cgps_aux.runs.card import About, write_card
+from modeling_cgps_aux.runs.card import About, privacy_notice, write_card
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.record import RunRecord
 
@@ -53,7 +54,7 @@ def test_publish_uploads_the_model_and_no_training_state(cgps, hub, tiny_runs):
     assert hub.repositories["model", "lab/model"].private
 
 
-def test_the_commands_take_a_repository_name(cgps, hub, tmp_path, monkeypatch):
+def test_the_commands_take_a_repository_name(cgps, hub, small_scan, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     cgps("publish", MODEL, "lab/model")
@@ -121,6 +122,11 @@ def test_a_built_in_tasks_model_is_public_unless_it_started_from_another(cgps, h
     assert "stays private" in cgps("publish", MODEL, "lab/further", "--public")[2]
 
 
+def test_a_users_own_values_or_schema_are_own_data_too():
+    assert privacy_notice({"task": "pizza", "values": "task"}) is None
+    assert all(privacy_notice({"task": "pizza", name: "mine"}) for name in ("values", "schema"))
+
+
 def test_pushing_own_data_to_a_public_repository_is_refused_before_training(cgps, hub, tmp_path):
     cgps("publish", MODEL, "tester/run")
     status, _, err = cgps(*TRAIN, "--output_dir", tmp_path / "run")
@@ -145,6 +151,7 @@ def test_a_card_names_the_weights_that_it_republishes(
 
 def test_the_trainers_own_uploads_are_private_unless_asked(hub, tmp_path):
     model, tokenizer = load_checkpoint(MODEL)
+    assert hf_api().endpoint == hub.url
     for name, given in (("lab/closed", {}), ("lab/open", {"hub_private_repo": False})):
         args = CGPSTrainingArguments(str(tmp_path), push_to_hub=True, hub_model_id=name, **given)
         CGPSTrainer(model=model, args=args, processing_class=tokenizer)
@@ -155,7 +162,7 @@ def test_a_space_carries_the_model_and_the_package(cgps, hub):
     assert cgps("publish", MODEL, "lab/demo", "--space")[0] == 0
     files = hub.files("lab/demo", "space")
     assert {"app.py", "model/model.safetensors", "modeling_cgps_aux/sharing/demo.py"} < files.keys()
-    assert b"sdk: gradio" in files["README.md"]
+    assert b"sdk: gradio" in files["README.md"] and b"matplotlib" in files["requirements.txt"]
 
 
 def test_a_bad_name_or_folder_is_refused_before_any_request(cgps, hub, tmp_path):

@@ -31,7 +31,7 @@ TRAINING_FLAGS = [
     "--scale_logits --embedding_std 0.5 --embedding_noise 0.5 --embedding_penalty 0.1 "
     "--word_dropout 0.1 --embedding_rate_factor 2 --rare_length_boost 0.1 --rare_word_boost 0.1 "
     "--batch_by_length false",
-    "--train_file pairs.csv --word_classes --token_classes false --state_noise 0.5 "
+    "--preset fast --train_file pairs.csv --word_classes --token_classes false --state_noise 0.5 "
     "--state_penalty 0.1 --outermost_weight 2 --steps_per_example 2 --max_restarts 1 "
     "--fit_threshold 0.9 --deepen_below 0.5",
     "--dataset_name dataset --dataset_config_name default --labeller test_release:countdown",

@@ -46,7 +46,7 @@ def test_fast_generalizes_to_longer_outputs_with_every_word_renamed(tmp_path, mo
 
     task = Task(lambda _: {"train": renamed(splits["train"]), "test": renamed(splits["test"][::8])})
     monkeypatch.setattr(support, "renamed_task", task, raising=False)
-    result = train(task="support:renamed_task", seed=11, output_dir=tmp_path)
+    result = train(task="support:renamed_task", seed=11, max_steps=600, output_dir=tmp_path)
     assert result.record.settings["preset"] == "fast"
     assert result.scores["test_exact_match"] >= 0.995
     assert result.scores["test_untuned_exact_match"] >= 0.995

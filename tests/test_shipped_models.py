@@ -60,7 +60,8 @@ def test_each_is_small_codeless_and_a_recorded_run_of_todays_preset(name):
 
 
 @pytest.mark.parametrize("name", ["paper-length", "fast-length"])
-def test_the_recorded_score_comes_out_again(name, cgps, tmp_path):
+def test_the_recorded_score_comes_out_again(name, cgps, small_scan, tmp_path):
+    """Both get all test rows right, so any part of those has the same score."""
     out = cgps("evaluate", SHIPPED / name, "--output_file", tmp_path / "out.jsonl")[1]
     assert f'"test_exact_match": {find_record(SHIPPED / name).scores["test_exact_match"]},' in out
 

@@ -386,13 +386,15 @@ def test_a_run_takes_an_encoding_and_points_out_a_conflict(tmp_path, caplog):
     assert "two different targets" in caplog.text
 
 
-def test_a_run_splits_as_the_command_does_and_evaluate_finds_its_parts(cgps, tmp_path):
-    rows = [{"in": " ".join(row.source), "out": " ".join(row.target)} for row in short_pairs()]
+def test_a_run_splits_as_the_command_does_and_evaluate_finds_its_parts(
+    cgps, short_outputs, tmp_path
+):
+    rows = [{"in": " ".join(row.source), "out": " ".join(row.target)} for row in short_pairs()[:80]]
     path, run = write_csv(tmp_path / "scan.csv", rows), tmp_path / "run"
     flags = ["train", "--train_file", path, "--preset", "baseline", "--max_steps", 2, *TINY_FLAGS]
     assert "generalization was not measured" in cgps(*flags, "--output_dir", tmp_path / "all")[1]
     out = cgps(*flags, "--split_by", "compound", "--output_dir", run)[1]
-    assert "of 40 test rows" in out and "not measured" not in out
+    assert "of 16 test rows" in out and "not measured" not in out
     assert "already has one" in cgps(*flags, "--split_by", "random", "--test_file", path)[2]
 
     cgps("split", path, "--output_dir", tmp_path / "s")

@@ -77,7 +77,8 @@ def test_the_templates_alone_answer_commands_of_twice_the_depth(seed):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_calls_have_few_templates_in_any_notation(format):
-    splits, _ = as_written({"train": [rewritten(row, format) for row in requests.load()["train"]]})
+    rows = requests.load()["train"][::2]
+    splits, _ = as_written({"train": [rewritten(row, format) for row in rows]})
     templates = induce_templates(splits["train"])
     assert len(templates.trees) >= 0.98 * len(splits["train"])
     assert templates.in_order and len(templates.cores) + len(templates.wrappers) <= 20

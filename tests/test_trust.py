@@ -51,12 +51,11 @@ def test_a_checkpoints_code_and_pickled_weights_are_left_alone(tripwire, cgps, t
 @pytest.mark.parametrize(
     "name", ["model.safetensors", "optimizer.pt", "scheduler.pt", "rng_state.pth"]
 )
-def test_resuming_refuses_training_state_that_is_not_tensors(name, tripwire, tmp_path):
-    settings = {"task": TINY_TASK, "max_steps": 4, "save_steps": 2, **TINY}
-    train(**settings, output_dir=tmp_path / "first")
-    checkpoint = tmp_path / "first/checkpoint-2"
+def test_resuming_refuses_training_state_that_is_not_tensors(name, tripwire, tiny_runs, tmp_path):
+    settings = {"task": TINY_TASK, "preset": "fast", "max_steps": 60, **TINY}
+    checkpoint = shutil.copytree(tiny_runs("fast"), tmp_path / "first") / "checkpoint-30"
     (checkpoint / name).write_bytes(pickle.dumps(tripwire, protocol=2))
-    with pytest.raises(InputError, match=f"checkpoint-2: its {name} is damaged"):
+    with pytest.raises(InputError, match=f"checkpoint-30: its {name} is damaged"):
         train(**settings, resume_from_checkpoint=checkpoint, output_dir=tmp_path / "second")
     (checkpoint / name).unlink()
     with pytest.raises(InputError, match=name):
