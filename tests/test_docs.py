@@ -32,6 +32,7 @@ LEARNED = {
     },
     "goals.md": {"shapes": ["--max_steps", 150]},
     "splits.md": {"tree": []},
+    "trust.md": {"phone": ["--max_steps", 120, "--hidden_size", 48]},
 }
 DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "who = Tove")}
 
@@ -77,7 +78,7 @@ def serve(model, command):
 def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch, request):
     monkeypatch.setattr("modeling_cgps_aux.runs.anchor.AnchorPlan.fit_sample", 10)
     monkeypatch.setattr("modeling_cgps_aux.runs.seq2seq.SAMPLE_POOL", 8)
-    if page.name not in ("own_data.md", "splits.md"):
+    if page.name not in ("README.md", "own_data.md", "splits.md"):
         request.getfixturevalue("short_outputs")
     if page.name != "data.md":  # which looks a command up
         request.getfixturevalue("small_scan")
