@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -153,7 +153,8 @@ def table(sets: Sequence[TestSet]) -> str:
 
 def run(argv: list[str]) -> int:
     parser = Parser("benchmarks/trust.py", __doc__)
-    several = {"nargs": "+", "action": "append", "default": [], "metavar": "NAME TEST RUN"}
+    several: dict[str, Any] = {"nargs": "+", "action": "append", "default": []}
+    several["metavar"] = "NAME TEST RUN"
     parser.add_argument("--requests", **several, help="a set of English requests")
     parser.add_argument("--benchmark", **several, help="a set on which to count false alarms")
     parser.add_argument("--german", type=Path, help="a folder in which to train on German pairs")

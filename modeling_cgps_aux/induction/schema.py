@@ -135,7 +135,8 @@ class _Builder:
             rule = self._declare(label, items, inner)
             rule.least, rule.most = schema.get("minItems", 0), schema.get("maxItems")
             return [self._id(label)]
-        enum = enum or {"boolean": [True, False], "null": [None]}.get(kind or "")
+        all_values: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
+        enum = enum or all_values.get(kind or "")
         if enum:
             return list({self._listed(outer, key, value, limits): None for value in enum})
         is_number = kind in ("number", "integer")

@@ -162,9 +162,9 @@ def _values(
         choices[every, :, known].double().exp() * listed.new_tensor(shares)[:, None].to(rows.device)
     )
     if spans:
-        slot, first, last, way = torch.tensor(spans, device=rows.device).unbind(1)
-        read = choices[slot, first, -1] + ends[slot, first, last] + ways[slot, last, way]
-        emitted = emitted.index_put((slot, first, last), read.double().exp(), accumulate=True)
+        owner, first, last, way = torch.tensor(spans, device=rows.device).unbind(1)
+        read = choices[owner, first, -1] + ends[owner, first, last] + ways[owner, last, way]
+        emitted = emitted.index_put((owner, first, last), read.double().exp(), accumulate=True)
     return emitted * unlisted.to(rows.device) + listed.to(rows.device)
 
 

@@ -75,7 +75,7 @@ class AnchorNetwork(nn.Module):
     def __init__(self, config: AnchorConfig, grammar: Grammar) -> None:
         super().__init__()
         self.grammar, size = grammar, config.hidden_size
-        labels, values, ways = map(len, (grammar.labels, grammar.values, grammar.ways))
+        labels, values, ways = len(grammar.labels), len(grammar.values), len(grammar.ways)
         self.pretrained = (
             TunedEncoder(config.pretrained, config.frozen_share) if config.pretrained else None
         )
@@ -201,8 +201,8 @@ class AnchorNetwork(nn.Module):
         choices, ways = logits.tensor_split([len(self.grammar.values) + 1], -1)
         likeness = words.likeness[rows, :, len(self.grammar.labels) :]
         choices = choices + F.pad(LIKENESS * self.likeness[1] * likeness, (0, 1))
-        links = words.links[rows, :, 4 * RANK :].chunk(2, -1)
-        ends = _link(*links, self.value_links(context)) + own.mT
+        queries, keys = words.links[rows, :, 4 * RANK :].chunk(2, -1)
+        ends = _link(queries, keys, self.value_links(context)) + own.mT
         places = torch.arange(ends.shape[1], device=ends.device)
         is_end = words.mask[rows, None] & (places >= places[:, None])
         return Values(

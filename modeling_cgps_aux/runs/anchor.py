@@ -162,16 +162,9 @@ def _encoder(settings: Settings, requests: Sequence[str]) -> str | None:
     letters = list(filter(str.isalpha, text))
     is_foreign = sum(letter > "ɏ" for letter in letters) > MAX_FOREIGN_SHARE * len(letters)
     try:
-        if not is_foreign:
-            words = list(filter(str.isalpha, text.lower().split()))
-            pieces = (
-                PretrainedWords.open_tokenizer(ENGLISH)(words, add_special_tokens=False)
-                if words
-                else None
-            )
-            is_foreign = bool(pieces) and sum(
-                map(len, pieces.input_ids)
-            ) > MAX_PIECES_PER_WORD * len(words)
+        if not is_foreign and (words := list(filter(str.isalpha, text.lower().split()))):
+            pieces = PretrainedWords.open_tokenizer(ENGLISH)(words, add_special_tokens=False)
+            is_foreign = sum(map(len, pieces.input_ids)) > MAX_PIECES_PER_WORD * len(words)
         PretrainedWords.describe(name := MULTILINGUAL if is_foreign else ENGLISH)
     except InputError as error:
         logger.warning("%s Training with none, which is less accurate on new wordings.", error)

@@ -114,8 +114,8 @@ class TreePlan(Seq2SeqPlan):
         config = deepcopy(self.config)
         config.encoder_layers += deepenings
         model = TreeModel(config)
-        if (pretrained := model.network.pretrained) is not None:
-            pretrained.load_pretrained(self.settings.encoder)
+        if (name := self.settings.encoder) and model.network.pretrained is not None:
+            model.network.pretrained.load_pretrained(name)
         if config.cues:
             model.fit_tally(*_sample(self.templates, TALLIED_ROWS))
         return model

@@ -136,5 +136,6 @@ class CGPSTrainingArguments(TrainingArguments):
             self.lr_scheduler_kwargs = {"mode": "max" if rises else "min"}
         self.use_cpu = is_mac_gpu() if self.use_cpu is None else self.use_cpu
         self.dataloader_pin_memory &= torch.cuda.is_available()
-        self.hub_private_repo = self.hub_private_repo is not False  # a model holds its data's names
+        # A model holds its data's names.
+        self.hub_private_repo: bool | None = self.hub_private_repo is not False
         super().__post_init__()
