@@ -161,7 +161,7 @@ def summary(result: RunResult) -> str:
     ]
     if result.record.choice:
         lines.append(result.record.choice)
-    lines += result.record.trials
+    lines += [*result.record.trials, result.record.trust]
     if result.record.splits == ["train"] and not result.record.trials:
         lines.append(
             "Nothing was held out, so generalization was not measured. Give --test_file, or "

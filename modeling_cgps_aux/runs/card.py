@@ -79,6 +79,7 @@ def write_card(record: RunRecord, about: About) -> str:
         f"{about.measure}, at {chosen} of one run (seed {record.settings['seed']}). "
         + record.choice,
         _results(record),
+        " ".join([*record.trials, record.trust]),
         "## Training",
         code_block(record.command, "bash"),
         _training(record),

@@ -135,24 +135,31 @@ class RunRecord:
 
     @property
     def trials(self) -> list[str]:
-        """Sentences on what each preset scored on held-out pairs, and on the warnings there."""
+        """Sentences on what each preset scored on held-out pairs."""
         if not (rows := self.scores.get("trial_rows")):
             return []
         found = ((re.fullmatch(r"trial_(.+)_exact_match", k), v) for k, v in self.scores.items())
         scores = [
             f"{name[1]} {share:.1%}" for name, share in found if name and name[1] != "answered"
         ]
-        lines = [f"In trials, with {rows} pairs held out: {', '.join(scores)}."]
+        return [f"In trials, with {rows} pairs held out: {', '.join(scores)}."]
+
+    @property
+    def trust(self) -> str:
+        """A sentence on how far an answer with no warning can be trusted."""
+        if not (rows := self.scores.get("trial_rows")):
+            return "Its confidence is not calibrated, as no pairs were held out for that."
         if "trial_answered" not in self.scores:
-            return [
-                *lines,
-                "Those are too few to tell how often an answer with no warning is right.",
-            ]
-        answered, right = (self.scores[f"trial_answered{end}"] for end in ("", "_exact_match"))
-        return [
-            *lines,
-            f"Of those, {answered:.0%} got no warning, and {right:.0%} of these were right.",
-        ]
+            return (
+                "Too few pairs were held out to tell how often an answer with no warning is right."
+            )
+        if not (answered := self.scores["trial_answered"]):
+            return f"All {rows} held-out pairs got a warning."
+        right = self.scores["trial_answered_exact_match"]
+        return (
+            f"Of {rows} held-out pairs, {answered:.0%} got no warning, and {right:.0%} of those "
+            "were right."
+        )
 
     @property
     def data_name(self) -> str:
