@@ -97,3 +97,9 @@ def test_the_confidence_is_a_chance_and_the_threshold_gives_the_precision(precis
         share, abs=0.04
     )
     assert calibration["threshold"] == 0.5 or share < precision + 0.02
+
+
+def test_the_share_answered_counts_every_warning():
+    rows = [Prediction("", evidence={"margin": 8.0, "has_reasons": n % 4 == 0}) for n in range(40)]
+    figures = calibrate(rows, [n != 0 for n in range(40)], 0.9)[1]
+    assert figures == {"rows": 40, "answered": 0.75, "answered_exact_match": 1.0}
