@@ -19,6 +19,7 @@ from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.models.validation import unknown
 from modeling_cgps_aux.runs.card import GUIDE_HEADING, without_code
 from modeling_cgps_aux.runs.publishing import copy_model
+from modeling_cgps_aux.runs.record import RunRecord
 from modeling_cgps_aux.runs.sweep import Run
 from modeling_cgps_aux.tasks.cogs import VARFREE_GUIDE
 
@@ -52,7 +53,10 @@ def ship(run_folder: Path, destination: Path) -> None:
 
 
 def renew(folder: Path) -> None:
-    """Give a config the list of its commands' words, by which `generate` checks their shapes."""
+    """Give a card its note on the confidence, and a config the words that `generate` checks."""
+    card, note = read_text(folder / "README.md"), RunRecord.load(folder / "run.json").trust
+    if note not in card:
+        write_text(folder / "README.md", card.replace("## Training\n", f"{note}\n\n## Training\n"))
     config = read_json(folder / "config.json")
     if "first_source_id" in config:
         words = processor_for(AutoTokenizer.from_pretrained(folder), CGPSConfig(**config)).words

@@ -70,7 +70,7 @@ def test_flat_calls_stop_at_a_perfect_anchor_and_no_trial_is_trained_twice(tmp_p
     assert steps.count == 60 and result.record.settings["preset"] == "anchor"
     assert result.scores["trial_anchor_exact_match"] == 1
     assert "trial_tree_exact_match" not in result.scores
-    assert "too few to tell" in result.record.trials[-1] and result.model.config.calibration
+    assert "Too few" in result.record.trust and result.model.config.calibration
 
     assert train(**settings, callbacks=[steps]).scores == result.scores and steps.count == 60
     with pytest.raises(InputError, match="holds another run"):

@@ -148,14 +148,14 @@ def test_a_bad_row_of_a_file_gets_an_error_and_the_rest_goes_on(cgps, tmp_path):
 
 def test_an_odd_mission_gets_a_warning_and_a_new_combination_none(trained, cgps):
     folder, odd = trained("sparse").output_dir, "go to the red"
-    ending = "No training command ends with a word like 'red'."
+    ending = "no training command ends with a word like 'red'."
     _, out, err = cgps("predict", folder, ROW["mission"], odd, "--format", "jsonl")
     typed = [json.loads(line) for line in out.splitlines()]
     given = pipeline(model=str(folder), trust_remote_code=True)([ROW, ROW | {"mission": odd}])
     for usual, cut in (typed, given):
         assert "warning" not in usual and usual["confidence"] > 0.9 and ending in cut["warning"]
     assert err.count("Row ") == 1 and ending in err
-    assert 'role="alert">No training command' in open_model(folder, "cpu").page().show(odd, 1)
+    assert 'role="alert">This answer may be wrong' in open_model(folder, "cpu").page().show(odd, 1)
 
 
 def test_the_pipeline_takes_grids_of_different_sizes(trained):

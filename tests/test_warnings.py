@@ -220,6 +220,7 @@ def test_a_tree_takes_a_new_combination_without_a_warning(tmp_path):
     result = train(train_dataset=pairs, preset="tree", output_dir=tmp_path)
     found = Predictor(result.model, result.tokenizer).stream([row.input for row in new])
     assert [(own.tokens, own.warnings) for own in found] == [(row.target, []) for row in new]
+    assert "not calibrated" in (tmp_path / "README.md").read_text()
 
 
 # In Spanish, as no check may lean on English.
