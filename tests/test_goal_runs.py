@@ -148,7 +148,7 @@ def test_a_bad_row_of_a_file_gets_an_error_and_the_rest_goes_on(cgps, tmp_path):
 
 def test_an_odd_mission_gets_a_warning_and_a_new_combination_none(trained, cgps):
     folder, odd = trained("sparse").output_dir, "go to the red"
-    ending = "no training command ends with a word like 'red'."
+    ending = "no training command ends with a word like 'red'"
     _, out, err = cgps("predict", folder, ROW["mission"], odd, "--format", "jsonl")
     typed = [json.loads(line) for line in out.splitlines()]
     given = pipeline(model=str(folder), trust_remote_code=True)([ROW, ROW | {"mission": odd}])
