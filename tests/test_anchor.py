@@ -154,13 +154,12 @@ def test_the_loss_is_the_sum_over_all_words_of_all_nodes():
 def test_corrections_are_learned_and_nothing_is_forgotten(tmp_path):
     pairs = write_pairs(tmp_path / "pairs.jsonl", SINGLE)
     first = train(train_file=pairs, output_dir=tmp_path / "first", max_steps=60, **SMALL)
-    fixes = [("Call Ada.", call("page", who="Ada")), ("Hush.", call("mute"))]
+    fixes = [("Turn the lamp off.", call("unplug")), ("Hush.", call("mute"))]
     second = train(
         model_name_or_path=first.output_dir,
         train_file=write_pairs(tmp_path / "fixes.jsonl", fixes),
         output_dir=tmp_path / "second",
         max_steps=200,
-        swap_share=0,
     )
     wanted = dict(SINGLE + fixes)
     answers = second.model.answers(list(map(Request, wanted)))

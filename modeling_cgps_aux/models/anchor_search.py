@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .anchor_grammar import ROOT, Grammar, Item, is_slot, key_of
+from .anchor_grammar import MAX_CONVERTED_WORDS, ROOT, Grammar, Item, is_slot, key_of
 from .anchor_inputs import Phrase
 from .anchor_values import Request
 
@@ -306,17 +306,26 @@ class Search:
             first, last = divmod(best, len(mass))
             if scores[first, last] <= floor or len({key[:2] for key in spans}) == VALUES_KEPT:
                 break
+            end = self._end_of_time(first, last, move.label) if rule.pattern == "clock" else last
             for way in rule.ways:
-                value = grammar.value_of(self.request.cut(first - 1, last - 1), way, move.label)
+                value = grammar.value_of(self.request.cut(first - 1, end - 1), way, move.label)
                 if value is None or not self._fits(move, value):
                     continue
                 log_probability = plain[first, last] + ways[last, way]
-                if same := spans.get((first, last, value)):  # by another way
+                if same := spans.get((first, end, value)):  # by another way
                     log_probability = np.logaddexp(log_probability, same.log_probability)
                 bonus = bonuses[first, last] + self._familiarity(move.label, value)
-                spans[first, last, value] = _Span(first, last, value, log_probability, bonus)
+                spans[first, end, value] = _Span(first, end, value, log_probability, bonus)
                 floor = max(floor, log_probability + bonus - MARGIN)
         return list(spans.values())
+
+    def _end_of_time(self, first: int, last: int, slot: int) -> int:
+        """A time takes in its p.m., though pairs that only say a.m. never needed that word."""
+        for end in range(min(first + MAX_CONVERTED_WORDS, len(self.request)), last, -1):
+            text = self.request.cut(first - 1, end - 1)
+            if any(self.grammar.value_of(text, way, slot) for way in self.grammar.rules[slot].ways):
+                return end
+        return last
 
     def _familiarity(self, slot: int, value: str) -> float:
         """A slot that repeats its values, as a unit does, is likely to repeat them again."""
