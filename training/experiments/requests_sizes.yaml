@@ -1,6 +1,6 @@
-# The default with a list of values, and with fewer or more pairs.
+# The default with a list of values, and with few pairs.
 pages: [../../docs/results.md]
-seeds: [0, 1, 2]
+seeds: [0]
 columns: [{name: Exact match}]
 rows:
   - name: "PIZZA, 348 pairs, with its values"
@@ -11,5 +11,3 @@ rows:
       test_file: real/pizza/test.tsv
       values: real/pizza/values.tsv
       unordered: true
-  - name: "SNIPS, 13,784 pairs"
-    settings: {task: snips/full}
