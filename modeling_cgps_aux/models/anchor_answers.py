@@ -16,10 +16,8 @@ from .checks import Reading, Verdict, judge, request_reasons
 from .programs import Program
 
 BEAMS = 8
-STEPS_PER_WORD, EXTRA_STEPS = (
-    4,
-    60,
-)  # of the search; a node takes one step, or two if it has children
+# The search's limit. A node takes one step, or two if it has children.
+STEPS_PER_WORD, EXTRA_STEPS = 4, 60
 SURE = 8.0  # nats; a greater lead or loss says no more of whether an answer is right
 
 

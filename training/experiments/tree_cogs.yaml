@@ -1,19 +1,15 @@
-# tree on the generalization sets of variable-free COGS and SLOG. Unpack SLOG's into slog/ first.
+# tree on the generalization sets of variable-free COGS and SLOG.
 pages: [../../docs/results.md]
-settings: {preset: tree, case_column: 3, tuned_on_tenth: true}
+settings: {preset: tree}
 seeds: [0, 1, 2]
+score: gen_exact_match
 columns:
-  - name: COGS
-    settings:
-      train_file: cogs_varfree/train.tsv
-      test_file: cogs_varfree/gen.tsv
-  - name: SLOG
-    settings:
-      train_file: slog/train.tsv
-      test_file: slog/gen_varfreeLF.tsv
+  - {name: COGS, settings: {task: cogs/varfree}}
+  - {name: SLOG, settings: {task: slog}}
 rows:
   - {name: tree}
-  - {name: "tree, on the rows not tuned on", score: test_untuned_exact_match}
+  - {name: "tree, on the rows not tuned on", score: gen_untuned_exact_match}
+  - {name: "tree, with no grafts", settings: {grafts: false}, seeds: [0], only: [COGS]}
   - name: "tree, the templates' counts with no network"
     settings: {network_weight: 0.0}
     seeds: [0]

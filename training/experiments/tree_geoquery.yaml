@@ -21,7 +21,6 @@ columns:
       test_file: geoquery/anonymous/tmcd/test.tsv
 rows:
   - {name: tree}
-  - {name: "tree, on the rows not tuned on", score: test_untuned_exact_match}
   - name: "tree, with all-MiniLM-L6-v2"
     settings: {pretrained_encoder: sentence-transformers/all-MiniLM-L6-v2}
   - name: "tree, the templates' counts with no network and no tally"
