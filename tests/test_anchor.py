@@ -154,12 +154,14 @@ def test_the_loss_is_the_sum_over_all_words_of_all_nodes():
 def test_corrections_are_learned_and_nothing_is_forgotten(tmp_path):
     pairs = write_pairs(tmp_path / "pairs.jsonl", SINGLE)
     first = train(train_file=pairs, output_dir=tmp_path / "first", max_steps=60, **SMALL)
-    fixes = [("Turn the lamp off.", call("unplug")), ("Hush.", call("mute"))]
+    fixes = [("Call Ada.", call("page", who="Ada")), ("Hush.", call("mute"))]
     second = train(
         model_name_or_path=first.output_dir,
         train_file=write_pairs(tmp_path / "fixes.jsonl", fixes),
         output_dir=tmp_path / "second",
         max_steps=200,
+        learning_rate=6e-3,  # so small a model is slow to learn an exception for one name
+        swap_share=0,
     )
     wanted = dict(SINGLE + fixes)
     answers = second.model.answers(list(map(Request, wanted)))

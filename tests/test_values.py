@@ -4,14 +4,15 @@ import json
 import random
 
 import pytest
+import torch
 from test_spelling import filled, rows
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from modeling_cgps_aux.data.spelling import TextStyle, as_written
 from modeling_cgps_aux.data.tokenization import build_open_tokenizer
-from modeling_cgps_aux.models.prediction import Prediction
+from modeling_cgps_aux.models.prediction import Prediction, Predictor
 from modeling_cgps_aux.models.processing import processor_for
-from modeling_cgps_aux.models.programs import parse
+from modeling_cgps_aux.models.programs import TOKENS, parse
 
 CITIES = ("Oslo", "New York", "Lima")
 CALLS = filled(("Rain in {}?", "rain(city={})"), *CITIES)
@@ -34,7 +35,8 @@ def learned(train):
 def answer(tokenizer, tokens, request):
     style, joined = TextStyle.of(tokenizer), processor_for(tokenizer).text(tokens.split())
     text = style.writer.write(joined, request, style.pre_tokenizer)
-    return text, style.writer.warnings(text)
+    is_broken = style.writer.habits is not None and parse(text).notation == TOKENS
+    return text, ["broken"] if is_broken else []
 
 
 def tool(name):
@@ -97,8 +99,13 @@ def test_the_tokenizer_alone_escapes_an_apostrophe_and_keeps_the_rules_when_save
 
 
 def test_an_output_that_does_not_parse_as_the_targets_do_gets_a_warning():
-    text, (warning,) = answer(learned(TOOLS), tool("Bo")[:-1], "call Bo")
-    assert "does not parse" in warning and "value" not in Prediction("", text=text).to_record()
+    tokenizer = learned(TOOLS)
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "decoder_start_token_id": 0}
+    model = T5ForConditionalGeneration(T5Config(vocab_size=len(tokenizer), **sizes))
+    ids = [0, tokenizer.convert_tokens_to_ids("{"), tokenizer.eos_token_id]
+    model.generate = lambda **_: {"sequences": torch.tensor([ids])}
+    record = Predictor(model, tokenizer, rescores=False).one("call Bo").to_record()
+    assert "not well formed" in record["warning"] and "value" not in record
 
 
 def test_a_record_has_the_value_of_a_json_output():
