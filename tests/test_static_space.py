@@ -185,7 +185,7 @@ def test_users_text_stays_text(visit, pointing_run, cgps, tmp_path):
         ]
         expect(page.locator("i, u, h2 b, #examples b, #words b")).to_have_count(0)
         submit(page, "<img/src=x>")
-        expect(page.locator(".error")).to_contain_text("'<img/src=x>'")
+        expect(page.locator("p.error")).to_contain_text("'<img/src=x>'")
         expect(page.locator("img")).to_have_count(0)
 
 
