@@ -103,6 +103,11 @@ def test_what_could_give_a_false_score_is_refused(text, reason, verdicts):
         verdicts("p.csv", text)
 
 
+def test_a_list_of_the_best_few_outputs_is_refused_and_not_scored_as_tokens(verdicts):
+    with pytest.raises(InputError, match="Give only the best one"):
+        verdicts("p.jsonl", records(prediction=[["f(a)", "g(b)"]] * 3))
+
+
 def test_the_column_that_is_named_is_read_and_said(verdicts, caplog):
     caplog.set_level("INFO", "modeling_cgps_aux")
     text = records(prediction=map(str.split, OUTPUTS), text=TARGETS)

@@ -247,6 +247,8 @@ class OutputReader:
 
     def _text(self, cell: Any) -> str:
         """An output, with a chat's tool calls in the form that such targets have."""
+        if _are_candidates(cell):
+            raise InputError("is a list of whole programs. Give only the best one of each row")
         is_json = isinstance(cell, Mapping) or (isinstance(cell, list) and self._json_keys)
         text = cell_text(json_cell(cell) if is_json and not _are_tokens(cell) else cell)
         if "arguments" not in self._json_keys or self._json_keys & {"function", "tool_calls"}:
@@ -294,6 +296,12 @@ def _are_tokens(cell: Any) -> bool:
     """Whether a list spells JSON piece by piece, rather than being its value."""
     first = cell[0] if isinstance(cell, list) and cell else None
     return isinstance(first, str) and first.startswith(("{", "["))
+
+
+def _are_candidates(cell: Any) -> bool:
+    """Whether a list holds a system's best few outputs, rather than the tokens of one."""
+    items = cell if isinstance(cell, list) and len(cell) > 1 else [""]
+    return all(isinstance(item, str) and parse(item).tree.depth for item in items)
 
 
 def _is_spelling(text: str, tokens: str) -> bool:

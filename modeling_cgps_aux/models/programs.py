@@ -28,8 +28,8 @@ STRING, NUMBER, BARE = LEAVES = "string", "number", "bare"  # only JSON tells a 
 
 MAX_DEPTH = 100  # a deeper text is a row of tokens, so that no walk of a tree overflows the stack
 
-# An apostrophe within a word opens no quote.
-_QUOTED = r""""(?:\\.|[^"\\])*"|(?<!\w)'(?:\\.|[^'\\])*'"""
+# An apostrophe within a word opens no quote, unless it follows a string's prefix, as in r'a'.
+_QUOTED = r""""(?:\\.|[^"\\])*"|\b[rbfuRBFUNE]{1,2}'(?:\\.|[^'\\])*'|(?<!\w)'(?:\\.|[^'\\])*'"""
 _TOKEN = re.compile(rf"(?:{_QUOTED}|\S)+", re.DOTALL)
 _BARE = re.compile(rf"(?:{_QUOTED}|[^()\[\]{{}},;])*", re.DOTALL)
 _DOUBLE_QUOTED = r'"(?:\\.|[^"\\])*"'
@@ -221,10 +221,14 @@ class _Reader:
                 children.append(self._form(brackets, depth + 1))
             elif string.match(self.text, self.at):
                 children.append(Node(STRING, self._string()))
-            elif children and children[-1].kind == BARE:
-                children[-1] = Node(BARE, f"{children[-1].label} {self._take(word)}")
             else:
-                children.append(Node(BARE, self._take(word)))
+                start = self.at
+                while self._next() not in (*brackets, "") and not string.match(self.text, self.at):
+                    self._take(word)
+                    end = self.at
+                    self._take(_SPACE)
+                self.at = end
+                children.append(Node(BARE, " ".join(split_tokens(self.text[start:end]))))
         self._close(brackets)
         return Node(brackets, label, tuple(children))
 
