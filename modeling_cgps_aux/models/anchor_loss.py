@@ -50,6 +50,11 @@ class _Step(NamedTuple):
         children = self.parent.children
         return children[self.place] if self.place < len(children) else None
 
+    def label(self, grammar: Grammar) -> int:
+        if isinstance(child := self.child, Item):
+            return grammar.label_ids[child.label]
+        return child.label if child else ROOT
+
 
 def _parents(
     item: Item, context: Context, row: int, grammar: Grammar, found: list[_Parent]
@@ -83,52 +88,57 @@ def tree_loss(network: AnchorNetwork, words: Words, cases: Sequence[Case]) -> di
 
     rows = ids([step.parent.row for step in steps])
     contexts = ids([step.parent.contexts[step.place] for step in steps])
-    children = [step.child for step in steps]
-    labels = ids(
-        [
-            ROOT if c is None else c.label if isinstance(c, _Parent) else grammar.label_ids[c.label]
-            for c in children
-        ]
-    )
+    labels = ids([step.label(grammar) for step in steps])
     allowed = torch.from_numpy(grammar.allowed_children).to(device)[contexts[:, 0]]
     scores = network.steps(words, rows, contexts, allowed)
-    chosen = (
-        scores.labels.take_along_dim(labels[:, None, None], -1)[..., 0].double().exp()
-    )  # (C, N)
+    chosen = scores.labels.take_along_dim(labels[:, None, None], -1).double().exp()  # (C, N, 1)
 
     # What the child of each step emits, by its first word j and its last e: (C, N, N).
-    slots = ids([index for index, child in enumerate(children) if isinstance(child, Item)])
-    emitted = torch.eye(chosen.shape[1], dtype=chosen.dtype, device=device).repeat(len(steps), 1, 1)
-    if len(slots):
-        own = [
-            (cases[step.parent.row], c)
-            for step, c in zip(steps, children, strict=True)
-            if isinstance(c, Item)
-        ]
-        emitted[slots] = _values(network, words, rows[slots], contexts[slots], labels[slots], own)
-    emitted = emitted * chosen[..., None]
+    filled = {
+        index: (cases[step.parent.row], step.child)
+        for index, step in enumerate(steps)
+        if isinstance(step.child, Item)
+    }
+    slots = ids(list(filled))
+    emitted = torch.diag_embed(torch.ones_like(chosen[..., 0]))
+    if filled:
+        own = rows[slots], contexts[slots], labels[slots]
+        emitted[slots] = _values(network, words, *own, list(filled.values()))
+    emitted = emitted * chosen
 
     log_probability = _inside(scores.from_parent, scores.from_sibling, emitted, steps, roots)
     terms = {"tree": -log_probability.float()}
-    if log_probability.requires_grad:
-        # The gradient of a log-probability by a factor, times the factor, is its posterior.
-        (gradient,) = torch.autograd.grad(log_probability, emitted, retain_graph=True)
-        posterior = (gradient * emitted.detach()).float()
-        covered = posterior.sum(2).cumsum(1) - posterior.sum(1).cumsum(1) + posterior.sum(1)
-        used = torch.zeros_like(words.mask, dtype=covered.dtype).index_add(0, rows, covered)
-        errors = F.binary_cross_entropy_with_logits(
-            network.used(words.vectors)[..., 0].float(), used.clamp(0, 1), reduction="none"
-        )
-        starts = posterior.sum(2)[slots]
-        tags = used.new_zeros(len(used), len(grammar.labels), used.shape[1], 2)
-        own_tags = torch.stack([starts, covered[slots] - starts], -1)
-        tags = tags.index_put((rows[slots], labels[slots]), own_tags, accumulate=True)
-        tags = tags.transpose(1, 2).flatten(2).clamp(min=0)  # (B, N, 2 x labels)
-        tags[..., 0] = (1 - tags.sum(-1)).clamp(min=0)
-        surprise = -(tags * network.tags(words.vectors).float().log_softmax(-1)).sum(-1)
-        terms["used"] = (errors * words.mask).sum() * USED_WEIGHT
-        terms["tags"] = (surprise * words.mask).sum() * USED_WEIGHT
-    return terms
+    if not log_probability.requires_grad:
+        return terms
+    # The gradient of a log-probability by a factor, times the factor, is that factor's posterior.
+    (gradient,) = torch.autograd.grad(log_probability, emitted, retain_graph=True)
+    posterior = (gradient * emitted.detach()).float()
+    return terms | _word_losses(network, words, posterior, rows, labels, slots)
+
+
+def _word_losses(
+    network: AnchorNetwork,
+    words: Words,
+    posterior: Tensor,
+    rows: Tensor,
+    labels: Tensor,
+    slots: Tensor,
+) -> dict[str, Tensor]:
+    """Two heads learn from the posterior whether each word is used, and in which slot's value."""
+    starts, ends = posterior.sum(2), posterior.sum(1)  # (C, N)
+    covered = starts.cumsum(1) - ends.cumsum(1) + ends
+    used = torch.zeros_like(words.mask, dtype=covered.dtype).index_add(0, rows, covered)
+    logits = network.used(words.vectors)[..., 0].float()
+    errors = F.binary_cross_entropy_with_logits(logits, used.clamp(0, 1), reduction="none")
+
+    tags = used.new_zeros(len(used), len(network.grammar.labels), used.shape[1], 2)
+    own = torch.stack([starts, covered - starts], -1)[slots]
+    tags = tags.index_put((rows[slots], labels[slots]), own, accumulate=True)
+    tags = tags.transpose(1, 2).flatten(2).clamp(min=0)  # (B, N, 2 x labels)
+    tags[..., 0] = (1 - tags.sum(-1)).clamp(min=0)
+    surprise = -(tags * network.tags(words.vectors).float().log_softmax(-1)).sum(-1)
+    losses = {"used": errors, "tags": surprise}
+    return {name: USED_WEIGHT * (loss * words.mask).sum() for name, loss in losses.items()}
 
 
 def _values(
@@ -201,6 +211,5 @@ def _inside(
         for index, step in enumerate(group[len(going) :], len(inside)):
             step.parent.index = index
         inside = torch.cat([inside, reached[len(going) :, :, -1]])
-    return (
-        torch.cat([*scales, inside[[root.index for root in roots], 0].clamp(min=TINY)]).log().sum()
-    )
+    whole = inside[[root.index for root in roots], 0]  # a root stands at the whole request
+    return torch.cat([*scales, whole.clamp(min=TINY)]).log().sum()
