@@ -38,6 +38,7 @@ PARTS = {
     "startup": startup_rows,
 }
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
+RESULTS = PAGE.with_name("results.md")
 
 
 def run(argv: list[str]) -> int:
@@ -58,7 +59,7 @@ def run(argv: list[str]) -> int:
         table = f"{format_table(PARTS[name](args.data_dir))}\n{machine['hardware']}; {versions}.\n"
         print(table, flush=True)
         if args.write:
-            fill_page(PAGE, name, table)
+            fill_page(RESULTS if name == "crf" else PAGE, name, table)
     return 0
 
 

@@ -14,5 +14,3 @@ columns:
     settings: {train_file: real/nlmaps/train.tsv, test_file: real/nlmaps/test.tsv}
 rows:
   - {name: The default}
-  - {name: "tree, in its trial", score: trial_tree_exact_match}
-  - {name: "anchor, in its trial", score: trial_anchor_exact_match}

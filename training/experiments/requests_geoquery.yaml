@@ -33,5 +33,3 @@ columns:
       test_file: geoquery/qiu/tmcd_1/test.tsv
 rows:
   - {name: The default}
-  - {name: "tree, in its trial", score: trial_tree_exact_match}
-  - {name: "anchor, in its trial", score: trial_anchor_exact_match}
