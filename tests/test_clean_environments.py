@@ -268,7 +268,8 @@ def test_the_demo_of_a_grid_in_a_browser(tmp_path):
         assert (second := page.get_by_label("The scene").inner_html()) != first
         submit(page, f"{example}!")
         expect(page.get_by_text(f"actions for “{example}!”")).to_be_visible(timeout=30_000)
-        assert page.get_by_label("The scene").inner_html() == second
+        titled = second.replace(f"{example}<", f"{example}!<")  # its title is the command
+        assert page.get_by_label("The scene").inner_html() == titled
         assert_fits_a_phone(page)
 
 
