@@ -265,7 +265,8 @@ def test_the_demo_of_a_grid_in_a_browser(tmp_path):
 
         page.get_by_role("button", name="Another scene").click()
         expect(page.get_by_role("heading", name="Scene 2")).to_be_visible(timeout=30_000)
-        assert (second := page.get_by_label("The scene").inner_html()) != first
+        second = page.get_by_label("The scene").inner_html()
+        assert second != first
         submit(page, f"{example}!")
         expect(page.get_by_text(f"actions for “{example}!”")).to_be_visible(timeout=30_000)
         titled = second.replace(f"{example}<", f"{example}!<")  # its title is the command
