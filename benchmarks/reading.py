@@ -21,7 +21,7 @@ DISTINCT = 20_000  # writing JSON with indents is slow, so these repeat
 READ = """
 import resource, sys
 from pathlib import Path
-from modeling_cgps_aux.tasks.gscan.splits import read
+from modeling_cgps_aux.tasks.gscan import read
 rows = sum(map(len, read(Path(sys.argv[1])).values())) if sys.argv[1:] else 0
 print(rows, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
