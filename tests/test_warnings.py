@@ -11,7 +11,7 @@ from support import SHIPPED, TINY, TINY_TASK, tiny_splits
 
 from modeling_cgps_aux import CGPSPipeline, InputError, train
 from modeling_cgps_aux.induction.grammar import induce_grammar
-from modeling_cgps_aux.models import prediction as stock_confidence
+from modeling_cgps_aux.models import shared
 from modeling_cgps_aux.models.anchor_answers import reading_of
 from modeling_cgps_aux.models.anchor_grammar import Grammar
 from modeling_cgps_aux.models.anchor_values import Request, ValueList
@@ -155,7 +155,7 @@ def test_a_t5_control_warns_and_its_confidence_is_its_outputs_probability(tmp_pa
     )
     model, tokenizer = load_checkpoint(tmp_path)
     commands = ["twice jump", *(" ".join(row.source) for row in tiny_splits()["train"][:5])]
-    monkeypatch.setattr(stock_confidence, "MAX_LOGITS", 1)
+    monkeypatch.setattr(shared, "MAX_LOGITS", 1)
     for options in ({}, {"num_beams": 2, "num_return_sequences": 2}):
         found = list(
             Predictor(model, tokenizer).stream(

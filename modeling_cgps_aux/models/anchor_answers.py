@@ -13,6 +13,7 @@ from .anchor_inputs import Phrase
 from .anchor_search import Found, Scorer, Search, Weights
 from .anchor_values import Request, ValueList
 from .checks import Reading, Verdict, judge, request_reasons
+from .processing import END_ID, IGNORE, PAD_ID, text_bytes
 from .programs import Program
 
 BEAMS = 8
@@ -68,6 +69,16 @@ def verdict_on(
     reading = reading_of(grammar, answer.request, answer.tree, value_list)
     reasons = request_reasons(request_shapes, reading) if request_shapes else []
     return judge(calibration, answer.evidence | {"unfamiliar": len(reasons)}, reasons)
+
+
+def spelled(answer: Answer | None, grammar: Grammar) -> tuple[list[int], list[int]]:
+    """The ids of an answer from the start token to the end token, and the word of each."""
+    ids, words = [PAD_ID], [IGNORE]
+    for piece in grammar.style.pieces(answer.program) if answer else ():
+        ids += text_bytes(piece.text if ids[1:] else piece.text.lstrip())
+        words += [piece.node.word + 1] * (len(ids) - len(words))
+    length = 1 + len(text_bytes(answer.text if answer else ""))
+    return [*ids[:length], END_ID], [*words[:length], IGNORE]
 
 
 def find_answers(

@@ -174,6 +174,10 @@ class AnchorNetwork(nn.Module):
         words = self.dropout(self.norm(words + torch.cat([self.onward(words)[0], backward], -1)))
         return Words(words, self.links(words), (fixed @ self.names.T).relu(), is_word)
 
+    def marks(self, words: Words) -> tuple[Tensor, Tensor]:
+        """The `used` and `tags` of a `Scorer`, for each request."""
+        return self.used(words.vectors)[..., 0], self.tags(words.vectors).log_softmax(-1)
+
     def steps(self, words: Words, rows: Tensor, contexts: Tensor, allowed: Tensor) -> Steps:
         """For C contexts, each in the request of its row. `allowed` is (C, labels)."""
         context, labels = self._context(contexts), len(self.grammar.labels)

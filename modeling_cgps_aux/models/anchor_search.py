@@ -9,7 +9,7 @@ is the whole request. The search needs only NumPy.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -66,6 +66,10 @@ class Weights(NamedTuple):
     tag_weight: float = 0.35  # of the log-odds that a span's words are in its slot
     seen_bonus: float = 3.0  # for a training value, in a slot that never has new ones
     listed_bonus: float = 3.0  # for a listed phrase
+
+    @classmethod
+    def of(cls, config: Any) -> "Weights":
+        return cls(config.coverage_weight, config.slot_weight)
 
 
 class Open(NamedTuple):

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
+from .processing import windows
 from .validation import InputError
 
 CACHED_VALUES = 2**26  # 256 MB of training sentences' vectors
@@ -129,14 +129,9 @@ class PretrainedWords(nn.Module):
         """Each sentence's (words, width), on the CPU."""
         ids, owners, words = [], [], 0  # a piece's owner counts the batch's words from 1
         for sentence in sentences:
-            ends = torch.tensor([*accumulate(len(word) + 1 for word in sentence)], dtype=torch.long)
-            first = self.tokenizer.encode(" ".join(sentence))
-            for window in (first, *first.overflowing):
-                # A piece that is or opens with a space belongs to the word after it.
-                last = torch.tensor([end for _, end in window.offsets], dtype=torch.long)
-                owner = torch.searchsorted(ends, last, right=True) + words + 1
-                ids.append(torch.tensor(window.ids, dtype=torch.long))
-                owners.append(owner.masked_fill(torch.tensor(window.special_tokens_mask) > 0, 0))
+            for own, places in windows(self.tokenizer, sentence):
+                ids.append(torch.tensor(own, dtype=torch.long))
+                owners.append(torch.tensor([at and at + words for at in places], dtype=torch.long))
             words += len(sentence)
         mask = pad_sequence([torch.ones_like(row) for row in ids], batch_first=True)
         inputs = {"input_ids": pad_sequence(ids, batch_first=True), "attention_mask": mask}

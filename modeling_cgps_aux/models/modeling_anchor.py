@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
 from transformers.utils import ModelOutput
 
-from .anchor_answers import BEAMS, Answer, find_answers, verdict_on
+from .anchor_answers import BEAMS, Answer, find_answers, spelled, verdict_on
 from .anchor_grammar import Grammar
 from .anchor_inputs import Phrase, Reader
 from .anchor_loss import Case, tree_loss
@@ -24,8 +24,15 @@ from .anchor_search import Context, Weights
 from .anchor_values import Request, ValueList
 from .checks import CommandError
 from .configuration_anchor import AnchorConfig
-from .processing import bytes_text, pad, text_bytes
-from .shared import IGNORE, CGPSGenerateOutput, initialize_as_torch, resolve_options, verdict_fields
+from .processing import bytes_text
+from .shared import (
+    IGNORE,
+    CGPSGenerateOutput,
+    initialize_as_torch,
+    pad,
+    resolve_options,
+    verdict_fields,
+)
 from .validation import InputError
 
 if TYPE_CHECKING:
@@ -52,8 +59,7 @@ class _Scorer:
 
     def __init__(self, network: AnchorNetwork, words: Words) -> None:
         self.network, self.words, self.grammar = network, words, network.grammar
-        self.used = _array(network.used(words.vectors)[0, :, 0])
-        self.tags = _array(network.tags(words.vectors)[0].log_softmax(-1))
+        self.used, self.tags = (_array(part[0]) for part in network.marks(words))
 
     def steps(self, contexts: Sequence[Context]) -> list[np.ndarray]:
         allowed = self.grammar.allowed_children[[context.parent for context in contexts]]
@@ -148,7 +154,7 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
     ) -> list[list[Answer]]:
         """Each request's programs, best first."""
         listed, found = self.value_list(values), []
-        weights = Weights(self.config.coverage_weight, self.config.slot_weight)
+        weights = Weights.of(self.config)
         for start in range(0, len(requests), READ_AT_ONCE):
             batch = requests[start : start + READ_AT_ONCE]
             phrases = [self.reader.phrases(request, listed) for request in batch]
@@ -189,7 +195,7 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
             raise CommandError(found.index([]), "No program that the model can write fits it.")
         keep = options.num_return_sequences
         answers = [answer for own in found for answer in [*own, *[None] * keep][:keep]]
-        ids, words = zip(*map(self._spelled, answers), strict=True)
+        ids, words = zip(*(spelled(answer, self.grammar) for answer in answers), strict=True)
         width = min(max(map(len, ids)), 1 + options.max_new_tokens)
         sequences = pad(ids, self.config.pad_token_id)[:, :width].to(input_ids.device)
         if not options.return_dict:
@@ -223,15 +229,6 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
             pieces = pieces.masked_fill(is_hidden & pooling[:, 1:].any(1), self.reader.hidden_id)
         lengths = torch.tensor([len(request) + 1 for request in requests], device=self.device)
         return self.network(pieces, *(part.to(self.dtype) for part in (pooling, *others)), lengths)
-
-    def _spelled(self, answer: Answer | None) -> tuple[list[int], list[int]]:
-        """The ids of an answer from the start token to the end token, and the word of each."""
-        ids, words = [self.config.pad_token_id], [IGNORE]
-        for piece in self.grammar.style.pieces(answer.program) if answer else ():
-            ids += text_bytes(piece.text if ids[1:] else piece.text.lstrip())
-            words += [piece.node.word + 1] * (len(ids) - len(words))
-        length = 1 + len(text_bytes(answer.text if answer else ""))
-        return [*ids[:length], self.config.eos_token_id], [*words[:length], IGNORE]
 
 
 def _stacked(arrays: Sequence[np.ndarray]) -> Tensor:

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
 
-from .checks import CommandError, Verdict, judge, odds
+from .checks import CommandError
 from .configuration_tree import TreeConfig
 from .encoder_pretrained import PretrainedWords
-from .processing import OpenVocabulary, pad
+from .processing import OpenVocabulary
 from .shared import (
     IGNORE,
     NEVER,
@@ -25,6 +25,7 @@ from .shared import (
     dropout,
     initialize_as_torch,
     module_list,
+    pad,
     resolve_options,
     verdict_fields,
 )
@@ -135,8 +136,8 @@ class TreeNetwork(nn.Module):
         ruled_out = (words.shape == PADDING)[:, None] | ((offsets == 0) & has_word)
         return logits.masked_fill(ruled_out, NEVER).log_softmax(-1)
 
-    def beliefs(self, words: WordFeatures, vectors: Tensor) -> Beliefs:
-        """Each word's best readings, by the network and the counts together."""
+    def beliefs(self, words: WordFeatures, vectors: Tensor) -> tuple[Tensor, ...]:
+        """The fields of `Beliefs`: each word's best readings, by the network and the counts."""
 
         def score(log_probs: Tensor, chances: Tensor) -> Tensor:
             doubted = ((1 - DOUBT) * log_probs.exp() + DOUBT * chances).log()
@@ -150,7 +151,7 @@ class TreeNetwork(nn.Module):
         best, index = both.flatten(2).topk(min(READINGS, cores.shape[-1] * count))
         cores, skips = cores.gather(-1, index // count), core_log_probs[..., -1:]
         of_wrappers = wrapper_log_probs.flatten(2).gather(-1, index)
-        tensors = (
+        return (
             cores,
             index % count,
             best - self.config.skip_cost * of_cores[..., -1:].clamp(min=-MAX_GAIN),
@@ -159,7 +160,6 @@ class TreeNetwork(nn.Module):
             (skips[..., 0] * (words.shape != PADDING)).sum(1),
             F.normalize(vectors.float(), dim=-1).sum(1),
         )
-        return Beliefs(*(tensor.cpu().numpy() for tensor in tensors))
 
     def _wrapper_chances(self, words: WordFeatures, cores: Tensor) -> Tensor:
         counts = words.wrappers[:, :, None] + LIKE_CORE * self.core_wrappers[cores].float()
@@ -249,12 +249,13 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         """The `wanted` best trees of each command, given as words. `limit` bounds their tokens."""
         stored = [buffer.float().cpu().numpy() for buffer in self.network.tally.buffers()]
         tally = Tally(self.counts, *stored) if stored else None
-        beliefs = self.network.beliefs(*self.network.read(commands))
-        return TreeSearch(self.counts, tally, limit, wanted).parse(commands, beliefs)
+        return TreeSearch(self.counts, tally, limit, wanted).parse(
+            commands, self._beliefs(commands)
+        )
 
     @torch.no_grad()
     def fit_tally(self, commands: Commands, outputs: Commands) -> None:
-        vectors = self.network.beliefs(*self.network.read(commands)).vectors
+        vectors = self._beliefs(commands).vectors
         fitted = Tally.fit(self.counts, commands, vectors, outputs)
         for name, buffer in self.network.tally.named_buffers():
             buffer.copy_(torch.from_numpy(getattr(fitted, name)))
@@ -291,34 +292,28 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         no_more = [Parse(failure="No further tree fits this command.")] * keep
         parses = [parse for best in found for parse in (best + no_more)[:keep]]
 
-        rows = [self._steps(parse)[: 1 + limit] for parse in parses]
+        rows = [parse.steps(self.vocabulary)[: 1 + limit] for parse in parses]
         blanks = (self.config.pad_token_id, IGNORE, IGNORE, IGNORE)
         columns = zip(*(zip(*row, strict=True) for row in rows), strict=True)
         sequences, *aux = (pad(*both).to(input_ids) for both in zip(columns, blanks, strict=True))
         if not options.return_dict:
             return sequences
+        verdicts = [parse.verdict(self.config.calibration) for parse in parses]
         names = [stream["name"] for stream in self.config.aux_streams]
         return CGPSGenerateOutput(
             sequences=sequences,
             aux_sequences=dict(zip(names, aux, strict=True)),
             sequences_scores=torch.tensor([parse.score for parse in parses]),
             truncated=~(sequences == self.config.eos_token_id).any(1),
-            **verdict_fields(map(self._verdict, parses), input_ids.device),
+            **verdict_fields(verdicts, input_ids.device),
         )
 
-    def _verdict(self, parse: Parse) -> Verdict:
-        if parse.tree is None:
-            return Verdict(0.0, (parse.failure,), {})
-        return judge(self.config.calibration, odds(parse.probability), parse.reasons)
+    def _beliefs(self, commands: Commands) -> Beliefs:
+        tensors = self.network.beliefs(*self.network.read(commands))
+        return Beliefs(*(tensor.cpu().numpy() for tensor in tensors))
 
     def _commands(self, input_ids: Tensor, attention_mask: Tensor | None) -> list[list[str]]:
         ids = input_ids if attention_mask is None else input_ids * attention_mask
         if not all(commands := [self.vocabulary.words(row) for row in ids.tolist()]):
             raise CommandError(commands.index([]), "The command is empty.")
         return commands
-
-    def _steps(self, parse: Parse) -> list[tuple[int, ...]]:
-        """Each id of the output with its streams, from the start token to the end token."""
-        spell, none = self.vocabulary.spell, (IGNORE,) * 3
-        steps = [(piece, *streams) for token, *streams in parse.written for piece in spell(token)]
-        return [(self.config.pad_token_id, *none), *steps, (self.config.eos_token_id, *none)]

@@ -5,7 +5,8 @@ from typing import Any
 
 from transformers import Pipeline
 
-from .prediction import Command, Grounded, Predictor, on_cpu_unless_asked
+from .prediction import Command, Grounded, Predictor
+from .shared import on_cpu_unless_asked
 from .validation import InputError
 
 Fields = dict[str, Any]

@@ -9,9 +9,8 @@ import torch
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from .checks import MAX_REASONS, CommandShapes, warnings_of
-from .prediction import on_cpu_unless_asked
-from .processing import WordProcessor, pad
-from .shared import read_cells
+from .processing import WordProcessor
+from .shared import on_cpu_unless_asked, pad, read_cells
 from .validation import InputError
 
 BATCH_SIZE = 1024  # scenes at once, which bounds the memory

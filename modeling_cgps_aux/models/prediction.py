@@ -2,7 +2,11 @@
 
 A model copies words, which have lost their spacing and perhaps a capital, and it may skip one in
 the middle of a name. So an answer's `Writer` cuts each copied value from the request itself.
+
+An export carries this file, so `shared`, which needs torch, is imported only where it is used.
 """
+
+from __future__ import annotations
 
 import json
 import math
@@ -11,21 +15,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
-from tokenizers.pre_tokenizers import PreTokenizer
-from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
-
-from .checks import CommandShapes, judge, odds, warnings_of
-from .processing import SPACING_TOKENS, fold, pad, processor_for, split_by_length
+from .checks import CommandShapes, warnings_of
+from .processing import IGNORE, SPACING_TOKENS, Value, fold, processor_for, split_by_length
 from .programs import BARE, JSON, STRING, TOKENS, Node, Program, Style, parse
-from .shared import IGNORE, Value, check_beams, read_walker_cells, verdict_fields
-from .validation import InputError, unknown
+from .validation import InputError, check_beams, unknown
 
-MAX_LOGITS = 2**24  # at once: a pretrained vocabulary is large
-NUMBERS = ("sequences", "sequences_scores", "confidence")  # an output's fields that become lists
+if TYPE_CHECKING:
+    from tokenizers.pre_tokenizers import PreTokenizer
+    from torch import Tensor
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
 MALFORMED = "it is not well formed, unlike the training targets"
 MAX_UNLIKE = 0.05  # the share of a place's training values that may differ from their spans: noise
 MIN_USES = 2  # for a value to be one of a fixed list, such as the names of tools
@@ -38,39 +39,6 @@ ROW_VALUE = re.compile(
 Span = tuple[int, int]  # the positions of its first and last words
 Followed = dict[str, list[int]]  # the ids that each stream is made to take
 Output = dict[str, Any]  # the fields that `generate` gave
-
-
-def is_mac_gpu() -> bool:
-    """Transformers would choose it unasked, and our models are too small to gain by it."""
-    return torch.backends.mps.is_available() and not torch.cuda.is_available()
-
-
-def on_cpu_unless_asked(options: dict[str, Any]) -> dict[str, Any]:
-    """A pipeline's keywords."""
-    is_placed = getattr(options.get("model"), "hf_device_map", None) is not None
-    is_asked = is_placed or options.get("device") is not None
-    return options | {"device": "cpu"} if is_mac_gpu() and not is_asked else options
-
-
-@torch.no_grad()
-def stock_confidence(
-    model: PreTrainedModel, inputs: Mapping[str, Tensor], sequences: Tensor
-) -> Tensor:
-    """The probability of each output, (B * outputs for each command,), whatever chose it."""
-    rows = torch.arange(len(sequences), device=sequences.device)
-    commands = rows // (len(sequences) // len(inputs["input_ids"]))
-    tokens, log_probs = sequences[:, 1:], []
-    ends = tokens == model.config.eos_token_id
-    is_padding = ends.cumsum(1) > ends
-    for part in rows.split(max(MAX_LOGITS // (tokens.shape[1] * model.config.vocab_size), 1)):
-        logits = model(
-            **{name: ids[commands[part]] for name, ids in inputs.items()},
-            decoder_input_ids=sequences[part, :-1],
-            use_cache=False,
-        ).logits
-        steps = logits.float().log_softmax(-1).gather(2, tokens[part, :, None])[..., 0]
-        log_probs.append(steps.masked_fill(is_padding[part], 0.0).sum(1))
-    return torch.cat(log_probs).exp()
 
 
 @dataclass(frozen=True)
@@ -96,7 +64,7 @@ class Prediction:
     evidence: dict[str, float] = field(default_factory=dict)  # from which the confidence follows
     truncated: bool = False  # cut at the length limit
     error: str | None = None  # why there is no answer
-    goal_logits: torch.Tensor | None = None  # (W, H), where the model picks a cell
+    goal_logits: Tensor | None = None  # (W, H), where the model picks a cell
 
     @property
     def goal(self) -> list[int] | None:
@@ -150,7 +118,7 @@ class Predictor:
         self.writer = Writer(**settings) if settings else None
         self.reads_grid = bool(getattr(model.config, "factors", None))
 
-    def read(self, command: Command) -> tuple[list[int], torch.Tensor | None]:
+    def read(self, command: Command) -> tuple[list[int], Tensor | None]:
         """The ids of a command's words, and of its grid's cells."""
         if not isinstance(command, Grounded):
             if self.reads_grid:
@@ -158,6 +126,8 @@ class Predictor:
             return self.processor.encode(command), None
         if not self.reads_grid:
             raise InputError("This model reads no grid.")
+        from .shared import read_walker_cells
+
         (cells,) = read_walker_cells([command.grid], self.model.config, 1)
         return self.processor.encode(command.words), cells
 
@@ -231,35 +201,17 @@ class Predictor:
             return
 
     def _generate(self, rows: list[Row], follow: Followed, options: dict[str, Any]) -> Output:
-        pad_id = self.model.config.pad_token_id
-        input_ids = pad([row.ids for row in rows], pad_id).to(self.model.device)
-        inputs = {"input_ids": input_ids, "attention_mask": (input_ids != pad_id).long()}
-        options = options | {"return_dict_in_generate": True}
-        if self.reads_grid:
-            options["grid"] = torch.stack([row.cells for row in rows if row.cells is not None])
-        if follow:
-            options["follow"] = {name: [ids] * len(rows) for name, ids in follow.items()}
-        was_training = self.model.training
-        self.model.eval()
-        try:
-            output = dict(self.model.generate(**inputs, **options))
-            if self.rescores and "confidence" not in output:
-                output |= self._verdicts(rows, inputs, output["sequences"])
-        finally:
-            self.model.train(was_training)
-        streams = output.get("aux_sequences", {})
-        output["aux_sequences"] = {name: values.tolist() for name, values in streams.items()}
-        return output | {name: output[name].tolist() for name in NUMBERS if name in output}
+        from .shared import generate_rows
 
-    def _verdicts(self, rows: list[Row], inputs: dict[str, Tensor], sequences: Tensor) -> Output:
-        """For a stock model, whose `generate` gives none."""
-        config, verdicts = self.model.config, []
-        shapes = CommandShapes(own) if (own := getattr(config, "command_shapes", None)) else None
-        for output, chance in enumerate(stock_confidence(self.model, inputs, sequences).tolist()):
-            source = rows[output * len(rows) // len(sequences)].prediction.source
-            reasons = shapes.reasons(self.processor.read(source)) if shapes else []
-            verdicts.append(judge(getattr(config, "calibration", None), odds(chance), reasons))
-        return verdict_fields(verdicts, sequences.device)
+        def reasons(row: int) -> list[str]:
+            shapes = getattr(self.model.config, "command_shapes", None)
+            words = self.processor.read(rows[row].prediction.source) if shapes else ()
+            return CommandShapes(shapes).reasons(words) if shapes else []
+
+        if follow:
+            options = options | {"follow": {k: [ids] * len(rows) for k, ids in follow.items()}}
+        ids, grids = [row.ids for row in rows], [row.cells for row in rows if row.cells is not None]
+        return generate_rows(self.model, ids, grids, options, reasons if self.rescores else None)
 
     def _fill(self, found: Prediction, output: Output, command: int, stride: int) -> None:
         """From the best of a command's outputs, of which each command has `stride`."""
@@ -370,7 +322,7 @@ class Writer:
     borders: dict[str, list[str]] = field(default_factory=dict)
     fixed: dict[str, list[str]] = field(default_factory=dict)
 
-    def fitted_to(self, pairs: Iterable[tuple[str, str]], splitter: PreTokenizer) -> "Writer":
+    def fitted_to(self, pairs: Iterable[tuple[str, str]], splitter: PreTokenizer) -> Writer:
         """Add the places at which these targets have their requests' own text."""
         copies = defaultdict(list)
         for source, target in pairs:

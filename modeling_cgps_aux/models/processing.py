@@ -1,22 +1,32 @@
-"""The one route between text and ids, for training, the command line and the pipeline."""
+"""The one route between text and ids, for training, the command line and the pipeline.
+
+An export carries this file, so it imports neither torch nor Transformers.
+"""
+
+from __future__ import annotations
 
 import re
 import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import torch
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
-
-from .shared import ACTION, POINTER, Value, stream_values
 from .validation import InputError, nearest, unknown
 
-END_ID = 2  # after those of padding and of the unknown token
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+    from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+ACTION = "action"  # the stream of target tokens
+IGNORE = -100  # no label here, as everywhere in Transformers
+Value = int | str  # of an auxiliary stream
+# The kinds of stream. Their values are whole numbers, names, and positions of the command's words.
+COUNTER, TAG, POINTER = STREAM_KINDS = ("counter", "tag", "pointer")
+
+PAD_ID, END_ID = 0, 2  # the unknown token is between them, and padding also starts an output
 WORD_START = "▁"
 SPACING_TOKENS = ("␣", "⁀")  # with which stored models add a space, or take one away
 BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
@@ -27,6 +37,11 @@ QUOTES, STOPS = "\"'“”‘’", ".,;:!?…。！？"  # noqa: RUF001
 
 Text = str | Sequence[str]  # as it was typed, or already in words
 Streams = Mapping[str, Sequence[Value]]
+
+
+def stream_values(stream: dict[str, Any]) -> list[Value]:
+    """What each id of one of `aux_streams` stands for."""
+    return stream.get("values") or list(range(stream["size"]))
 
 
 def fold(word: str) -> str:
@@ -112,11 +127,14 @@ def split_text(tokenizer: PreTrainedTokenizerBase, text: str) -> list[str]:
     return [text[start:end] for _, (start, end) in backend.pre_tokenizer.pre_tokenize_str(text)]
 
 
-def pad(rows: Sequence[Sequence[int]], value: int, width: int | None = None) -> torch.Tensor:
-    padded = np.full((len(rows), width or max(map(len, rows))), value, dtype=np.int64)
-    for index, row in enumerate(rows):
-        padded[index, : len(row)] = row
-    return torch.from_numpy(padded)
+def windows(tokenizer: Tokenizer, words: Sequence[str]) -> Iterator[tuple[list[int], list[int]]]:
+    """The pieces that an encoder reads at once, and the word of each: from 1, or 0 for none."""
+    ends = list(accumulate(len(word) + 1 for word in words))
+    first = tokenizer.encode(" ".join(words))
+    for window in (first, *first.overflowing):
+        # A piece that is or opens with a space belongs to the word after it.
+        pieces = zip(window.offsets, window.special_tokens_mask, strict=True)
+        yield window.ids, [0 if mark else bisect_right(ends, end) + 1 for (_, end), mark in pieces]
 
 
 class Processor:

@@ -4,7 +4,7 @@ It is one file because each checkpoint carries it, and it imports no model.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar, cast
@@ -19,6 +19,7 @@ from transformers import (
     NoBadWordsLogitsProcessor,
     PrefixConstrainedLogitsProcessor,
     PreTrainedConfig,
+    PreTrainedModel,
     StoppingCriteriaList,
     TemperatureLogitsWarper,
     TopKLogitsWarper,
@@ -28,20 +29,25 @@ from transformers import (
 )
 from transformers.utils import ModelOutput
 
-from .checks import Verdict
-from .validation import InputError, check_fields, default_of, fields_of
+from .checks import Verdict, judge, odds
+from .processing import (  # noqa: F401 (an export needs the streams too, and has no torch)
+    ACTION,
+    COUNTER,
+    IGNORE,
+    POINTER,
+    STREAM_KINDS,
+    TAG,
+    Value,
+    stream_values,
+)
+from .validation import InputError, check_beams, check_fields, default_of, fields_of
 
-ACTION = "action"  # the stream of target tokens
-IGNORE = -100  # no label here, as everywhere in Transformers
 NEVER = -1e4  # a logit that rules a choice out, and stays finite where all are ruled out
 DIRECTIONS = ((1, 0), (0, 1), (-1, 0), (0, -1))  # in a grid, the step in x and y of each heading
 PIPELINES = {"cgps": {"impl": "pipeline_cgps.CGPSPipeline", "pt": ["AutoModelForSeq2SeqLM"]}}
 
-Value = int | str  # of an auxiliary stream
-# The kinds of stream. Their values are whole numbers, names, and positions of the command's words.
-COUNTER, TAG, POINTER = STREAM_KINDS = ("counter", "tag", "pointer")
-
-MAX_BEAMS = 1000  # each is a copy of the decoder's state, so more would run out of memory
+MAX_LOGITS = 2**24  # at once: a pretrained vocabulary is large
+NUMBERS = ("sequences", "sequences_scores", "confidence")  # an output's fields that become lists
 DEFAULT_MAX_NEW_TOKENS = 256  # for a model that no training run has given a limit
 # In the order in which Transformers applies them, each with the values that turn it off.
 WARPERS = {
@@ -134,11 +140,6 @@ class BaseConfig(PreTrainedConfig):
             auto_map["AutoModelForSeq2SeqLM"] = self.model_code
         kwargs |= {"auto_map": auto_map, "custom_pipelines": deepcopy(self.pipelines)}
         super().__post_init__(**kwargs)
-
-
-def stream_values(stream: dict[str, Any]) -> list[Value]:
-    """What each id of one of `aux_streams` stands for."""
-    return stream.get("values") or list(range(stream["size"]))
 
 
 # Networks
@@ -344,9 +345,82 @@ def _check(options: Options) -> None:
         )
 
 
-def check_beams(count: object) -> None:
-    if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_BEAMS):
-        raise InputError(f"num_beams must be a whole number from 1 to {MAX_BEAMS:,}, not {count}.")
+# Running any model
+
+
+def is_mac_gpu() -> bool:
+    """Transformers would choose it unasked, and our models are too small to gain by it."""
+    return torch.backends.mps.is_available() and not torch.cuda.is_available()
+
+
+def on_cpu_unless_asked(options: dict[str, Any]) -> dict[str, Any]:
+    """A pipeline's keywords."""
+    is_placed = getattr(options.get("model"), "hf_device_map", None) is not None
+    is_asked = is_placed or options.get("device") is not None
+    return options | {"device": "cpu"} if is_mac_gpu() and not is_asked else options
+
+
+def pad(rows: Sequence[Sequence[int]], value: int, width: int | None = None) -> Tensor:
+    padded = np.full((len(rows), width or max(map(len, rows))), value, dtype=np.int64)
+    for index, row in enumerate(rows):
+        padded[index, : len(row)] = row
+    return torch.from_numpy(padded)
+
+
+def generate_rows(
+    model: PreTrainedModel,
+    rows: Sequence[Sequence[int]],
+    grids: list[Tensor],
+    options: dict[str, Any],
+    reasons: Callable[[int], list[str]] | None,
+) -> dict[str, Any]:
+    """The fields that `generate` gives for these commands, with lists for most tensors.
+
+    A stock model gives no verdict. It gets one here if there are `reasons` to doubt each row.
+    """
+    input_ids = pad(rows, pad_id := model.config.pad_token_id).to(model.device)
+    inputs = {"input_ids": input_ids, "attention_mask": (input_ids != pad_id).long()}
+    options = options | {"return_dict_in_generate": True}
+    if grids:
+        options["grid"] = torch.stack(grids)
+    was_training = model.training
+    model.eval()
+    try:
+        output = dict(model.generate(**inputs, **options))
+        if reasons and "confidence" not in output:
+            chances = stock_confidence(model, inputs, output["sequences"]).tolist()
+            calibration = getattr(model.config, "calibration", None)
+            verdicts = (
+                judge(calibration, odds(chance), reasons(index * len(rows) // len(chances)))
+                for index, chance in enumerate(chances)
+            )
+            output |= verdict_fields(verdicts, model.device)
+    finally:
+        model.train(was_training)
+    streams = output.get("aux_sequences", {})
+    output["aux_sequences"] = {name: values.tolist() for name, values in streams.items()}
+    return output | {name: output[name].tolist() for name in NUMBERS if name in output}
+
+
+@torch.no_grad()
+def stock_confidence(
+    model: PreTrainedModel, inputs: Mapping[str, Tensor], sequences: Tensor
+) -> Tensor:
+    """The probability of each output, (B * outputs for each command,), whatever chose it."""
+    rows = torch.arange(len(sequences), device=sequences.device)
+    commands = rows // (len(sequences) // len(inputs["input_ids"]))
+    tokens, log_probs = sequences[:, 1:], []
+    ends = tokens == model.config.eos_token_id
+    is_padding = ends.cumsum(1) > ends
+    for part in rows.split(max(MAX_LOGITS // (tokens.shape[1] * model.config.vocab_size), 1)):
+        logits = model(
+            **{name: ids[commands[part]] for name, ids in inputs.items()},
+            decoder_input_ids=sequences[part, :-1],
+            use_cache=False,
+        ).logits
+        steps = logits.float().log_softmax(-1).gather(2, tokens[part, :, None])[..., 0]
+        log_probs.append(steps.masked_fill(is_padding[part], 0.0).sum(1))
+    return torch.cat(log_probs).exp()
 
 
 # Grids

@@ -11,11 +11,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .checks import leaves_out, never_saw
+from .checks import Verdict, judge, leaves_out, never_saw, odds
+from .processing import END_ID, IGNORE, PAD_ID, OpenVocabulary
 from .tree_templates import (
     OWN,
     ROOT,
@@ -100,6 +101,17 @@ class Parse:
     @property
     def tokens(self) -> tuple[str, ...]:
         return tuple(written.token for written in self.written)
+
+    def steps(self, vocabulary: OpenVocabulary) -> list[tuple[int, ...]]:
+        """Each id of the output with its streams, from the start token to the end token."""
+        spell, none = vocabulary.spell, (IGNORE,) * 3
+        steps = [(piece, *streams) for token, *streams in self.written for piece in spell(token)]
+        return [(PAD_ID, *none), *steps, (END_ID, *none)]
+
+    def verdict(self, calibration: dict[str, Any] | None) -> Verdict:
+        if self.tree is None:
+            return Verdict(0.0, (self.failure,), {})
+        return judge(calibration, odds(self.probability), self.reasons)
 
 
 def best_in_order(scores: Scores) -> list[Found | None]:

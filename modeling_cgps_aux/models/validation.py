@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import Field, field, fields
 from typing import Any
 
+MAX_BEAMS = 1000  # each is a copy of the decoder's state, so more would run out of memory
 BOUNDS = {
     "least": ("at least", operator.ge),
     "above": ("above", operator.gt),
@@ -60,3 +61,8 @@ def check_fields(settings: Any) -> None:
     for setting in fields(settings):
         if setting.metadata:
             check_value(setting, getattr(settings, setting.name))
+
+
+def check_beams(count: object) -> None:
+    if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_BEAMS):
+        raise InputError(f"num_beams must be a whole number from 1 to {MAX_BEAMS:,}, not {count}.")

@@ -25,7 +25,7 @@ from transformers.trainer import TRAINER_STATE_NAME
 from ..data.paths import staged, write_json, write_text
 from ..data.progress import slow_work_bars_only
 from ..data.text import read_json
-from ..models.prediction import is_mac_gpu
+from ..models.shared import is_mac_gpu
 from ..models.validation import InputError
 from ..tasks.task import OWN_DATA
 from ..training.arguments import CGPSTrainingArguments, use_one_thread

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from transformers import TrainingArguments
 
-from ..models.prediction import is_mac_gpu
+from ..models.shared import is_mac_gpu
 from ..models.validation import InputError, setting
 
 _spared: list[int] = []  # the threads that torch had before `use_one_thread`

@@ -17,8 +17,8 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 from ..data.examples import Example, Rows, as_examples, with_progress
 from ..data.spelling import split_like
 from ..models.prediction import Predictor
-from ..models.processing import pad, processor_for
-from ..models.shared import IGNORE
+from ..models.processing import processor_for
+from ..models.shared import IGNORE, pad
 from ..models.validation import InputError
 
 BATCH_TOKENS = 8192  # with padding, in a batch that is filled by tokens and not by rows

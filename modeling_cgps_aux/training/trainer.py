@@ -24,8 +24,8 @@ from ..induction.word_classes import find_word_classes
 from ..models.checks import summarise, widened
 from ..models.modeling_cgps import CGPSModel
 from ..models.prediction import Prediction, Predictor
-from ..models.processing import pad, processor_for
-from ..models.shared import ACTION, IGNORE
+from ..models.processing import processor_for
+from ..models.shared import ACTION, IGNORE, pad
 from ..models.validation import InputError, unknown
 from .arguments import CGPSTrainingArguments
 from .base_trainer import BaseTrainer
