@@ -170,7 +170,8 @@ class AnchorNetwork(nn.Module):
         places = torch.arange(words.shape[1], device=words.device)
         is_word = places < lengths[:, None]
         mirror = torch.where(is_word, lengths[:, None] - 1 - places, places)[..., None]
-        backward = self.backward(words.take_along_dim(mirror, 1))[0].take_along_dim(mirror, 1)
+        backward = self.backward(words.gather(1, mirror.expand_as(words)))[0]
+        backward = backward.gather(1, mirror.expand_as(backward))  # take_along_dim is not traceable
         words = self.dropout(self.norm(words + torch.cat([self.onward(words)[0], backward], -1)))
         return Words(words, self.links(words), (fixed @ self.names.T).relu(), is_word)
 
