@@ -1,4 +1,4 @@
-"""The docs' snippets and commands run, at small sizes, and their links lead somewhere."""
+"""The docs' snippets and commands run, at small sizes, and print what the docs show."""
 
 import json
 import os
@@ -20,20 +20,23 @@ from modeling_cgps_aux.runs.settings import load_preset
 from modeling_cgps_aux.runs.sweep import Sweep
 from modeling_cgps_aux.sharing.demo import build_demo
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.ipynb"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # By page and output folder, the runs that must learn, and the flags with which they still do.
 LEARNED = {
     "README.md": {"mine": ["--max_steps", 100]},
-    "anchor.md": {"home": ["--max_steps", 40, "--hidden_size", 32]},
     "own_data.md": {
         "assistant": ["--preset", "anchor", "--max_steps", 250, "--hidden_size", 48],
-        "drums": ["--max_steps", 300],
+        "home": ["--max_steps", 40, "--hidden_size", 32],
     },
-    "goals.md": {"shapes": ["--max_steps", 150]},
+    "data.md": {"drums": ["--max_steps", 300]},
+    "grids.md": {"shapes": ["--max_steps", 150]},
     "splits.md": {"tree": []},
     "trust.md": {"phone": ["--max_steps", 120, "--hidden_size", 48]},
 }
+# The commands whose output does not depend on a run that the test has made smaller.
+STEADY = ("cgps predict model_cards/", "cgps label ")
 DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "who = Tove")}
 
 
@@ -78,7 +81,7 @@ def serve(model, command):
 def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch, request):
     monkeypatch.setattr("modeling_cgps_aux.runs.anchor.AnchorPlan.fit_sample", 10)
     monkeypatch.setattr("modeling_cgps_aux.runs.seq2seq.SAMPLE_POOL", 8)
-    if page.name not in ("README.md", "own_data.md", "splits.md"):
+    if page.name not in ("README.md", "data.md", "splits.md"):
         request.getfixturevalue("short_outputs")
     if page.name != "data.md":  # which looks a command up
         request.getfixturevalue("small_scan")
@@ -93,8 +96,13 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch, req
     if page.name == "sharing.md":
         assemble_model(SHIPPED / "fast-length", tmp_path / "runs/length", "lab/model")
 
-    names = {}
-    for language, code in BLOCK.findall(page.read_text()):
+    names, printed, end = {}, "", 0
+    for block in BLOCK.finditer(text := page.read_text()):
+        language, code = block.groups()
+        is_in_same_section = "\n#" not in text[end : block.start()]
+        if language == "text" and printed and is_in_same_section:
+            assert {*code.splitlines()} <= {*printed.splitlines()}, printed
+        printed, end = "", block.end()
         if file := re.match(r"# (\w+\.(py|csv))\n", code):
             (tmp_path / file[1]).write_text(code)
         elif language == "python":
@@ -110,9 +118,11 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch, req
                 command, answer = DEMOS["shipped" if model.startswith("model_cards") else "own"]
                 assert answer in serve(model, command)
             elif arguments := arguments_of(line, page.name):
-                status, _, err = cgps(*arguments)
+                status, out, err = cgps(*arguments)
                 assert status == 0, f"{line}\n{err}"
-    for run in {"own_data.md": ["drums"], "goals.md": ["shapes"]}.get(page.name, []):
+                if line.startswith(STEADY):
+                    printed += out + err
+    for run in {"data.md": ["drums"], "grids.md": ["shapes"]}.get(page.name, []):
         assert (
             json.loads(Path("runs", run, "all_results.json").read_text())["test_exact_match"] == 1
         )
@@ -123,9 +133,21 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch, req
         assert re.search(r"tree against t5: \+.* p &lt; 0.001", report) and "By device" in report
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def links_of(page):
+    """Those within the repository. The tutorial also links to files that it writes."""
+    return re.findall(r"\]\((?!https:|runs/)([^)]+)\)", BLOCK.sub("", page.read_text()))
+
+
+def test_the_readme_leads_to_every_page_and_a_page_shows_every_image():
+    listed = {ROOT / link.partition("#")[0] for link in links_of(ROOT / "README.md")}
+    assert {*PAGES[1:], TUTORIAL} <= listed
+    shown = {page.parent / link for page in PAGES for link in links_of(page)}
+    assert {*(ROOT / "docs" / "images").iterdir()} <= shown
+
+
+@pytest.mark.parametrize("page", [*PAGES, TUTORIAL], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!https:)([^)]+)\)", BLOCK.sub("", page.read_text())):
+    for link in links_of(page):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         assert target.exists(), link
@@ -140,7 +162,7 @@ def test_links_lead_somewhere(page):
 def test_the_tutorial_runs_and_shows_what_it_says(tmp_path):
     os.symlink(SHIPPED, tmp_path / "model_cards")
     docs = shutil.copytree(ROOT / "docs", tmp_path / "docs")
-    notebook = nbformat.read(docs / "tutorial.ipynb", as_version=4)
+    notebook = nbformat.read(TUTORIAL, as_version=4)
     claims = """
         assert frames["action"] == ["I_TURN_LEFT", "I_TURN_LEFT", "I_JUMP"] * 2 + ["I_WALK"] * 3
         assert words.decode(steered[0], skip_special_tokens=True) == "I_JUMP I_JUMP I_JUMP"

@@ -1,5 +1,5 @@
 # Table 6 of Jiang & Bansal (2021): the inputs of the AuxSeq1 head. Cells are actions / AuxSeq1.
-pages: [../../docs/paper_tables.md]
+pages: [../../docs/method.md]
 settings: {preset: paper, max_steps: 3000, task: scan/mcd3}
 score: [eval_exact_match, eval_aux_seq1_exact_match]
 columns:

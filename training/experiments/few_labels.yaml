@@ -1,5 +1,5 @@
 # Table 4 of Jiang & Bansal (2021): all pairs, with auxiliary labels on a share of them.
-pages: [../../docs/paper_tables.md]
+pages: [../../docs/method.md]
 axis: label_fraction
 columns:
   - {name: MCD1, settings: {task: scan/mcd1}, score: [eval_exact_match, train_exact_match]}

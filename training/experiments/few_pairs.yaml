@@ -1,5 +1,5 @@
 # Table 3 of Jiang & Bansal (2021). Each seed draws a subset of its own.
-pages: [../../docs/paper_tables.md]
+pages: [../../docs/method.md]
 axis: train_fraction
 columns:
   - {name: MCD1, settings: {task: scan/mcd1}, score: eval_exact_match}

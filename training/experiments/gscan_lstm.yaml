@@ -1,5 +1,5 @@
 # Table 7 of Jiang & Bansal (2021), on a reduced schedule and on generated examples.
-pages: [../../docs/paper_tables.md]
+pages: [../../docs/method.md]
 settings: {task: gscan, preset: lstm}
 columns:
   - {name: A, score: test_exact_match}

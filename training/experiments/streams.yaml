@@ -1,5 +1,5 @@
 # Table 5 of Jiang & Bansal (2021).
-pages: [../../docs/paper_tables.md]
+pages: [../../docs/method.md]
 settings: {preset: baseline}
 columns:
   - {name: MCD1, settings: {task: scan/mcd1}, score: [eval_exact_match, train_exact_match]}
