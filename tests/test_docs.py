@@ -30,13 +30,14 @@ LEARNED = {
         "assistant": ["--preset", "anchor", "--max_steps", 250, "--hidden_size", 48],
         "home": ["--max_steps", 40, "--hidden_size", 32],
     },
+    "models.md": {"nested": ["--max_steps", 60]},
     "data.md": {"drums": ["--max_steps", 300]},
     "grids.md": {"shapes": ["--max_steps", 150]},
     "splits.md": {"tree": []},
     "trust.md": {"phone": ["--max_steps", 120, "--hidden_size", 48]},
 }
-# The commands whose output does not depend on a run that the test has made smaller.
-STEADY = ("cgps predict model_cards/", "cgps label ")
+# The commands that print what the page shows, however small the test makes its runs.
+STEADY = ("cgps predict model_cards/", "cgps predict runs/nested", "cgps label ")
 DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "who = Tove")}
 
 
