@@ -62,6 +62,12 @@ def divergence(train: Mapping[str, int], test: Mapping[str, int], alpha: float) 
     return max(0.0, 1 - shared / sum(train.values()) ** alpha / sum(test.values()) ** (1 - alpha))
 
 
+def _stable_order(values: np.ndarray) -> np.ndarray:
+    """What a stable `argsort` gives. NumPy's other sorts are vectorised, so two take less time."""
+    ranks = np.unique(values, return_inverse=True)[1]
+    return np.sort(ranks * len(values) + np.arange(len(values))) % len(values)
+
+
 class GroupCounts:
     """How often each group of rows has each item, an atom or a compound, as a sparse matrix."""
 
@@ -71,27 +77,30 @@ class GroupCounts:
         for row in rows:
             items.extend(map(ids.__getitem__, row))
             lengths.append(len(row))
-        self.alpha, self.width, self.height = alpha, max(len(ids), 1), groups.max() + 1
-        cells, counts = np.unique(groups.repeat(lengths) * self.width + items, return_counts=True)
+        self.width, self.height = max(len(ids), 1), groups.max() + 1
+        places = groups.repeat(lengths) * self.width + items
+        cells, self.count = np.unique(places, return_counts=True)
         self.group, self.item = np.divmod(cells, self.width)
-        self.count = counts.astype(float)
-        self.totals = np.bincount(self.item, self.count, self.width)
-        self.group_totals = np.bincount(self.group, self.count, self.height)
+        self.totals = np.bincount(items, minlength=self.width)
+        self.group_totals = np.bincount(places // self.width, minlength=self.height)
         self.starts = np.searchsorted(self.group, np.arange(self.height + 1))
-        # Few cells differ in their item and count, and a power is taken once for each such kind.
-        base = counts.max(initial=0) + 1
-        kinds, self.kind = np.unique(self.item * base + counts, return_inverse=True)
+        # Few cells differ in their item and count, and a change is worked out once for each kind.
+        base = self.count.max(initial=0) + 1
+        kinds, self.kind = np.unique(self.item * base + self.count, return_inverse=True)
         self.kind_item, self.kind_count = np.divmod(kinds, base)
+        # Of every possible count, as taking them anew was most of the search.
+        self.powers = [np.arange(len(items) + 1.0) ** power for power in (alpha, 1 - alpha)]
 
     def within(self, groups: np.ndarray) -> np.ndarray:
         """Each item's count in these groups."""
         lengths = self.starts[groups + 1] - self.starts[groups]
         ends = lengths.cumsum()
         cells = (self.starts[groups + 1] - ends).repeat(lengths) + np.arange(lengths.sum())
-        return np.bincount(self.item[cells], self.count[cells], self.width).astype(float)
+        return np.bincount(self.item[cells], self.count[cells], self.width).astype(int)
 
     def _mix(self, whole: np.ndarray, test: np.ndarray) -> np.ndarray:
-        return np.maximum(whole - test, 0) ** self.alpha * np.maximum(test, 0) ** (1 - self.alpha)
+        of_train, of_test = self.powers
+        return of_train.take(whole - test, mode="clip") * of_test.take(test, mode="clip")
 
     def divergence(self, test: np.ndarray) -> float:
         scale = self._mix(self.totals.sum(), test.sum())
@@ -102,7 +111,7 @@ class GroupCounts:
         terms, item = self._mix(self.totals, test), self.kind_item
         moved = test[item] + np.outer([1, -1], self.kind_count)  # (side, kind)
         steps = (self._mix(self.totals[item], moved) - terms[item]).ravel()
-        cells = steps[self.kind + (held * len(item))[self.group]]
+        cells = steps.take(self.kind + (held * len(item)).take(self.group))
         shared = terms.sum() + np.bincount(self.group, cells, self.height)
         scale = self._mix(self.totals.sum(), test.sum() + np.where(held, -1, 1) * self.group_totals)
         after = 1 - np.divide(shared, scale, out=np.ones(self.height), where=scale > 0)
@@ -141,7 +150,7 @@ class Search:
                 f"Only {self.rows:,} rows can be held out, not {rows:,}: training needs the rest "
                 "to show every token of the targets. Hold out fewer, or split by template."
             )
-        nothing = Division(sizes < 0, np.zeros(atoms.width), np.zeros(compounds.width))
+        nothing = Division(sizes < 0, atoms.totals * 0, compounds.totals * 0)
         # Where rare atoms keep even a random split past the bound, it is the bound.
         self.atom_limit = max(ATOM_LIMIT, atoms.divergence(atoms.within(first)))
         self.start = self._moved(nothing, first, first[:0])
@@ -189,7 +198,7 @@ class Search:
         nearness = self.atoms.divergence(division.atoms) / self.atom_limit
         weight = ATOM_PENALTY ** self.rng.uniform(-0.5, 1) * min(nearness, 1) ** 4
         gains -= weight * self.atoms.changes(division.atoms, held)
-        order = np.argsort(-gains / self.sizes, kind="stable")
+        order = _stable_order(-gains / self.sizes)
         return order[(self.free & ~held)[order]], order[held[order]]
 
     def _climb(self, division: Division) -> Division:
@@ -229,4 +238,4 @@ class Search:
         return moved if self._is_full(moved) else division
 
     def _is_full(self, division: Division) -> bool:
-        return self.sizes[division.held].sum() == self.rows
+        return self.sizes @ division.held == self.rows
