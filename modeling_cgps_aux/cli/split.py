@@ -1,6 +1,7 @@
 """Divide pairs so that the test part asks for generalization, or measure a split that you have."""
 
 import argparse
+import gc
 import hashlib
 import logging
 import uuid
@@ -28,6 +29,7 @@ PARTS = ("train", "validation", "test")
 SUMMARY_NAME = "split.json"
 TYPES = {"test_size": float, "validation_size": float, "seed": int, "shots": int}
 WORDS_SHOWN = 8
+NEW_OBJECTS = 1_000_000  # between garbage collections, which walk all the rows and free little
 
 
 def run(argv: list[str]) -> int:
@@ -46,6 +48,7 @@ def run(argv: list[str]) -> int:
     parser.add_argument("--task", help="a task whose split to measure")
     args = parser.parse(argv)
 
+    gc.set_threshold(NEW_OBJECTS)
     given = {name: value for name, value in vars(args).items() if value is not None}
     options = {option.name: given[option.name] for option in fields(Recipe) if option.name in given}
     parts = {part: given[f"{part}_file"] for part in PARTS if f"{part}_file" in given}

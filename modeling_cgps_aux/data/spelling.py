@@ -113,8 +113,9 @@ class TextStyle:
         """Add what these pairs show. A word among `names` keeps its capital."""
         used = {final_mark(row.source[-1][-1]) for row in train}
         rewrites = [(where, text) for where, text in self.rewrites if where not in used]
-        pairs = [(tuple(self.source(row)), tuple(self.split(_plain(row)))) for row in train]
-        if not self.is_lowered:
+        if not self.is_lowered:  # a target with no capital says nothing of names
+            targets = (() if text.islower() else self.split(text) for text in map(_plain, train))
+            pairs = list(zip(map(tuple, map(self.source, train)), map(tuple, targets), strict=True))
             rewrites += _opening_capital_rules(pairs, set(names))
         style = replace(self, rewrites=tuple(dict.fromkeys(rewrites)))
 
