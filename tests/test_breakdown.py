@@ -136,7 +136,8 @@ def test_functions_and_arguments_count_alike_in_every_notation(form):
     gold = [("call", "Bo", "noon"), ("text", "Ann Lee", "six"), ("call", "Cy", "ten")]
     test = [{"source": who, "target": form.format(verb, who, at)} for verb, who, at in gold]
     outputs = [form.format("call", "Bo", "six"), form.format("call", "Ann Lee", "six")]
-    tables = evaluate_predictions([*outputs, test[2]["target"][:-1]], test)["tables"]
+    train = [{"source": "Di", "target": form.format("text", "Di", "one")}]
+    tables = evaluate_predictions([*outputs, test[2]["target"][:-1]], test, train)["tables"]
 
     def counts(title, label):
         return tuple(tables[title][label]["predictions"].values())[:2]
@@ -145,6 +146,21 @@ def test_functions_and_arguments_count_alike_in_every_notation(form):
     assert counts("Top function", "all rows") == (1, 3)
     assert counts("Precision by argument", "all arguments") == (3, 4)
     assert [counts("Recall by argument", name) for name in ("who", "at")] == [(2, 3), (1, 3)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda verb, who: {"name": who, "do": verb},
+        lambda verb, who: {"loud": "yes" if who < "C" else "no", "tool": verb, "name": who},
+    ],
+)
+def test_an_argument_is_not_taken_for_the_function(call):
+    gold = [(verb, who) for verb in ("call", "text", "mail") for who in ("Al", "Bo", "Cy", "Di")]
+    test = [{"source": " ".join(pair), "target": json.dumps(call(*pair))} for pair in gold]
+    tables = evaluate_predictions([json.dumps(call(v, "Ed")) for v, _ in gold], test)["tables"]
+    assert tables["Top function"]["all rows"]["predictions"]["share"] == 1
+    assert tables["Recall by argument"]["name"]["predictions"]["share"] == 0
 
 
 def test_confidence_is_measured_against_accuracy():

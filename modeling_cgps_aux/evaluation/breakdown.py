@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.examples import Example, request_key, with_progress
-from ..induction.compounds import find_compounds, in_tokens
+from ..induction.compounds import call_reader, find_compounds, in_tokens
 from ..models import programs
 from ..models.prediction import Prediction
 from ..models.programs import Node, matches, parse
@@ -28,8 +28,6 @@ NO_VALUE = "(none)"
 FAILING, CONFUSIONS = "Compounds that fail most", "Commonest confusions"
 PRECISION, RECALL = "Precision by argument", "Recall by argument"
 WELL_FORMED, TOP_FUNCTION = "Well-formed outputs", "Top function"
-# What a JSON call names its function by, the plainest first. Any other key ranks below these.
-FUNCTION_KEYS = ("tool", "function", "intent", "action", "method", "name")
 
 Figures = dict[str, list["Share"]]  # a label -> each system's share
 
@@ -258,26 +256,20 @@ class Breakdown:
 
         An output has none unless it is in its target's notation.
         """
+        as_calls = call_reader(parse(row.target_text).tree for row in chain(self.train, self.test))
+
+        def tree(text: str, notation: str) -> Node | None:
+            return as_calls(found.tree) if (found := parse(text)).notation == notation else None
+
         targets = [parse(row.target_text) for row in self.test]
         return [
             [
-                (found.tree if (found := parse(output.text)).notation == notation else None, tree)
-                for output, (notation, tree) in zip(system.outputs, targets, strict=True)
+                (tree(output.text, notation), as_calls(target))
+                for output, (notation, target) in zip(system.outputs, targets, strict=True)
                 if notation != programs.TOKENS
             ]
             for system in self.systems
         ]
-
-    @cached_property
-    def _function_key(self) -> str | None:
-        """The key that names a JSON call's function: one under which every call has a string."""
-        calls = (call for _, target in self._trees[0] for call in _calls(target))
-        strings = [_strings(call) for call in calls if call.kind == programs.OBJECT]
-        common = (
-            [key for key in strings[0] if all(key in own for own in strings)] if strings else []
-        )
-        usual = next((key for key in FUNCTION_KEYS if key in common), None)
-        return usual or min(common, key=lambda k: len({own[k] for own in strings}), default=None)
 
     def _exact_match(self, groups: Mapping[str, Sequence[int]]) -> Figures:
         return {
@@ -328,7 +320,7 @@ class Breakdown:
 
     def _top_function(self) -> Figures:
         def functions(tree: Node | None) -> list[str]:
-            names = [_function(call, self._function_key) for call in _calls(tree)] if tree else []
+            names = list(map(_function, _calls(tree))) if tree else []
             return sorted(names) if self.unordered else names
 
         shares = [
@@ -339,11 +331,10 @@ class Breakdown:
 
     def _arguments(self) -> tuple[Figures, Figures]:
         """An argument is a hit where the target has one with the same name and value."""
-        key = self._function_key
 
         def arguments(tree: Node | None) -> Counter[tuple[str, Any]]:
             calls = _calls(tree) if tree else ()
-            return Counter(chain.from_iterable(_arguments_of(call, skipped=key) for call in calls))
+            return Counter(chain.from_iterable(map(_arguments_of, calls)))
 
         hits, written, wanted = ([Counter[str]() for _ in self.systems] for _ in range(3))
         for system, pairs in enumerate(self._trees):
@@ -421,26 +412,18 @@ def _calls(tree: Node) -> Sequence[Node]:
     return tree.children if is_several else [tree]
 
 
-def _strings(call: Node) -> dict[str, str]:
-    pairs = ((pair.label, value) for pair in call.children for value in pair.children)
-    return {key: value.label for key, value in pairs if value.kind == programs.STRING}
+def _function(call: Node) -> str:
+    is_keyed = call.kind == programs.OBJECT and len(call.children) == 1  # {"dial": {"who": "Bo"}}
+    return call.children[0].label if is_keyed else call.label
 
 
-def _function(call: Node, key: str | None) -> str:
-    if call.kind != programs.OBJECT:
-        return call.label
-    if key is None:  # as in {"dial": {"who": "Bo"}}
-        return call.children[0].label if len(call.children) == 1 else ""
-    return _strings(call).get(key, "")
-
-
-def _arguments_of(node: Node, name: str = "", skipped: str | None = None) -> Iterator[tuple]:
+def _arguments_of(node: Node, name: str = "") -> Iterator[tuple]:
     """Each value below a node, under the name nearest to it: a key's, or else a function's."""
     for child in node.children:
         own = node.label or name
         if child.kind in programs.LEAVES:
             yield own or NO_VALUE, child.key()
-        elif child.label != skipped:
+        else:
             if child.kind == programs.CALL and (node.kind in programs.NAMED or not child.children):
                 yield own or NO_VALUE, child.label  # a call that is itself a value
             yield from _arguments_of(child, own)

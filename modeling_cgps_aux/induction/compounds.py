@@ -23,6 +23,7 @@ SHORTEST, DRAWN = 500, 1500  # the pairs that show how the targets are written
 MOST = 0.9  # of the pairs: what holds of so many is taken for a rule
 MAX_PARSING = 100_000_000  # the sum of the sources' lengths cubed: about half a minute
 MAX_ARGUMENTS = 4  # with more it is a list, in which an item's place does not matter
+FUNCTION_KEYS = ("tool", "function", "intent", "action", "method")  # of JSON, the plainest first
 NGRAMS = (2, 3)
 WORDS_NAMED = 2  # of a class
 MASK = "\0"
@@ -83,18 +84,34 @@ def _ngram_parts(target: Sequence[str]) -> Parts:
 
 
 def _tree_reader(sample: Sequence[Example]) -> Callable[[Example], Node | None]:
-    """Gives a target's tree, with `{"name": "f", "arguments": {"a": 1}}` read as `f(a: 1)`.
+    as_calls = call_reader(programs.parse(row.target_text).tree for row in sample)
 
-    The key that names the function is one that most calls have, and that has the fewest texts.
+    def read(example: Example) -> Node | None:
+        notation, tree = programs.parse(example.target_text)
+        return None if notation == TOKENS else as_calls(tree)
+
+    return read
+
+
+def call_reader(trees: Iterable[Node]) -> Callable[[Node], Node]:
+    """For trees like these, what reads `{"name": "f", "arguments": {"a": 1}}` as `f(a: 1)`.
+
+    The key that names the function is one under which most calls have a text. If its own name
+    does not tell, it is the one with the fewest texts, and they must repeat.
     """
-    trees = (programs.parse(row.target_text).tree for row in sample)
     calls = [call for tree in trees for call in _outer_objects(tree)]
     values = defaultdict(list)
     for member in (m for call in calls for m in call.children if m.kind in NAMED):
         values[member.label, member.children[0].kind].append(member.children[0].label)
     usual = {key: set(own) for key, own in values.items() if len(own) >= MOST * len(calls)}
-    naming = sorted((len(own), key) for (key, kind), own in usual.items() if kind == STRING)
-    function_key = next((key for count, key in naming if 1 < count <= len(calls) / 2), None)
+    texts = {key: len(own) for (key, kind), own in sorted(usual.items()) if kind == STRING}
+    keys = [key for key in FUNCTION_KEYS if key in texts]
+    keys += sorted((k for k in texts if 1 < texts[k] <= len(calls) / 2), key=texts.__getitem__)
+    if "name" in texts and any(kind == OBJECT for _, kind in usual):  # else it may be a person's
+        keys.append("name")
+    if not keys:
+        return lambda tree: tree
+    function_key = keys[0]
 
     def as_calls(node: Node) -> Node:
         members = {m.label: m.children[0] for m in node.children if m.kind in NAMED}
@@ -114,11 +131,7 @@ def _tree_reader(sample: Sequence[Example]) -> Callable[[Example], Node | None]:
             CALL, function.label, tuple(map(as_calls, sorted(arguments, key=lambda a: a.label)))
         )
 
-    def read(example: Example) -> Node | None:
-        notation, tree = programs.parse(example.target_text)
-        return None if notation == TOKENS else as_calls(tree) if function_key else tree
-
-    return read
+    return as_calls
 
 
 def _outer_objects(node: Node) -> Iterator[Node]:
@@ -131,9 +144,14 @@ def _outer_objects(node: Node) -> Iterator[Node]:
 
 def _parts(tree: Node, unordered: bool) -> Parts:
     """Each symbol with its parent, as in Shaw et al. (2021), and each call with the next."""
-    atoms, compounds = [], []
-    for node in tree.walk():
+    atoms, compounds, depth, to_visit = [], [], 0, [(tree, 0)]
+    while to_visit:
+        node, level = to_visit.pop()
         atoms += node.label.split()
+        if node.kind in LEAVES:
+            continue
+        depth = max(depth, level := level + (node.kind in BRACKETED))
+        to_visit += [(child, level) for child in reversed(node.children)]
         heads = [_head(child) for child in node.children]
         if node.kind in NAMED and node.children[0].kind == OBJECT:  # it stands for a call
             compounds += _call_compounds(node.label, [*map(_head, node.children[0].children)], True)
@@ -142,9 +160,9 @@ def _parts(tree: Node, unordered: bool) -> Parts:
         elif (node.label and node.kind in BRACKETED) or node.kind == OBJECT:
             is_set = unordered or any(child.kind in NAMED for child in node.children)
             compounds += _call_compounds(node.label, heads, is_set)
-        elif node.kind not in LEAVES:
+        else:
             compounds += map("; ".join, pairwise(sorted(heads) if unordered else heads))
-    return Parts(list(map(sys.intern, atoms)), list(map(sys.intern, compounds)), tree.depth)
+    return Parts(list(map(sys.intern, atoms)), list(map(sys.intern, compounds)), depth)
 
 
 def _head(node: Node) -> str:
