@@ -5,8 +5,8 @@ from support import TINY
 from torch import nn
 
 from modeling_cgps_aux import train
-from modeling_cgps_aux.training.base_trainer import MOMENTUM, orthogonalize, with_muon
 from modeling_cgps_aux.training.batching import with_share
+from modeling_cgps_aux.training.muon import MOMENTUM, orthogonalize, with_muon
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (16, 40), (40, 16)])
