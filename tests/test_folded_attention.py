@@ -7,7 +7,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from support import batch_of, labelled, tiny_model
 
-from modeling_cgps_aux.models.cgps_layers import MAX_KEYS, Attention, FoldedAttention
+from modeling_cgps_aux.models.cgps_layers import MAX_KEYS, Attention
 
 SETTINGS = {
     "paper": {},
@@ -20,10 +20,10 @@ SETTINGS = {
 
 def unfolded(model):
     copy = deepcopy(model)
-    attentions = [module for module in copy.modules() if isinstance(module, FoldedAttention)]
-    assert attentions
+    attentions = [module for module in copy.modules() if isinstance(module, Attention)]
+    assert attentions and all(attention.may_fold for attention in attentions)
     for attention in attentions:
-        attention.__class__ = Attention
+        attention.may_fold = False
     return copy
 
 

@@ -100,25 +100,61 @@ class PositionBias(nn.Module):
         return bias.masked_fill(offset[:, None] > 0, -math.inf) if self.causal else bias
 
 
+class FeedForward(nn.Module):
+    """A pre-norm residual feed-forward block."""
+
+    def __init__(self, config: CGPSConfig) -> None:
+        super().__init__()
+        bias = config.block_style != "t5"
+        self.dropout = config.dropout
+        self.norm = make_norm(config)
+        self.up = nn.Linear(config.hidden_size, config.intermediate_size, bias=bias)
+        self.down = nn.Linear(config.intermediate_size, config.hidden_size, bias=bias)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        # Flat, or `up` would give a view, whose change in place costs autograd two copies.
+        inner = self.up(self.norm(hidden).flatten(0, -2)).relu_()
+        outer = self.down(dropout(inner, self.dropout, self.training)).view_as(hidden)
+        return hidden + dropout(outer, self.dropout, self.training)
+
+
+def is_plain(layer: nn.Module | None) -> bool:
+    """Whether its weight says all: not if it has an adapter, or is quantised or offloaded."""
+    return type(layer) is nn.Linear and layer.weight.is_cpu
+
+
 class Attention(nn.Module):
-    """Multi-head attention whose keys and values are projected apart, so they can be cached."""
+    """Multi-head attention whose keys and values are projected apart, so they can be cached.
+
+    For a small model on a CPU, splitting into heads and joining them costs more than the
+    arithmetic, so the paper's model *folds*. A head's score is (Wq x) . (Wk y) = x . (Wq' Wk y), so
+    its query and key matrices fold into one, and so do its value and output matrices. Every head
+    then works at the full width.
+    """
 
     def __init__(self, config: CGPSConfig) -> None:
         super().__init__()
         width = config.hidden_size
         self.heads = config.num_attention_heads
         self.dropout = config.dropout
+        self.may_fold = config.decoder_type == "transformer" and self.heads <= MAX_HEADS
         self.query = nn.Linear(width, width, bias=False)
         self.key = nn.Linear(width, width, bias=False)
         self.value = nn.Linear(width, width, bias=False)
         self.output = nn.Linear(width, width, bias=False)
 
-    def _split(self, hidden: Tensor) -> Tensor:
-        return hidden.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, L, D) -> (B, H, L, D/H)
-
     def memory(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
+        """Split into heads. To fold, they stay as they are, (B, K, D): once, if they are one."""
+        if self.may_fold and all(map(is_plain, self.children())):
+            return (keys,) if keys is values else (keys, values)
+        return self._project(keys, values)
+
+    def _project(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
         keys, values = self._split(self.key(keys)), self._split(self.value(values))
         return keys.contiguous(), values.contiguous()  # decoding reads them at every step
+
+    def _split(self, hidden: Tensor) -> Tensor:
+        return hidden.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, L, D) -> (B, H, L, D/H)
 
     def forward(
         self,
@@ -130,6 +166,14 @@ class Attention(nn.Module):
         kept: Kept | None = None,
     ) -> Tensor:
         """`then` is the weight of a map to apply to the result. `kept` lasts from step to step."""
+        keys, values = memory[0], memory[-1]
+        if keys.ndim == hidden.ndim:  # not split into heads
+            if record is None and not (self.training and self.dropout):
+                if hidden.shape[1] == 1:
+                    return _step(hidden, keys, values, bias, *self._step_maps(then, kept))
+                if keys.shape[1] <= MAX_KEYS and not torch.is_autocast_enabled("cpu"):
+                    return self._folded(hidden, keys, values, bias, *self._matrices(then))
+            memory = self._project(keys, values)
         joined = self.join(self.mix(self.query(hidden), memory, bias, record))
         return joined if then is None else F.linear(joined, then)
 
@@ -158,86 +202,18 @@ class Attention(nn.Module):
             mixed = dropout(weights, self.dropout, self.training).mT @ values
         return mixed
 
+    def _folded(self, *inputs: Tensor) -> Tensor:
+        if self.training and not _is_traced(inputs):
+            return _Attend.apply(self.heads, *inputs)
+        return _attend(self.heads, *inputs)[0]
 
-class FeedForward(nn.Module):
-    """A pre-norm residual feed-forward block."""
-
-    def __init__(self, config: CGPSConfig) -> None:
-        super().__init__()
-        bias = config.block_style != "t5"
-        self.dropout = config.dropout
-        self.norm = make_norm(config)
-        self.up = nn.Linear(config.hidden_size, config.intermediate_size, bias=bias)
-        self.down = nn.Linear(config.intermediate_size, config.hidden_size, bias=bias)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        # Flat, or `up` would give a view, whose change in place costs autograd two copies.
-        inner = self.up(self.norm(hidden).flatten(0, -2)).relu_()
-        outer = self.down(dropout(inner, self.dropout, self.training)).view_as(hidden)
-        return hidden + dropout(outer, self.dropout, self.training)
-
-
-def make_attention(config: CGPSConfig) -> Attention:
-    """Either kind has the same weights. Folding is for the paper's model, which has nine."""
-    folds = config.decoder_type == "transformer" and config.num_attention_heads <= MAX_HEADS
-    return FoldedAttention(config) if folds else Attention(config)
-
-
-def is_plain(layer: nn.Module | None) -> bool:
-    """Whether its weight says all: not if it has an adapter, or is quantised or offloaded."""
-    return type(layer) is nn.Linear and layer.weight.is_cpu
-
-
-class FoldedAttention(Attention):
-    """The same attention in fewer operations, for a small model on a CPU.
-
-    There, splitting into heads and joining them costs more than the arithmetic. A head's score is
-    (Wq x) . (Wk y) = x . (Wq' Wk y), so its query and key matrices fold into one, and so do its
-    value and output matrices. Every head then works at the full width.
-
-    Its memory is the keys and the values as they are, (B, K, D): once, if they are the same.
-    """
-
-    @property
-    def folds(self) -> bool:
-        return all(map(is_plain, self.children()))
-
-    def memory(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
-        if not self.folds:
-            return super().memory(keys, values)
-        return (keys,) if keys is values else (keys, values)
-
-    def forward(
-        self,
-        hidden: Tensor,
-        memory: tuple[Tensor, ...],
-        bias: Tensor,
-        record: WeightLog = None,
-        then: Tensor | None = None,
-        kept: Kept | None = None,
-    ) -> Tensor:
-        keys, values = memory[0], memory[-1]
-        if keys.ndim > hidden.ndim:  # already split into heads
-            return super().forward(hidden, memory, bias, record, then)
-        is_step = hidden.shape[1] == 1
-        if (
-            record is not None
-            or (self.training and self.dropout)
-            or (keys.shape[1] > MAX_KEYS and not is_step)
-            or (torch.is_autocast_enabled("cpu") and not is_step)
-        ):
-            return super().forward(hidden, super().memory(keys, values), bias, record, then)
-        if not is_step:
-            inputs = hidden, keys, values, bias, *self._matrices(then)
-            if self.training and not _is_traced(inputs):
-                return _Attend.apply(self.heads, *inputs)
-            return _attend(self.heads, *inputs)[0]
+    def _step_maps(self, then: Tensor | None, kept: Kept | None) -> tuple[Tensor, ...]:
         kept = {} if kept is None else kept
         if self not in kept:
             folded = _fold(*_by_head(self.heads, *self._matrices(then)))
             on_keys, on_values = (w.transpose(0, 1).flatten(1) for w in folded)
             kept[self] = on_keys, on_values.T
-        return _step(hidden, keys, values, bias, *kept[self])
+        return kept[self]
 
     def _matrices(self, then: Tensor | None) -> tuple[Tensor, ...]:
         output = self.output.weight if then is None else then @ self.output.weight

@@ -21,13 +21,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .cgps_layers import (
+    Attention,
     FeedForward,
     Kept,
     PositionBias,
     Trace,
     add_noise,
     is_plain,
-    make_attention,
     make_norm,
     mean_square,
 )
@@ -121,7 +121,7 @@ class EncoderLayer(nn.Module):
         super().__init__()
         self.dropout = config.dropout
         self.norm = make_norm(config)
-        self.attention = make_attention(config)
+        self.attention = Attention(config)
         self.feed_forward = FeedForward(config)
 
     def forward(self, hidden: Tensor, bias: Tensor, trace: Trace) -> Tensor:
@@ -352,9 +352,9 @@ class DecoderLayer(nn.Module):
         self.name = name
         self.dropout = config.dropout
         self.self_norm = make_norm(config)
-        self.self_attention = make_attention(config)
+        self.self_attention = Attention(config)
         self.cross_norm = make_norm(config)
-        self.cross_attention = make_attention(config)
+        self.cross_attention = Attention(config)
         self.feed_forward = FeedForward(config)
 
     def forward(
@@ -391,7 +391,7 @@ class Head(nn.Module):
         self.size = config.stream_sizes[stream]
         self.scale = config.hidden_size**-0.5 if config.scale_logits else 1.0
         self.norm = make_norm(config)
-        self.attention = make_attention(config)
+        self.attention = Attention(config)
         self.output = None if tied else nn.Linear(config.hidden_size, self.size)
 
     def memory(self, encoded: Encoded) -> tuple[Tensor, ...]:
