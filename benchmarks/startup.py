@@ -17,11 +17,11 @@ ROOT, RELEASE, ROUNDS = Path(__file__).parents[1], "3e7f820", 3
 EXIT_STATUS = {"--help": 0, "trian": 2}
 
 
-def unpack_release(folder: Path) -> None:
+def unpack_release(folder: Path, commit: str = RELEASE) -> None:
     """With its bytecode, as pip would install it."""
     archive = folder / "release.tar"
     parts = ["modeling_cgps_aux", "setup.py"]
-    subprocess.run(["git", "archive", "-o", archive, RELEASE, *parts], cwd=ROOT, check=True)
+    subprocess.run(["git", "archive", "-o", archive, commit, *parts], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, folder)
     compileall.compile_dir(folder, quiet=1)
 

@@ -1,9 +1,10 @@
-"""A whole training step of `paper`, beside the first release's. Times are CPU times.
+"""A whole training step of `paper`, beside that of the release 750aa73, in CPU time.
 
 Each trains in a process of its own, on the same batches. They take turns of a few steps, so that a
 drift in the machine's speed hits them alike.
 """
 
+import json
 import os
 import statistics
 import subprocess
@@ -15,7 +16,8 @@ from typing import IO
 
 from startup import ROOT, unpack_release
 
-TASK, TURNS = "scan/mcd3", 20
+RELEASE, TURNS = "750aa73", 20
+SETTINGS = {"task": "scan/mcd3", "preset": "paper", "use_cpu": True}
 WORKER = Path(__file__).with_name("step_worker.py")
 
 
@@ -25,8 +27,9 @@ def step_seconds(checkouts: list[Path], data_dir: str | None) -> list[float]:
         for checkout in checkouts:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             log = stack.enter_context(tempfile.TemporaryFile("w+"))
+            settings = SETTINGS | {"output_dir": folder, "data_dir": data_dir}
             process = subprocess.Popen(
-                [sys.executable, WORKER, TASK, folder, *([data_dir] if data_dir else [])],
+                [sys.executable, WORKER, json.dumps(settings)],
                 env=os.environ | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -54,10 +57,10 @@ def take_turn(process: subprocess.Popen, log: IO[str]) -> float:
 
 def step_rows(data_dir: str | None) -> list[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
-        unpack_release(release := Path(folder))
+        unpack_release(release := Path(folder), RELEASE)
         now, then = step_seconds([ROOT, release], data_dir)
     return [
-        ["CPU time", "Now", "First release", "Speed-up"],
+        ["CPU time", "Now", RELEASE, "Speed-up"],
         [
             "a step of paper on MCD3",
             *(f"{s * 1e3:.0f} ms" for s in (now, then)),

@@ -1,12 +1,16 @@
-"""Train `paper` with whichever package is on the path, a turn at a time. See step.py.
+"""Train with whichever package is on the path, a turn at a time. The argument is JSON for `train`.
 
-After each turn it prints the CPU seconds of a step, and waits for a line before the next.
+After each turn it prints the seconds of a step, and waits for a line before the next. On a CPU
+they are CPU seconds.
 """
 
 import itertools
+import json
 import sys
 import time
+from typing import Any
 
+import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from modeling_cgps_aux import train
@@ -14,20 +18,26 @@ from modeling_cgps_aux import train
 TURN = 10  # steps
 
 
-def main(task: str, output_dir: str, data_dir: str | None = None) -> None:
-    steps, started = itertools.count(1), time.process_time()
+def main(settings: dict[str, Any]) -> None:
+    def now() -> float:
+        if settings["use_cpu"]:
+            return time.process_time()
+        torch.cuda.synchronize()
+        return time.perf_counter()
+
+    steps, started = itertools.count(1), now()
 
     def take_turns(*unused: object) -> None:
         nonlocal started
         if next(steps) % TURN == 0:
-            print((time.process_time() - started) / TURN, flush=True)
+            print((now() - started) / TURN, flush=True)
             if not sys.stdin.readline():
                 sys.exit()
-            started = time.process_time()
+            started = now()
 
     register_optimizer_step_post_hook(take_turns)
-    train(task=task, preset="paper", output_dir=output_dir, data_dir=data_dir, use_cpu=True)
+    train(**settings)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(json.loads(sys.argv[1]))
