@@ -1,14 +1,18 @@
-"""One trial of the GPU check: train a case, time its steps, resume it, and predict twice."""
+"""One trial of the GPU check: train a case, resume it, and predict on both devices.
 
+The check runs each in a process of its own, as an error on a GPU can spoil all later work there.
+"""
+
+import json
 import statistics
-import time
-from dataclasses import dataclass, replace
-from itertools import pairwise
+import sys
+import tempfile
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from gpu_cases import Case
+from gpu_cases import Case, make_cases
 from safetensors.torch import load_file
 from transformers import TrainerCallback
 from transformers.utils import SAFE_WEIGHTS_NAME
@@ -24,7 +28,6 @@ ANSWER = ("prediction", "aux", "goals", "error")  # the parts of a record that m
 
 @dataclass
 class Trial:
-    step_ms: float
     first_loss: float  # the means of the first and the last quarter of the steps
     last_loss: float
     resumed_steps: int
@@ -45,21 +48,15 @@ class Trial:
 
 
 class Watch(TrainerCallback):
-    """Notes each step's end and loss, and refuses a run on another device or precision."""
+    """Notes each step's loss, and refuses a run on another device or precision."""
 
     def __init__(self, device: str, precision: str) -> None:
         self.wanted = device, precision
-        self.ends: list[float] = []
         self.losses: list[float] = []
 
     def on_train_begin(self, args: Any, *others: Any, model: Any, **kwargs: Any) -> None:
         if (found := (model.device.type, "bf16" if args.bf16 else "fp32")) != self.wanted:
             raise RuntimeError(f"It trains with {found}, in place of {self.wanted}.")
-
-    def on_step_end(self, args: Any, *others: Any, **kwargs: Any) -> None:
-        if args.device.type == "cuda":
-            torch.cuda.synchronize()
-        self.ends.append(time.perf_counter())
 
     def on_log(self, *args: Any, logs: dict[str, float], **kwargs: Any) -> None:
         if "loss" in logs:
@@ -87,10 +84,9 @@ def run_trial(case: Case, device: str, precision: str, steps: int, folder: Path)
     (here, exact_match), (on_cpu, _) = (answers(case, whole, each) for each in (device, "cpu"))
     quarter = max(steps // 4, 1)
     return Trial(
-        step_ms=1000 * statistics.median(end - start for start, end in pairwise(watch.ends)),
         first_loss=statistics.mean(watch.losses[:quarter]),
         last_loss=statistics.mean(watch.losses[-quarter:]),
-        resumed_steps=len(second.ends),
+        resumed_steps=len(second.losses),
         drift=distance(resumed, whole) / distance(checkpoint, whole),
         answers=len(here),
         same_answers=sum(ours == theirs for ours, theirs in zip(here, on_cpu, strict=True)),
@@ -112,3 +108,13 @@ def distance(*folders: Path) -> float:
     first, second = (load_file(folder / SAFE_WEIGHTS_NAME) for folder in folders)
     gaps = [(first[name].double() - second[name].double()).flatten() for name in first]
     return float(torch.cat(gaps).norm())
+
+
+def main(name: str, device: str, precision: str, steps: str, rows: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        case = make_cases(Path(folder), int(rows))[name]
+        print(json.dumps(asdict(run_trial(case, device, precision, int(steps), Path(folder)))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

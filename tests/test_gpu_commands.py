@@ -1,19 +1,23 @@
 """`make gpu-check` and `make gpu-train`, on the CPU at small sizes."""
 
 import json
+import os
 import shlex
 import shutil
 import socket
 import subprocess
+import time
 from dataclasses import asdict, replace
 
 import gpu_check
+import gpu_parts
 import gpu_trial
 import pytest
 import torch
+import yaml
 from gpu_cases import make_cases
 from safetensors.torch import load_file
-from support import ROOT, TINY_FLAGS, TINY_TASK
+from support import ROOT, TINY, TINY_FLAGS, TINY_TASK
 from transformers import Trainer
 
 from modeling_cgps_aux import InputError
@@ -22,7 +26,7 @@ from modeling_cgps_aux.runs.settings import preset_names, resolve_settings
 
 STEPS, ROWS = 6, 40
 SMALL = ["--device", "cpu", "--steps", str(STEPS), "--rows", str(ROWS)]
-SOUND = gpu_trial.Trial(2.0, 3.0, 1.0, gpu_trial.RESUMED_STEPS, 0.01, 200, 199, 0.5)
+SOUND = gpu_trial.Trial(3.0, 1.0, gpu_trial.RESUMED_STEPS, 0.01, 200, 199, 0.5)
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +66,26 @@ def test_every_case_trains_in_bf16_resumes_exactly_and_answers(cases, tmp_path):
         assert trial.same_answers == trial.answers > 0, name
 
 
-def test_the_command_writes_a_record_from_which_its_table_is_made_again(capsys):
-    assert gpu_check.run(["fast", *SMALL]) == 0
+@pytest.mark.slow
+def test_the_command_writes_a_record_from_which_its_tables_are_made_again(
+    capsys, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(ROOT / "tests")]))
+    monkeypatch.setattr(gpu_check, "FULL_RUNS", {"tiny": TINY_TASK})
+    monkeypatch.setattr(gpu_parts, "TIMED_TASK", TINY_TASK)
+    monkeypatch.setattr(gpu_check, "STEP_MODES", {"bf16": gpu_check.STEP_MODES["bf16"]})
+    preset = {"extends": "paper-full", "max_steps": 4, "logging_steps": 2, **TINY}
+    (tmp_path / "small.yaml").write_text(yaml.safe_dump(preset))
+    flags = [*SMALL, "--preset", "small.yaml", "--minutes", "60"]
+    assert gpu_check.run(["fast", "tiny", "step", *flags]) == 0
     table = capsys.readouterr().out
     full, half = (trial["figures"] for trial in recorded()["trials"])
     assert 0 < abs(full["first_loss"] - half["first_loss"]) < 0.1  # bf16 rounds otherwise
-    assert "| fast | bf16 |" in table and table.count("| ok |") == 2
+    (trained,), (timed,) = (recorded()[name] for name in ("full_runs", "step_times"))
+    assert [entry["step"] for entry in trained["figures"]["log"]] == [2, 4]
+    assert f"| bf16 | {timed['figures']['step_ms']:.1f} ms |" in table
+    assert "| fast in bf16 |" in table and "| tiny | 4 of 4 |" in table
+    assert table.count("| ok |") == 4 and str(tmp_path) not in json.dumps(recorded())
     assert gpu_check.run(["--table_only"]) == 0 and capsys.readouterr().out == table
     with pytest.raises(InputError, match="from a CPU"):
         gpu_check.run(["--table_only", "--write"])
@@ -102,20 +120,30 @@ def test_the_cpu_never_passes_for_a_gpu(cases, tmp_path):
         gpu_trial.run_trial(cases["sparse"], "cuda", "fp32", STEPS, tmp_path)
 
 
-def test_an_error_is_recorded_and_the_rest_go_on(monkeypatch):
-    def run_trial(case, device, precision, *others):
-        if precision == "fp32":
-            raise RuntimeError("No kernel.\nMore.")
-        return SOUND
+def test_an_error_is_recorded_and_the_rest_go_on(tmp_path, monkeypatch):
+    def trial(parts, case, precision):
+        program = "raise RuntimeError('No kernel.\\nMore.')" if precision == "fp32" else "pass"
+        with gpu_parts.python(["-c", program], tmp_path / precision, parts.at(1)) as job:
+            job.output()
+        return asdict(SOUND)
 
-    monkeypatch.setattr(gpu_check, "run_trial", run_trial)
+    monkeypatch.setattr(gpu_parts.Parts, "trial", trial)
     assert gpu_check.run(["tree", *SMALL]) == 1
     assert [trial["error"] for trial in recorded()["trials"]] == ["RuntimeError: No kernel.", None]
 
 
-def test_trials_that_there_was_no_time_for_fail_the_check(cases, capsys):
+def test_parts_that_there_was_no_time_for_fail_the_check(cases, capsys):
     assert gpu_check.run([*SMALL, "--minutes", "0"]) == 1
-    assert capsys.readouterr().out.count("| not run |") == 2 * len(cases)
+    assert capsys.readouterr().out.count("| not run |") == 2 * len(cases) + 2 + 3
+
+
+def test_the_deadline_ends_a_part_that_hangs_with_all_that_it_started(tmp_path):
+    child = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); signal.pause()"
+    launcher = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
+    with gpu_parts.python(["-c", launcher], tmp_path / "log", time.time() + 2) as job:
+        with pytest.raises(TimeoutError, match="out of time"):
+            job.output(timeout=60)  # which lasts while the child holds the pipe
+        assert not job.process.is_running()
 
 
 def test_a_record_from_a_gpu_fills_the_page(tmp_path, monkeypatch):
@@ -124,9 +152,10 @@ def test_a_record_from_a_gpu_fills_the_page(tmp_path, monkeypatch):
     machine = {"hardware": "A made-up GPU", "versions": {"torch": "2", "transformers": "5"}}
     trial = {"case": "paper", "precision": "bf16", "error": None, "figures": asdict(SOUND)}
     record = {"device": "cuda", "steps": 9, "seconds": 1, "environment": machine, "trials": [trial]}
+    record |= {"preset": "paper-full", "full_runs": [], "step_times": []}
     (path := tmp_path / "brought.json").write_text(json.dumps(record))
     assert gpu_check.run(["--table_only", "--write", "--record", str(path)]) == 0
-    row = "| paper | bf16 | 2.0 ms | 3.00 to 1.00 | 1.00% | 199 of 200 | 50% | ok |"
+    row = "| paper in bf16 | 3.00 to 1.00 | 1.00% | 199 of 200 | 50% | ok |"
     assert row in page.read_text() and "has not been run" not in page.read_text()
     assert json.loads(kept.read_text()) == record
     path.write_text("[]")
