@@ -8,7 +8,7 @@ NO_TORCH := Could not install torch. It needs Python 3.10 or newer, and does not
 # A file's tests share trained models, so they stay in one process.
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: train test test-all lint benchmark model-cards gpu-check gpu-train
+.PHONY: train snips test test-all lint benchmark model-cards gpu-check gpu-train
 
 $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV)
@@ -22,6 +22,12 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 
 train: $(VENV)/.installed
 	$(BIN)/cgps train $(ARGS)
+
+# A model of real requests, and its export with a web page.
+snips: $(VENV)/.installed
+	$(BIN)/pip install -e ".[onnx]"
+	$(BIN)/cgps train --task snips --output_dir runs/snips $(ARGS)
+	$(BIN)/cgps export runs/snips --page --output_dir exports/snips
 
 test: $(VENV)/.installed-dev
 	$(PYTEST) -m "not slow" $(ARGS)

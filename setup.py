@@ -44,7 +44,9 @@ setup(
             "runs/presets/*.yaml",
             "tasks/*.txt",
             "evaluation/*.html",
-            "sharing/web/*",
+            "sharing/templates/*.py",
+            "sharing/web/*.*",
+            "sharing/web/*/*.*",
         ]
     },
     install_requires=[

@@ -19,7 +19,7 @@ from support import ROOT, TINY, TINY_TASK
 
 from modeling_cgps_aux import train
 from modeling_cgps_aux.cli import main
-from modeling_cgps_aux.sharing.export import write_graph
+from modeling_cgps_aux.sharing.graphs import write_graph
 from modeling_cgps_aux.tasks import TASKS
 
 torch.set_num_threads(1)
@@ -69,14 +69,15 @@ def each_model_traced_once():
     """Tracing is nearly all of an export's time."""
     graphs = {}
 
-    def write_once(model, max_steps, path):
-        if (key := (Path(model.name_or_path).resolve(), max_steps)) not in graphs:
-            write_graph(model, max_steps, path)
+    def write_once(part, path):
+        weights = (tensor.numpy().tobytes() for tensor in part.state_dict().values())
+        if (key := (type(part), *map(hash, weights))) not in graphs:
+            write_graph(part, path)
             graphs[key] = path.read_bytes()
         path.write_bytes(graphs[key])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("modeling_cgps_aux.sharing.export.write_graph", write_once)
+        patch.setattr("modeling_cgps_aux.sharing.graphs.write_graph", write_once)
         yield
 
 

@@ -1,5 +1,6 @@
 """The static Space: what is uploaded, and the page in a browser that reaches nothing else."""
 
+import json
 import mimetypes
 import random
 import re
@@ -10,9 +11,11 @@ from contextlib import contextmanager
 from hashlib import sha256
 
 import pytest
+from export_speed import agreement
 from huggingface_hub import RepoCard
 from playwright.sync_api import expect, sync_playwright
 from support import SHIPPED
+from test_export import REQUESTS, train_anchor
 from test_spelling import FORMATS, NAMES, filled
 
 from modeling_cgps_aux import Example, InputError, build_tokenizer
@@ -21,13 +24,14 @@ from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.sharing import page as libraries
 from modeling_cgps_aux.sharing.page import describe_spelling
+from modeling_cgps_aux.sharing.runtime import Predictor
 from modeling_cgps_aux.tasks import downloads
 from modeling_cgps_aux.tasks.scan import all_pairs
 
 FAST = SHIPPED / "fast-length"
 LONGEST = "jump around left thrice after walk around right thrice"
 PREDICT = """async (commands) => {
-    const { Model, load } = await import("./model.js");
+    const [{ Model }, { load }] = [await import("./model.js"), await import("./parts.js")];
     const [model, found] = [await Model.open(await load("page.json", "json")), []];
     for (const command of commands) found.push(await model.predict(command));
     return found;
@@ -76,7 +80,7 @@ def visit(browser, tmp_path_factory, monkeypatch):
                 faults.append(route.request.url)
                 route.abort()
 
-            page.route(re.compile(f"^(?!{re.escape(url)}/)"), refuse)
+            page.context.route(re.compile(f"^(?!{re.escape(url)}/)"), refuse)
             page.on("pageerror", faults.append)
             page.goto(f"{url}/{query}")
             expect(page.get_by_text("Loading the model")).to_be_hidden(timeout=120_000)
@@ -87,9 +91,15 @@ def visit(browser, tmp_path_factory, monkeypatch):
 
 
 def submit(page, command):
-    page.get_by_label("Command").fill(command)
-    page.get_by_label("Command").press("Enter")
+    page.get_by_role("textbox").fill(command)
+    page.get_by_role("textbox").press("Enter")
     expect(page.locator("#result")).to_have_attribute("aria-busy", "false", timeout=60_000)
+
+
+def download_space(hub, folder):
+    for name, content in hub.files("lab/page", "space").items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def background(page):
@@ -102,9 +112,8 @@ def test_a_published_space_works_on_a_free_plan_and_a_phone(
 ):
     hub.has_paid_plan = False
     done = cgps("publish", FAST, "lab/page", "--static_space")
-    assert done == (0, f"{hub.url}/spaces/lab/page\n", "")
-    for name, content in hub.files("lab/page", "space").items():
-        (tmp_path / name).write_bytes(content)
+    assert done == (0, f"{hub.url}/spaces/lab/page\n", "Tracing model.onnx.\n")
+    download_space(hub, tmp_path)
     metadata = RepoCard.load(tmp_path / "README.md").data
     assert (metadata["sdk"], metadata["app_file"]) == ("static", "index.html")
 
@@ -189,6 +198,44 @@ def test_users_text_stays_text(visit, pointing_run, cgps, tmp_path):
         expect(page.locator("img")).to_have_count(0)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("has_encoder", [True, False])
+def test_an_anchor_page_answers_as_python_does(has_encoder, visit, cgps, hub, tmp_path):
+    run, site = train_anchor(tmp_path, has_encoder), tmp_path / "site"
+    assert cgps("publish", run, "lab/page", "--static_space", "--bits", 8)[0] == 0
+    download_space(hub, site)
+    requests = [text.encode(errors="replace").decode() for text in REQUESTS]
+    requests += ["  Ring\tÅsa-Li O’Neil at 7:30p.m.! ", "Call [MASK] ∮∮", "Call " + "Farid " * 150]
+
+    with visit(site, width=390) as page:
+        expected = map(Predictor(site), requests)
+        for ours, theirs in zip(page.evaluate(PREDICT, requests), expected, strict=True):
+            assert all(agreement(ours, theirs)) and ours.get("aux") == theirs.get("aux")
+            assert ours.get("confidence") == pytest.approx(theirs.get("confidence"), abs=1e-3)
+
+        result = page.locator("#result")
+        submit(page, "Call Bruno Reyes.")
+        assert json.loads(result.locator("pre").inner_text())["arguments"] == {"who": "Bruno Reyes"}
+        assert "".join(result.locator("mark").all_text_contents()) == "Bruno Reyes"
+        cells = result.locator("tr").last.locator("td")
+        expect(cells).to_have_text(["who = Bruno Reyes", "Bruno Reyes"])
+        expect(result.locator(".confidence")).to_have_text(re.compile(r"Confidence: \d+%"))
+        submit(page, "Don't call Ada.")
+        expect(result.locator(".warning")).to_contain_text("This answer may be wrong")
+        submit(page, f"Call <img src=x> {'A' * 90}")
+        expect(result.locator("h2")).to_contain_text("<img src=x>")
+        expect(page.locator("img")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        submit(page, " ")
+        expect(result).to_have_text("The command is empty.")
+
+    for name in ("pyodide.asm.wasm", "tokenizers.js"):
+        (site / name).rename(away := tmp_path / "away")
+        with visit(site) as page:
+            expect(page.get_by_role("alert")).to_contain_text("Check your connection")
+        away.rename(site / name)
+
+
 def tokenizers():
     """Tokenizers of every style, each with its training pairs as they were written."""
     lowered = [(f"Call {name}.", f"call({name.lower()})") for name in ("Bo", "Ada", "Σίσυφος")]
@@ -243,10 +290,9 @@ def test_a_library_that_npm_does_not_give_is_downloaded(has_npm, tmp_path, monke
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setitem(downloads.CHECKSUMS, "web/some-1.0.tgz", sha256(b"right").hexdigest())
     monkeypatch.setattr(downloads, "PAUSE_SECONDS", 0)
-    monkeypatch.setattr(libraries, "LIBRARIES", {("some", "1.0"): {}})
     with served(tmp_path / "site") as url:
         monkeypatch.setattr(libraries, "NPM_REGISTRY", url)
-        assert [path.read_bytes() for path in libraries.fetch_libraries()] == [b"right"]
+        assert libraries.NpmPackage("some", "1.0", {}).fetch().read_bytes() == b"right"
 
 
 def test_libraries_that_cannot_be_had_leave_no_empty_space(cgps, hub, monkeypatch):

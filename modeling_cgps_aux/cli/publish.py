@@ -10,7 +10,8 @@ from ..runs.loading import find_record
 from ..runs.publishing import PAID_PLAN, Destination, check_publishable, publish
 from ..sharing.demo import assemble_space
 from ..sharing.export import exportable
-from ..sharing.page import assemble_static_space, fetch_libraries
+from ..sharing.page import assemble_static_space, prepare_page
+from .export import add_weight_flags
 from .parsing import Parser
 
 logger = logging.getLogger(__name__)
@@ -34,17 +35,20 @@ def run(argv: list[str]) -> int:
     space.add_argument(
         "--static_space",
         action="store_true",
-        help="upload a page that runs a paper, baseline or fast model in the browser; free",
+        help="upload a free page that runs an anchor, paper, baseline or fast model",
     )
     space.add_argument(
         "--space", action="store_true", help="upload the Gradio demo; needs a paid plan"
     )
     parser.add_argument("--revision", help="the branch to upload to; default: main")
     parser.add_argument("--dry_run", action="store_true", help="list the files, and send nothing")
+    add_weight_flags(parser)
     args = parser.parse(argv)
+    if (args.bits or args.data_dir) and not args.static_space:
+        parser.error("--bits and --data_dir are for --static_space")
 
     # What a Space needs is checked first, so that a refusal leaves no empty repository behind.
-    family = exportable(open_model(args.model.resolve(), "cpu")) if args.static_space else None
+    saved = exportable(open_model(args.model.resolve(), "cpu")) if args.static_space else None
     record = find_record(args.model.resolve())
     notice = privacy_notice(record.settings if record else None)
     destination = Destination(args.repo_id, notice, args.private, revision=args.revision)
@@ -52,10 +56,12 @@ def run(argv: list[str]) -> int:
         require("gradio", extra="demo")
         logger.warning(PAID_PLAN)
         destination.sdk, destination.assemble = "gradio", assemble_space
-    elif family:
-        fetch_libraries()
+    elif saved:
+        prepare_page(saved)
         destination.sdk = "static"
-        destination.assemble = lambda _, folder, name: assemble_static_space(family, folder, name)
+        destination.assemble = lambda _, folder, name: assemble_static_space(
+            saved, folder, name, bits=args.bits, data_dir=args.data_dir
+        )
 
     if not args.dry_run:
         print(publish(args.model, destination))

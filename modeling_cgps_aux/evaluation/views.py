@@ -13,7 +13,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..data.examples import Scenes
 from ..markup import listed
 from ..models.anchor_answers import Answer
-from ..models.anchor_grammar import Item, name_of
 from ..models.cgps_network import CGPSEncoder
 from ..models.goal_scorers import CosineScorer, FactoredScorer, PlainScorer
 from ..models.pipeline_goal import GoalFinder, best_cells, chances, confidence
@@ -238,17 +237,11 @@ class AnchorView:
         """A line for each node, with the words at which it stands."""
         if self.answer is None:
             return "There is no tree."
-        request, used = self.answer.request, self.answer.used
-
-        def lines(item: Item, indent: str) -> Iterator[str]:
-            said = request.cut(item.word, item.last or item.word) if item.word >= 0 else ""
-            name = name_of(item.label) or ("" if item.value else item.label[-1].kind)
-            yield f"{indent}[{said}] -> {' = '.join(filter(None, (name, item.value)))}"
-            for child in item.children:
-                yield from lines(child, indent + "  ")
-
-        found = [line for item in self.answer.tree.children for line in lines(item, "")]
-        if unused := [word for word, share in zip(request.words, used, strict=True) if share < 0.5]:
+        found = [
+            f"{'  ' * depth}[{said}] -> {' = '.join(filter(None, (name, value)))}"
+            for depth, name, value, *_, said in self.answer.parts()
+        ]
+        if unused := self.answer.unused:
             found.append(f"Not used: {' '.join(unused)}")
         return "\n".join(found)
 

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,17 @@ STEPS_PER_WORD, EXTRA_STEPS = 4, 60
 SURE = 8.0  # nats; a greater lead or loss says no more of whether an answer is right
 
 
+class Part(NamedTuple):
+    """A node of a program, with the words at which it stands. For none, both places are -1."""
+
+    depth: int
+    name: str
+    value: str | None
+    first: int
+    last: int
+    said: str
+
+
 @dataclass
 class Answer:
     """A program, with what the search knows of it. `used` and `copied` are by word."""
@@ -35,6 +46,19 @@ class Answer:
     copied: np.ndarray
     wanted: np.ndarray  # the chance that a right answer would use each word
     evidence: dict[str, float]
+
+    def parts(self, above: Item | None = None, depth: int = 0) -> Iterator[Part]:
+        for item in (above or self.tree).children:
+            span = item.word, item.last or item.word
+            said = self.request.cut(*span) if item.word >= 0 else ""
+            name = name_of(item.label) or ("" if item.value else item.label[-1].kind)
+            yield Part(depth, name, item.value, *span, said)
+            yield from self.parts(item, depth + 1)
+
+    @property
+    def unused(self) -> list[str]:
+        shares = zip(self.request.words, self.used, strict=True)
+        return [word for word, share in shares if share < 0.5]
 
 
 def reading_of(grammar: Grammar, request: Request, tree: Item, value_list: ValueList) -> Reading:

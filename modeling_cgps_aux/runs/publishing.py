@@ -30,8 +30,8 @@ PACKAGE = Path(__file__).parents[1]
 ADVICE: dict[int | None, str] = dict.fromkeys((401, 403), " The token needs write access to it.")
 ADVICE[402] = " Status 402 means that this goes beyond the account's plan."
 PAID_PLAN = (
-    "A Gradio Space needs a paid Hugging Face plan. --static_space is free, and takes paper, "
-    "baseline and fast models."
+    "A Gradio Space needs a paid Hugging Face plan. --static_space is free, and takes anchor, "
+    "paper, baseline and fast models."
 )
 
 

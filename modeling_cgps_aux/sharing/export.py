@@ -1,34 +1,48 @@
-"""An export: one greedy step as an ONNX graph, the tokenizer, and what a loop must know of them."""
+"""An export: a folder that answers as its model does, with no PyTorch."""
 
 import logging
-import math
 import os
-import warnings
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from pathlib import Path
+from random import Random
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
 from ..data.paths import staged, write_json
-from ..models.cgps_layers import PositionBias, Trace
+from ..evaluation.scores import predict
 from ..models.configuration_cgps import CGPSConfig
-from ..models.modeling_cgps import CGPSModel
-from ..models.processing import MAX_COMMAND_WORDS, WordProcessor
-from ..models.shared import ACTION, POINTER, resolve_options
+from ..models.processing import ACTION, POINTER, WordProcessor
+from ..models.programs import matches
+from ..models.shared import resolve_options
 from ..models.validation import InputError
 from ..plugins import require
+from ..runs.publishing import PACKAGE
 from ..runs.saved import SavedModel
+from ..runs.training_pairs import splits_of_run
+from . import graphs
+from .runtime import DECODERS, ENCODER_TOKENIZER, FORMAT_VERSION, SUMMARY, TALLY, TOKENIZER
+from .runtime import Predictor as ExportedPredictor
 
-OPSET = 18
-INPUTS = {"input_ids": {0: "batch", 1: "words"}, "frames": {0: "batch", 1: "steps"}}
-OUTPUTS = ["next_frame", "log_prob"]
-# Rows, words and steps. The model has other branches for one step, and for many rows or words.
-TRACED, CHECKED = (2, 5, 3), ((1, 2, 1), (64, 4, 2), (2, 70, 40))
-TOLERANCE = 1e-3
+logger = logging.getLogger(__name__)
+
+CGPS_DECODERS = ("transformer", "chain")
+CODE = "cgps_code"  # the folder that predictor.py imports from
+MODULES = [  # runtime.py, and all that it imports
+    "sharing/runtime.py",
+    *(f"models/anchor_{name}.py" for name in ("answers", "grammar", "inputs", "search", "values")),
+    *(f"models/tree_{name}.py" for name in ("search", "templates")),
+    *(f"models/{n}.py" for n in ("checks", "prediction", "processing", "programs", "validation")),
+]
+GRAPHS = ("model", "beliefs", "encoder", "words", "steps", "values")
+OPTIONAL_FILES = [TALLY, ENCODER_TOKENIZER, *(f"{name}.onnx" for name in GRAPHS)]
+MAX_GRAPH_BYTES = 2**31  # what one ONNX file can hold
+
+MEASURED_ROWS, MEASURED_AT_ONCE = 400, 32
+SAME_CONFIDENCE = 0.05  # an answer has changed if its confidence moves by more
+MAX_LOST, MAX_CHANGED = 0.01, 0.02  # as shares of the rows, for 8 bits to be kept
 
 
 def require_onnx() -> Any:
@@ -38,157 +52,63 @@ def require_onnx() -> Any:
     return require("onnxruntime", extra="onnx")
 
 
-class TabulatedBias(nn.Module):
-    """Looks up a `PositionBias`, whose logarithm another runtime may round into another bucket."""
-
-    table: Tensor
-
-    def __init__(self, bias: PositionBias, reach: int) -> None:
-        super().__init__()
-        self.reach = reach
-        offsets = torch.arange(-reach, reach + 1)[None]
-        self.register_buffer("table", bias(offsets.new_zeros(1, 1), offsets)[0, :, 0].T.detach())
-
-    def forward(self, queries: Tensor, keys: Tensor) -> Tensor:
-        offset = (keys[:, None, :] - queries[:, :, None]).clamp(-self.reach, self.reach)
-        return nn.functional.embedding(offset + self.reach, self.table).permute(0, 3, 1, 2)
-
-
-class NextFrame(nn.Module):
-    """Commands (B, S) and frames (B, T, streams) -> the best next frame and its log-probability."""
-
-    def __init__(self, model: CGPSModel, max_steps: int) -> None:
-        super().__init__()
-        model = deepcopy(model).float()
-        self.encoder, self.decoder = model.encoder, model.decoder
-        for name, module in list(self.named_modules()):
-            if isinstance(module, PositionBias):
-                self.set_submodule(name, TabulatedBias(module, max(MAX_COMMAND_WORDS, max_steps)))
-        self.eval()
-
-    def forward(self, input_ids: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
-        decoder, config = self.decoder, self.decoder.config
-        trace = Trace(attentions=True)  # which takes the plain attention, the same for all sizes
-        start = decoder.start(self.encoder(input_ids, None, trace), trace)
-        state = decoder.step(start, frames[:, -1:] if decoder.memoryless else frames)
-
-        ids = [torch.full_like(frames[:, 0, 0], blank) for blank in decoder.blank_frame]
-        first, gains = decoder.order[0], []
-        for column in decoder.order:
-            logits = decoder.predict(state, column, torch.stack(ids, 1)[:, None])[:, -1]
-            log_probs = logits.log_softmax(-1)
-            if column == 0:
-                banned = torch.zeros(logits.shape[-1])
-                banned[[config.pad_token_id, config.unk_token_id]] = -math.inf
-                banned[config.eos_token_id] = 0.0 if column == first else -math.inf
-                log_probs = log_probs + banned
-            gain, ids[column] = log_probs.max(-1)
-            gains.append(gain)
-
-        # The other streams have no say at the step that the first one ends.
-        ended = ids[first] == decoder.end_frame[first]
-        frame = torch.where(ended[:, None], torch.tensor(decoder.end_frame), torch.stack(ids, 1))
-        return frame, torch.where(ended, gains[0], torch.stack(gains).sum(0))
-
-    def sample_inputs(self, rows: int, words: int, steps: int) -> tuple[Tensor, Tensor]:
-        config, seeded = self.decoder.config, torch.Generator().manual_seed(0)
-        input_ids = torch.randint(
-            config.first_source_id, config.vocab_size, (rows, words), generator=seeded
-        )
-        input_ids[:, -1] = config.eos_token_id
-        sizes = config.stream_sizes.values()
-        columns = [torch.randint(size, (rows, steps), generator=seeded) for size in sizes]
-        return input_ids, torch.stack(columns, -1)
-
-
-@torch.no_grad()
-def write_graph(model: CGPSModel, max_steps: int, path: Path) -> None:
-    step = NextFrame(model, max_steps)
-    with _quiet():
-        program = torch.onnx.export(
-            step,
-            step.sample_inputs(*TRACED),
-            dynamo=True,
-            dynamic_shapes=INPUTS,
-            output_names=OUTPUTS,
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # tracebacks, with the paths of this computer
-    program.save(path, external_data=False)
-    check_graph(step, path)
-
-
-@torch.no_grad()
-def check_graph(step: NextFrame, path: Path) -> None:
-    """Tracing follows one set of sizes, and another release of torch may fix them in the graph."""
-    runtime = require_onnx()
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = runtime.InferenceSession(path, options)
-    for sizes in CHECKED:
-        inputs = step.sample_inputs(*sizes)
-        _, found = session.run(OUTPUTS, {k: v.numpy() for k, v in zip(INPUTS, inputs, strict=True)})
-        gap = (torch.from_numpy(found) - step(*inputs)[1]).abs().max()
-        if not gap < TOLERANCE:
-            raise InputError(
-                f"The ONNX graph's log-probabilities are {gap:.2g} from the model's, with torch "
-                f"{torch.__version__}. Nothing was exported."
-            )
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hide the exporter's notes on its own workings."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(before)
-
-
-logger = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
-GRAPH, TOKENIZER, SUMMARY = "model.onnx", "tokenizer.json", "export.json"
-DECODERS = ("transformer", "chain")
-
-
-def exportable(family: SavedModel) -> SavedModel:
+def exportable(saved: SavedModel) -> SavedModel:
     """The same model, if it can be exported here."""
-    config = family.model.config
-    if config.model_type != CGPSConfig.model_type:
+    config = saved.model.config
+    is_cgps = config.model_type == CGPSConfig.model_type
+    if config.model_type not in DECODERS:
         reason = f"is a {config.model_type} model"
-    elif config.decoder_type not in DECODERS:
+    elif is_cgps and config.decoder_type not in CGPS_DECODERS:
         reason = f"has the {config.decoder_type} decoder"
-    elif config.pretrained_words or not isinstance(family.predictor.processor, WordProcessor):
+    elif is_cgps and (
+        config.pretrained_words or not isinstance(saved.predictor.processor, WordProcessor)
+    ):
         reason = "has an open vocabulary"
+    elif 4 * saved.model.num_parameters() >= MAX_GRAPH_BYTES:
+        raise InputError(f"{saved.name} has over 2 GB of weights, which an ONNX file cannot hold.")
     else:
         require_onnx()
-        return family
+        return saved
     raise InputError(
-        f"{family.name} {reason}, which cannot be exported. Only models of the paper, baseline "
-        "and fast presets can, with one id for each word."
+        f"{saved.name} {reason}, which cannot be exported. Models of the anchor and tree presets "
+        "can, and those of paper, baseline and fast with one id for each word."
     )
 
 
-def write_export(family: SavedModel, folder: Path) -> None:
-    model = family.model
+def write_export(
+    saved: SavedModel, folder: Path, bits: int | None = None, data_dir: str | None = None
+) -> None:
+    """With no `bits`, large weights get 8 unless that is found to cost answers."""
+    model = saved.model.float().eval()
     options = resolve_options(model.config, model.generation_config, None, {})
+    config = {k: v for k, v in model.config.to_dict().items() if not k.startswith("_")}
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "max_steps": options.max_new_tokens,
+        "num_beams": options.num_beams,
+        "processor": type(saved.predictor.processor).__name__,
+        "writer": saved.tokenizer.init_kwargs.get("writer"),
+    }
+    summary |= WRITERS[model.config.model_type](saved, folder)
+    write_json(folder / SUMMARY, summary | {"config": config})
+    saved.tokenizer.backend_tokenizer.save(str(folder / TOKENIZER))
+    shutil.copyfile(PACKAGE / "sharing/templates/predictor.py", folder / "predictor.py")
+    for name in MODULES:
+        (folder / CODE / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(PACKAGE / name, folder / CODE / name)
+    if bits != 32 and model.config.model_type != CGPSConfig.model_type:  # those are small
+        _round_weights(saved, folder, bits is None, data_dir)
+
+
+# What each kind of model adds. A writer returns its part of the summary.
+
+
+def _write_cgps(saved: SavedModel, folder: Path) -> dict[str, Any]:
+    model, config, spellings = saved.model, saved.model.config, saved.predictor.processor.spellings
+    options = resolve_options(config, model.generation_config, None, {})
     if options.num_beams > 1 or options.warpers is not None or options.min_new_tokens:
         logger.warning("The export decodes greedily, unlike the model's generation_config.json.")
-    write_graph(model, options.max_new_tokens, folder / GRAPH)
-    family.tokenizer.backend_tokenizer.save(str(folder / TOKENIZER))
-    write_json(folder / SUMMARY, _summary(family, options.max_new_tokens))
-
-
-def _summary(family: SavedModel, max_steps: int) -> dict[str, Any]:
-    config, spellings = family.model.config, family.predictor.processor.spellings
+    _write_graphs(folder, model=graphs.NextFrame(model, options.max_new_tokens))
     tokens = [spellings[index] for index in range(config.stream_sizes[ACTION])]
     streams = [
         {"name": name, "kind": POINTER}
@@ -196,13 +116,81 @@ def _summary(family: SavedModel, max_steps: int) -> dict[str, Any]:
         else {"name": name, "values": values}
         for name, values in ({ACTION: tokens} | config.stream_values).items()
     ]
-    return {
-        "format_version": FORMAT_VERSION,
-        "start_frame": family.model.decoder.blank_frame,
-        "end_frame": family.model.decoder.end_frame,
-        "max_steps": max_steps,
-        "streams": streams,
-    }
+    decoder = model.decoder
+    return {"start_frame": decoder.blank_frame, "end_frame": decoder.end_frame, "streams": streams}
+
+
+def _write_tree(saved: SavedModel, folder: Path) -> dict[str, Any]:
+    network = saved.model.network
+    parts: dict[str, graphs.Part] = {"beliefs": graphs.TreeBeliefs(network)}
+    if network.pretrained:
+        parts["encoder"] = graphs.Encoder(network.pretrained)
+        network.pretrained.tokenizer.save(str(folder / ENCODER_TOKENIZER), pretty=False)
+    if tally := {name: buffer.numpy() for name, buffer in network.tally.named_buffers()}:
+        np.savez(folder / TALLY, **tally)
+    _write_graphs(folder, **parts)
+    return {"network_share": saved.model.config.network_share}
+
+
+def _write_anchor(saved: SavedModel, folder: Path) -> dict[str, Any]:
+    model = saved.model
+    if tokenizer := model.reader.tokenizer:
+        tokenizer.save(str(folder / ENCODER_TOKENIZER), pretty=False)
+    steps, values = graphs.AnchorSteps(model), graphs.AnchorValues(model)
+    _write_graphs(folder, words=graphs.AnchorWords(model), steps=steps, values=values)
+    return {}
+
+
+WRITERS = {"cgps": _write_cgps, "cgps_tree": _write_tree, "cgps_anchor": _write_anchor}
+
+
+def _write_graphs(folder: Path, **parts: graphs.Part) -> None:
+    for name, part in parts.items():
+        logger.info("Tracing %s.onnx.", name)
+        graphs.write_graph(part, folder / f"{name}.onnx")
+
+
+# 8 bits
+
+
+def _round_weights(saved: SavedModel, folder: Path, measures: bool, data_dir: str | None) -> None:
+    whole = {path: path.with_suffix(".whole") for path in folder.glob("*.onnx")}
+    rounded = [graphs.round_weights(path.rename(aside), path) for path, aside in whole.items()]
+    is_kept = any(rounded) and (not measures or _costs_little(saved, folder, data_dir))
+    for path, aside in whole.items():
+        if is_kept:
+            aside.unlink()
+        else:
+            aside.replace(path)
+
+
+def _costs_little(saved: SavedModel, folder: Path, data_dir: str | None) -> bool:
+    """Whether the export in this folder answers the run's pairs about as its model does."""
+    splits = splits_of_run(saved.record, {"data_dir": data_dir}) if saved.record else {}
+    if not (split := next((name for name in ("validation", "train") if splits.get(name)), None)):
+        logger.warning(
+            "The weights have 8 bits. The run's pairs are not at hand, so what that costs was not "
+            "measured. Give --data_dir to find them, or --bits 32 to keep the weights whole."
+        )
+        return True
+    rows = Random(0).sample(splits[split], min(MEASURED_ROWS, len(splits[split])))
+    requests, unordered = [row.source_text for row in rows], bool(saved.recorded.get("unordered"))
+    before, after = (
+        predict(predictor, requests, MEASURED_AT_ONCE, progress="Measuring")
+        for predictor in (saved.predictor, ExportedPredictor(folder))
+    )
+    lost = changed = 0
+    for row, old, new in zip(rows, before, after, strict=True):
+        lost += matches(old.text, row.target_text, unordered)
+        lost -= matches(new.text, row.target_text, unordered)
+        moved = abs((old.confidence or 0) - (new.confidence or 0))
+        changed += old.text != new.text or moved > SAME_CONFIDENCE
+    is_kept = lost < MAX_LOST * len(rows) and changed <= MAX_CHANGED * len(rows)
+    logger.info(
+        "On %d %s pairs, 8 bits change %d answers and lose %d right ones. The export has %d.",
+        *(len(rows), split, changed, max(lost, 0), 8 if is_kept else 32),
+    )
+    return is_kept
 
 
 @contextmanager
@@ -215,5 +203,7 @@ def replacing_export(folder: Path, optional: list[str]) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with staged(folder / ".export.partial", last=SUMMARY) as staging:
         yield staging
-        for name in optional:
+        for name in (*optional, *OPTIONAL_FILES):
             (folder / name).unlink(missing_ok=True)
+        shutil.rmtree(folder / CODE, ignore_errors=True)
+        (staging / CODE).rename(folder / CODE)

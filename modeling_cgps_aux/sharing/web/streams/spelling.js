@@ -1,7 +1,7 @@
 // From a command to ids, and from tokens to text, as WordProcessor in processing.py does it.
 // tests/test_static_space.py holds the two to each other.
 
-export class InputError extends Error {}
+import { InputError } from "./parts.js";
 
 export const quoted = (word) => (/^[^"]*'[^"]*$/.test(word) ? `"${word}"` : `'${word}'`);
 
