@@ -212,6 +212,19 @@ def test_push_to_hub(strategy, commits, cgps, hub, logged_out, tmp_path):
     assert not any(WRITE_TOKEN.encode() in content for content in everything)
 
 
+def test_uploaded_checkpoints_name_no_local_folder(cgps, hub, tmp_path, short_outputs):
+    folder = tmp_path / "a-clients-name" / "run"
+    choosing = ["--load_best_model_at_end", "--eval_strategy", "steps", "--eval_steps", 2]
+    flags = ["--output_dir", folder, "--hub_strategy", "checkpoint", *choosing]
+    assert cgps(*TRAIN, *flags)[0] == 0
+    assert cgps("publish", folder / "checkpoint-4", "lab/midway")[0] == 0
+    for name in ("training_args.bin", "trainer_state.json"):
+        assert b"a-clients-name" in (folder / "checkpoint-4" / name).read_bytes()
+    for repository in ("tester/run", "lab/midway"):
+        files = hub.files(repository)
+        assert not [name for name, content in files.items() if b"a-clients-name" in content]
+
+
 def test_a_refused_upload_loses_nothing(cgps, hub, tmp_path):
     hub.refuse_commits = True
     status, _, err = cgps(*TRAIN, "--output_dir", tmp_path / "run")

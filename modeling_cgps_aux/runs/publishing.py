@@ -2,10 +2,11 @@
 
 import json
 import logging
+import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +16,11 @@ from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers.trainer import TRAINER_STATE_NAME, TRAINING_ARGS_NAME
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
-from ..data.paths import write_text
-from ..data.text import read_text
+from ..data.paths import write_json, write_text
+from ..data.text import read_json, read_text
 from ..models.validation import InputError
 from ..training.stopping import make_loadable
 from .card import MODEL_ID_LINE, MODEL_REQUIREMENTS, PACKAGE_LINE, privacy_notice
@@ -38,10 +40,17 @@ PAID_PLAN = (
 def copy_model(source: Path, destination: Path) -> None:
     """A checkpoint's weights, tokenizer, record and card, without code."""
     require_checkpoint(source)
+    _copy_shareable(source, destination, MODEL_FILES)
+
+
+def _copy_shareable(source: Path, destination: Path, names: Iterable[str]) -> None:
+    """Less Trainer's pickled arguments and its best checkpoint's place: both name local folders."""
     destination.mkdir(parents=True, exist_ok=True)
-    for name in MODEL_FILES:
-        if (source / name).is_file():
+    for name in names:
+        if name != TRAINING_ARGS_NAME and (source / name).is_file():
             shutil.copyfile(source / name, destination / name)
+    if (state := destination / TRAINER_STATE_NAME).is_file():
+        write_json(state, read_json(state) | {"best_model_checkpoint": None})
 
 
 def assemble_model(source: Path, destination: Path, repo_id: str) -> None:
@@ -205,7 +214,9 @@ class Uploads(TrainerCallback):
             with self.destination.assembled(checkpoint) as folder:
                 self.destination.upload(folder, message)
             if self.strategy in whole:
-                self.destination.upload(checkpoint, message, path_in_repo=whole[self.strategy])
+                with tempfile.TemporaryDirectory() as copy:
+                    _copy_shareable(checkpoint, Path(copy), os.listdir(checkpoint))
+                    self.destination.upload(Path(copy), message, path_in_repo=whole[self.strategy])
         except UploadFailed as error:
             logger.warning("%s Training goes on.", error)
 
