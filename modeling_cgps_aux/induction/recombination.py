@@ -9,15 +9,15 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from statistics import fmean, median
 from typing import NamedTuple
 
 from ..models.anchor_grammar import Grammar, Item, Label, name_of
 from ..models.anchor_values import NUMBER, Request, ValueList, fold
 from ..models.programs import TOKENS
+from .lexicon import induce_lexicon, rates_of
 
-ROUNDS = 5  # of expectation maximisation
 STEM, NAMESAKE = 4, 3.0  # a word is so many times as likely to write a name that has its stem
 SURE = 0.4  # a word places a node if it writes it in at least this share of its uses
 COMMON_SHARE = 0.3  # of the requests have a word that may open a phrase
@@ -25,6 +25,7 @@ COMMON_SHARE = 0.3  # of the requests have a word that may open a phrase
 # of those for one.
 JOINT_SHARE, JOINT_ODDS = 0.25, 8
 NESTING_SHARE = 0.1  # of a place's fillers must be calls, for a constant there to give way to one
+BOND, BOND_SUPPORT = 0.4, 3  # how much likelier a value makes another that it brings, in how many
 # How often a replaced value is of each kind. The rest are other training values of the slot.
 LISTED_SHARE, MADE_UP_SHARE = 0.5, 0.4
 FEW_PAIRS = 300  # more than these show long values by themselves
@@ -84,13 +85,21 @@ class Recombiner:
         self.grammar, self.values, self.unordered = grammar, values, unordered
         pairs = [Pair(Request(source), grammar.read(target)) for source, target in texts]
         spans = [self._spans(pair) for pair in pairs]
-        self._chances = _cooccurrence(pairs, spans)
+        unspoken, said = [], []
+        for pair, own in zip(pairs, spans, strict=True):
+            words, items = _outside_spans(pair, own), [(i, own.get(p)) for p, i, _ in pair.walk()]
+            unspoken.append((words, [item[:2] for item, found in items if not found]))
+            said.append(([grammar.symbol(item, bool(found)) for item, found in items], words))
+        self._chances = rates_of(unspoken, _namesake)  # how often each word writes each node
+        self.lexicon = induce_lexicon(said)
         self.pairs = [
             pair._replace(tree=self._sorted(pair.tree, (), self._places(pair, own)))
             for pair, own in zip(pairs, spans, strict=True)
         ]
+        self._values = list(map(self.values_of, self.pairs))
+        self._bound = self._bound_values()
         self._donors: defaultdict[tuple, list[Part]] = defaultdict(list)
-        for part in (part for pair in self.pairs for part in self.values_of(pair)):
+        for part in filter(self._is_free, chain.from_iterable(self._values)):
             self._donors[part.kind].append(part)
         self._listed: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         for slot, phrase, value in values.rows:
@@ -101,9 +110,10 @@ class Recombiner:
 
     def draw(self, row: int, swap_share: float, graft_share: float, rng: random.Random) -> Pair:
         """A training pair with some values replaced, and perhaps made longer by another's words."""
-        pair = self._swapped(self.pairs[row], swap_share, rng)
+        pair = self._swapped(row, swap_share, rng)
         if self._joints and len(pair.tree.children) == 1 and rng.random() < graft_share / 2:
-            pair = self._joined(pair, self._swapped(rng.choice(self.pairs), swap_share, rng), rng)
+            other = self._swapped(rng.randrange(len(self.pairs)), swap_share, rng)
+            pair = self._joined(pair, other, rng)
         while self._phrases and rng.random() < graft_share:
             constants = [
                 p for p in self.values_of(pair) if (p.kind[0], p.path[-1]) in self._nesting
@@ -163,20 +173,45 @@ class Recombiner:
     def values_of(self, pair: Pair) -> list[Part]:
         """The values that one span gives and shares with no other, from the right."""
         spans, parts = self._spans(pair), []
+        labels = {path: item.label for path, item, _ in pair.walk()}
         claims = Counter(word for own in spans.values() for a, b in own for word in range(a, b + 1))
         for path, item, parent in pair.walk():
             if len(spans.get(path, ())) == 1:
                 ((first, last),) = spans[path]
-                is_positional = path[-1] and len(item.label) == 1
-                before = parent.children[path[-1] - 1].value if is_positional else None
+                # A value with no name of its own is told by what stands before and above it.
+                is_named = len(item.label) > 1
+                before = parent.children[path[-1] - 1].value if path[-1] and not is_named else None
                 if all(claims[word] == 1 for word in range(first, last + 1)):
-                    said, kind = pair.request.cut(first, last), (parent.label, item.label, before)
-                    parts.append(Part(path, first, last, item, said, kind))
+                    kind = (parent.label, item.label, before, is_named or labels.get(path[:-2]))
+                    parts.append(Part(path, first, last, item, pair.request.cut(first, last), kind))
         return sorted(parts, key=lambda part: -part.first)
 
-    def _swapped(self, pair: Pair, share: float, rng: random.Random) -> Pair:
-        for part in self.values_of(pair):
-            if not _is_constant(part.item) and rng.random() < share:
+    def _bound_values(self) -> set[tuple[tuple, str | None]]:
+        """The values that bring an unspoken one with them, as a city may its country."""
+        rows: defaultdict[tuple, list[tuple[str | None, set[Symbol]]]] = defaultdict(list)
+        for pair, parts in zip(self.pairs, self._values, strict=True):
+            spans = self._spans(pair)
+            unspoken = {item[:2] for path, item, _ in pair.walk() if spans.get(path) == []}
+            for part in parts:
+                rows[part.kind].append((part.item.value, unspoken))
+        bound = set()
+        for kind, own in rows.items():
+            uses = Counter(value for value, _ in own)
+            totals = Counter(symbol for _, symbols in own for symbol in symbols)
+            both = Counter((value, symbol) for value, symbols in own for symbol in symbols)
+            for (value, symbol), count in both.items():
+                elsewhere = (totals[symbol] - count) / max(len(own) - uses[value], 1)
+                if count >= BOND_SUPPORT and count / uses[value] - elsewhere >= BOND:
+                    bound.add((kind, value))
+        return bound
+
+    def _is_free(self, part: Part) -> bool:
+        return not _is_constant(part.item) and (part.kind, part.item.value) not in self._bound
+
+    def _swapped(self, row: int, share: float, rng: random.Random) -> Pair:
+        pair = self.pairs[row]
+        for part in self._values[row]:
+            if self._is_free(part) and rng.random() < share:
                 pair = pair.replaced(part, *self._other(part, rng))
         return pair
 
@@ -265,9 +300,24 @@ class Recombiner:
         # A function of one constant may take a call, though the pairs be too short to show it.
         rules, ids = self.grammar.rules, self.grammar.label_ids
         nesting |= {(label, place) for label, place in fillers if rules[ids[label]].most == 1}
-        phrases = [part for pair in self.pairs for part in self._calls_of(pair)] if labels else []
+        phrases = self._whole_phrases() if labels else []
         by_value = {v: [p for p in phrases if p.item.label in own] for v, own in labels.items()}
         return nesting, {value: own for value, own in by_value.items() if own}
+
+    def _whole_phrases(self) -> list[Part]:
+        """The calls that could be asked for alone, and whose words say their function."""
+        nodes = [(len(path), item) for pair in self.pairs for path, item, _ in pair.walk()]
+        is_framed = len({item.label for depth, item in nodes if depth == 1}) == 1
+        uses = Counter(item.label for _, item in nodes)
+        alone = Counter(item.label for depth, item in nodes if depth == 1 + is_framed)
+        phrases = []
+        for pair in self.pairs:
+            for part in self._calls_of(pair):
+                chances = [self._chances[word, part.item[:2]] for word in pair.request.folded]
+                is_said = 2 * max(chances[part.first : part.last + 1]) >= max(chances)
+                if is_said and alone[part.item.label] >= NESTING_SHARE * uses[part.item.label]:
+                    phrases.append(part)
+        return phrases
 
     def _calls_of(self, pair: Pair) -> Iterator[Part]:
         places = self._places(pair, self._spans(pair), with_inner=True)
@@ -300,27 +350,10 @@ def _is_constant(item: Item) -> bool:
     return item.value is not None and not name_of(item.label)
 
 
-def _cooccurrence(
-    pairs: Sequence[Pair], spans: Sequence[Spans]
-) -> defaultdict[tuple[str, Symbol], float]:
-    """How often each word writes each node that no span gives."""
-    rows = []
-    for pair, own in zip(pairs, spans, strict=True):
-        taken = {word for found in own.values() for a, b in found for word in range(a, b + 1)}
-        words = [word for place, word in enumerate(pair.request.folded) if place not in taken]
-        rows.append((words, [item[:2] for path, item, _ in pair.walk() if not own.get(path)]))
-    uses = Counter(word for words, _ in rows for word in words)
-    chances: defaultdict[tuple[str, Symbol], float] = defaultdict(lambda: 1.0)
-    for _ in range(ROUNDS):
-        counts: defaultdict[tuple[str, Symbol], float] = defaultdict(float)
-        for words, symbols in rows:
-            for symbol in symbols:
-                name = fold(symbol[1] or name_of(symbol[0]))
-                shares = [
-                    chances[word, symbol] * (NAMESAKE if word[:STEM].ljust(STEM) in name else 1)
-                    for word in words
-                ]
-                for word, share in zip(words, shares, strict=True):
-                    counts[word, symbol] += share / sum(shares)
-        chances = defaultdict(float, {key: n / (uses[key[0]] + 1) for key, n in counts.items()})
-    return chances
+def _outside_spans(pair: Pair, spans: Spans) -> list[str]:
+    taken = {word for found in spans.values() for a, b in found for word in range(a, b + 1)}
+    return [word for place, word in enumerate(pair.request.folded) if place not in taken]
+
+
+def _namesake(word: str, symbol: Symbol) -> float:
+    return NAMESAKE if word[:STEM].ljust(STEM) in fold(symbol[1] or name_of(symbol[0])) else 1.0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .anchor_grammar import Grammar, Item, name_of
+from .anchor_grammar import ANY_PROGRAM, Grammar, Item, name_of
 from .anchor_inputs import Phrase
 from .anchor_search import Found, Scorer, Search, Weights
 from .anchor_values import Request, ValueList
@@ -20,6 +20,8 @@ BEAMS = 8
 # The search's limit. A node takes one step, or two if it has children.
 STEPS_PER_WORD, EXTRA_STEPS = 4, 60
 SURE = 8.0  # nats; a greater lead or loss says no more of whether an answer is right
+STRAY = 0.03  # of its usual rate, at which a word comes with no part that calls for it
+USUAL_COPIED = 3  # words; the more that an answer copies, the likelier a value is cut wrongly
 
 
 class Part(NamedTuple):
@@ -105,6 +107,20 @@ def spelled(answer: Answer | None, grammar: Grammar) -> tuple[list[int], list[in
     return [*ids[:length], END_ID], [*words[:length], IGNORE]
 
 
+def _wording(grammar: Grammar, request: Request, tree: Item, copied: np.ndarray) -> float:
+    """The log-odds of the request's words, if each part of the tree says words at its own rates.
+
+    The network may pass over a word, which is how a long program loses a part. Here each word
+    needs a part that says it, and each part its words.
+    """
+    said, usual = grammar.lexicon["said"], grammar.lexicon["usual"]
+    symbols = [grammar.symbol(item, item.last is not None) for item in tree.walk()][1:]
+    rates = [said.get(symbol, {}) for symbol in (ANY_PROGRAM, *symbols)]
+    words = [w for w, own in zip(request.folded, copied[1:], strict=True) if w in usual and not own]
+    heard = (sum(own.get(word, 0) for own in rates) / usual[word] for word in words)
+    return sum(math.log(STRAY + own) for own in heard) - sum(sum(own.values()) for own in rates)
+
+
 def find_answers(
     grammar: Grammar,
     scorer: Scorer,
@@ -119,6 +135,7 @@ def find_answers(
     alike: defaultdict[tuple, list[tuple[Found, Item, Program]]] = defaultdict(list)
     for found in search.run(beams, STEPS_PER_WORD * len(request) + EXTRA_STEPS):
         assert found.tree
+        found.score += weights.lexicon_weight * _wording(grammar, request, found.tree, found.copied)
         program = grammar.write(found.tree)
         alike[program.key(unordered)].append((found, found.tree, program))
     scores = {key: np.logaddexp.reduce([own[0].score for own in alike[key]]) for key in alike}
@@ -130,10 +147,12 @@ def find_answers(
         )
         log_probability = float(np.logaddexp.reduce([own[0].log_probability for own in alike[key]]))
         used, copied = found.used[1:], found.copied[1:] > 0
+        lead = float(np.clip(scores[key] - others, -SURE, SURE))
         evidence = {
-            "margin": float(np.clip(scores[key] - others, -SURE, SURE)),
+            "margin": math.copysign(math.sqrt(abs(lead)), lead),  # the first nats say the most
             "log_probability": max(log_probability, -SURE),
             "unexplained": float(np.max(wanted * (1 - used))),
+            "copied": math.log((1 + copied.sum()) / (1 + USUAL_COPIED)),
         }
         text = grammar.style.write(program)
         answers.append(

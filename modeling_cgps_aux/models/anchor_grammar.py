@@ -32,6 +32,7 @@ from .programs import (
 from .validation import InputError, unknown
 
 ROOT = 0  # the label above a program's top-level parts
+ANY_PROGRAM = ""  # in a lexicon, the symbol that every program has
 PATTERNS = {"number": NUMERAL, "clock": CLOCK}
 MAX_CONVERTED_WORDS = 6  # of a number or a time: "two hundred and twenty one"
 
@@ -191,6 +192,8 @@ class Grammar:
         self.ways = [Way(*way) for way in data["ways"]]
         self.numbers: dict[str, int] = data["numbers"]
         self.wraps_one: bool = data["wraps_one"]  # whether a lone top-level part is in a series too
+        # How often each symbol comes with each word (`said`), and how often any request has it.
+        self.lexicon: dict[str, Any] = data.get("lexicon", {"said": {}, "usual": {}})
         self.label_ids = {label: index for index, label in enumerate(self.labels)}
         self.value_ids = {value: index for index, value in enumerate(self.values)}
 
@@ -227,6 +230,11 @@ class Grammar:
             row[rule.values + [span + 1 + way for way in rule.ways]] = True
             row[span] = bool(rule.ways)
         return allowed
+
+    def symbol(self, item: Item, is_copied: bool) -> str:
+        """A node's key in the lexicon. A copied value has its own words, so it is left out."""
+        label = self.label_ids[item.label]
+        return str(label) if is_copied or item.value is None else f"{label} {item.value}"
 
     def read(self, text: str) -> Item:
         is_row = self.folding.notation == TOKENS

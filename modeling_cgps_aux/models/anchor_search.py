@@ -56,10 +56,11 @@ class Scorer(Protocol):
 
 
 class Weights(NamedTuple):
-    """What the search adds to a tree's log-probability, in nats. The config explains two."""
+    """What the search adds to a tree's log-probability, in nats. The config explains three."""
 
     coverage_weight: float
     slot_weight: float
+    lexicon_weight: float
     reuse_cost: float = 2.0  # for a word in two spans, or behind one label twice
     kin_cost: float = 5.0  # for a child that its parent never had, unless functions nest freely
     rule_cost: float = 3.0  # for repeating a child that never was, or lacking one that never did
@@ -69,7 +70,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, config: Any) -> "Weights":
-        return cls(config.coverage_weight, config.slot_weight)
+        return cls(config.coverage_weight, config.slot_weight, config.lexicon_weight)
 
 
 class Open(NamedTuple):

@@ -18,10 +18,11 @@ from .validation import InputError
 # from one fit to the dev rows of five sets of real requests.
 USUAL_WEIGHTS = {
     "log_odds": 1.0,
-    "margin": 0.4,
-    "log_probability": 0.4,
-    "unexplained": -1.2,
-    "unfamiliar": -0.5,
+    "margin": 0.9,
+    "log_probability": 0.45,
+    "unexplained": -0.4,
+    "unfamiliar": -1.1,
+    "copied": -0.8,
 }
 LEAST_THRESHOLD = 0.5  # an answer that is more likely wrong than right is always warned of
 LEAST_CHANCE = 1e-6  # of either outcome, which keeps the log-odds finite

@@ -53,6 +53,9 @@ class AnchorConfig(BaseConfig):
     coverage_weight: float = setting(
         0.5, "What a tree gains for using the words that seem to call for it.", least=0
     )
+    lexicon_weight: float = setting(
+        0.35, "What a tree gains where its parts usually come with the request's words.", least=0
+    )
     slot_weight: float = setting(
         0.7, "The say that all of a value's words have in its slot.", least=0
     )

@@ -108,6 +108,7 @@ def plan(source: Source, settings: Settings) -> "AnchorPlan":
     if start and "learning_rate" not in settings.chosen:
         settings = settings.updated(learning_rate=settings["learning_rate"] * FURTHER_RATE)
     recombiner = Recombiner(pairs, Grammar(grammar), ValueList(values), config.unordered)
+    config.grammar["lexicon"] = recombiner.lexicon
     config.request_shapes = summarise_requests(
         [reading_of(recombiner.grammar, *pair, recombiner.values) for pair in recombiner.pairs]
     )
