@@ -12,7 +12,7 @@ from modeling_cgps_aux.data.examples import request_key
 from modeling_cgps_aux.evaluation.calibration import calibrate
 from modeling_cgps_aux.models.checks import judge
 from modeling_cgps_aux.models.prediction import Prediction
-from modeling_cgps_aux.runs.choosing import hold_out
+from modeling_cgps_aux.runs.choosing import Trial, best_of, hold_out
 
 NAMES, TIES = ["Ada", "Bo", "Chen", "Dara", "Eli"], ["boss", "aunt", "coach"]
 NESTED = [
@@ -34,8 +34,9 @@ def test_held_out_pairs_have_the_longest_programs_and_leak_nothing():
     longest = {"source": "find a b c d", "target": "find(boss(boss(boss(boss(Bo)))))"}
     alone = {"source": "zap a b c d e", "target": "zap(boss(boss(boss(boss(boss(Bo))))))"}
     rows = [*NESTED, longest, alone, *({**row, "source": f"{row['source']}!"} for row in NESTED)]
-    kept, held = hold_out(list(map(Example.from_row, rows)), seed=0)
+    kept, held, hard = hold_out(list(map(Example.from_row, rows)), seed=0)
     assert held[0].target_text == longest["target"] and 0.2 < len(held) / len(NESTED) < 0.25
+    assert 0.3 < hard / len(held) < 0.45
     assert alone["target"] in [row.target_text for row in kept]  # no other pair has its function
     assert not {request_key(r.source_text) for r in kept} & {
         request_key(r.source_text) for r in held
@@ -50,6 +51,16 @@ def test_it_stops_at_a_perfect_tree_which_then_trains_on_all_pairs(tmp_path):
     assert (
         result.record.data["train"]["rows"] == len(NESTED) and not (tmp_path / ".trials").exists()
     )
+
+
+@pytest.mark.parametrize(
+    "tree_only, anchor_fits, winner", [(12, True, "anchor"), (18, True, "tree"), (2, False, "tree")]
+)
+def test_anchor_yields_to_a_clear_lead_or_where_it_does_not_fit(tree_only, anchor_fits, winner):
+    hits = [True] * tree_only + [False] * 10
+    tree = Trial("tree", None, True, [], hits)
+    anchor = Trial("anchor", None, anchor_fits, [], [not hit for hit in hits])
+    assert best_of([tree, anchor]).preset == winner
 
 
 class Steps(TrainerCallback):
@@ -102,4 +113,12 @@ def test_the_confidence_is_a_chance_and_the_threshold_gives_the_precision(precis
 def test_the_share_answered_counts_every_warning():
     rows = [Prediction("", evidence={"margin": 8.0, "has_reasons": n % 4 == 0}) for n in range(40)]
     figures = calibrate(rows, [n != 0 for n in range(40)], 0.9)[1]
-    assert figures == {"rows": 40, "answered": 0.75, "answered_exact_match": 1.0}
+    assert figures == {"rows": 40, "usual_rows": 40, "answered": 0.75, "answered_exact_match": 1.0}
+
+
+def test_rows_picked_for_being_hard_do_not_lower_the_confidence_of_usual_ones():
+    rows = [Prediction("", evidence={"margin": 2.0})] * 200
+    hits = [n % 5 == 0 for n in range(80)] + [n % 20 != 0 for n in range(120)]
+    calibration, figures = calibrate(rows, hits, 0.9, hard=80)
+    assert 0.85 < judge(calibration, {"margin": 2.0}).confidence < 0.95
+    assert (figures["answered"], figures["answered_exact_match"]) == (1, 0.95)

@@ -10,29 +10,42 @@ from ..models.checks import LEAST_THRESHOLD, USUAL_WEIGHTS, chance
 from ..models.prediction import Prediction
 
 # A hundred rows cannot settle several weights alone, so each is drawn to its usual value.
-BIAS_SPREAD, WEIGHT_SPREAD = 1.0, 0.5  # the second is in logits for one deviation of the evidence
+# The spreads are in logits: for the average row, and for one deviation of a kind of evidence.
+LEVEL_SPREAD, WEIGHT_SPREAD = 0.8, 0.35
 NEWTON_STEPS = 30
 MIN_ROWS = 30  # with fewer, a share of right answers is too uncertain to report
 
 
 def calibrate(
-    predictions: Sequence[Prediction], hits: Sequence[bool], precision: float
+    predictions: Sequence[Prediction], hits: Sequence[bool], precision: float, hard: int = 0
 ) -> tuple[dict[str, Any] | None, dict[str, float]]:
-    """A config's `calibration`, and how many of these rows it answers, and how many rightly."""
-    figures: dict[str, float] = {"rows": len(hits)}
+    """A config's `calibration`, and how many usual rows it answers, and how many rightly.
+
+    The first `hard` rows were picked for being hard. They show what each kind of evidence is
+    worth, but have a level of their own, and the threshold is for the usual rows.
+    """
+    usual = len(hits) - hard
+    figures: dict[str, float] = {"rows": len(hits), "usual_rows": usual}
     answered = [
-        (own.evidence, hit) for own, hit in zip(predictions, hits, strict=True) if own.evidence
+        ({**own.evidence, "is_hard": float(row < hard)}, hit)
+        for row, (own, hit) in enumerate(zip(predictions, hits, strict=True))
+        if own.evidence
     ]
     if not answered:
         return None, figures
     weights = _fit([row for row, _ in answered], [hit for _, hit in answered])
+    del weights["is_hard"]
     # An answer with a reason is warned of whatever the threshold is.
-    rest = [(chance(weights, row), hit) for row, hit in answered if not row.get("has_reasons")]
+    rest = [
+        (chance(weights, row), hit)
+        for row, hit in answered
+        if not (row["is_hard"] or row.get("has_reasons"))
+    ]
     threshold = _threshold(sorted(rest, reverse=True), precision)
     calibration = {"weights": weights, "threshold": threshold}
     kept = [hit for confidence, hit in rest if confidence >= threshold]
-    if len(hits) >= MIN_ROWS:
-        figures["answered"] = len(kept) / len(hits)
+    if usual >= MIN_ROWS:
+        figures["answered"] = len(kept) / usual
         figures |= {"answered_exact_match": fmean(kept)} if kept else {}
     return calibration, figures
 
@@ -42,12 +55,14 @@ def _fit(evidence: Sequence[Mapping[str, float]], hits: Sequence[bool]) -> dict[
     names = ["bias", *sorted({name for row in evidence for name in row})]
     rows = np.array([[1.0, *(row.get(name, 0.0) for name in names[1:])] for row in evidence])
     usual, right = np.array([USUAL_WEIGHTS.get(name, 0.0) for name in names]), np.array(hits, float)
-    pulls = np.array([BIAS_SPREAD**-2, *(rows[:, 1:].var(0).clip(0.1) / WEIGHT_SPREAD**2)])
+    average, variances = rows.mean(0), rows.var(0).clip(0.1)
+    variances[0] = 0  # the bias is held only through the average row
+    pulls = np.outer(average, average) / LEVEL_SPREAD**2 + np.diag(variances) / WEIGHT_SPREAD**2
     weights = usual.copy()
     for _ in range(NEWTON_STEPS):
         chances = (1 + np.tanh(rows @ weights / 2)) / 2
-        slope = rows.T @ (chances - right) + pulls * (weights - usual)
-        curvature = rows.T @ rows / 4 + np.diag(pulls)  # an upper bound, so no step overshoots
+        slope = rows.T @ (chances - right) + pulls @ (weights - usual)
+        curvature = rows.T @ rows / 4 + pulls  # an upper bound, so no step overshoots
         weights -= np.linalg.solve(curvature, slope)
     return dict(zip(names, weights.round(4).tolist(), strict=True))
 

@@ -5,6 +5,7 @@ trains on all of them. Trials are kept until that has finished, so a stopped run
 """
 
 import logging
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -55,6 +56,12 @@ class Choice(NamedTuple):
     objects: dict[str, Any]  # for its settings
 
 
+class HeldOut(NamedTuple):
+    kept: list[Example]
+    rows: list[Example]  # one for each request
+    hard: int = 0  # so many come first that were picked for being hard
+
+
 @dataclass
 class Trial:
     preset: str
@@ -102,8 +109,8 @@ def _are_flat_calls(pairs: Sequence[Example]) -> bool:
     return not is_nested and any(name_of(label) and rule.ways for label, rule in rules)
 
 
-def hold_out(pairs: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
-    """The pairs for a trial, and one for each held-out request. No symbol leaves the first part."""
+def hold_out(pairs: Sequence[Example], seed: int) -> HeldOut:
+    """No symbol leaves the kept pairs."""
     groups = defaultdict(list)
     for row in pairs:
         groups[request_key(row.source_text)].append(row)
@@ -128,6 +135,7 @@ def hold_out(pairs: Sequence[Example], seed: int) -> tuple[list[Example], list[E
         RANDOM: keys,
     }
     for share, ranking in rankings.items():
+        hard = len(held)  # as the random ones come last
         wanted = len(held) + round(share * min(len(keys), MOST_REQUESTS))
         for key in ranking:
             if len(held) < wanted and key not in held and all(left[s] > 1 for s in symbols[key]):
@@ -135,7 +143,7 @@ def hold_out(pairs: Sequence[Example], seed: int) -> tuple[list[Example], list[E
                 left.subtract(symbols[key])
     taken = set(held)
     kept = [row for row in pairs if request_key(row.source_text) not in taken]
-    return kept, [groups[key][0] for key in held]
+    return HeldOut(kept, [groups[key][0] for key in held], hard)
 
 
 def choose(
@@ -151,7 +159,7 @@ def choose(
     if settings.train_fraction < 1 or settings.drop_duplicates:
         pairs = prepare(source, unlabelled, seed).splits["train"]
     given = source.splits.get("validation")
-    kept, held = (pairs, given) if given else hold_out(pairs, seed)
+    kept, held, hard = HeldOut(pairs, given) if given else hold_out(pairs, seed)
     unordered = source.task.unordered if settings.unordered is None else settings.unordered
 
     trials: list[Trial] = []
@@ -175,17 +183,33 @@ def choose(
     if not trials:
         return None
 
-    best = max(trials, key=lambda trial: (trial.fits, trial.score))
+    best = best_of(trials)
     scores = {f"trial_{trial.preset}_exact_match": trial.score for trial in trials}
     precision = settings.precision or DEFAULT_PRECISION
-    calibration, figures = calibrate(best.predictions, best.hits, precision)
+    calibration, figures = calibrate(best.predictions, best.hits, precision, hard)
     objects = {
         "start": best.model,
         "new_rows": [] if given else held,
         "calibration": calibration,
         "trial_scores": scores | {f"trial_{name}": value for name, value in figures.items()},
     }
-    return Choice(best.preset, "it did best on held-out pairs" if trials[1:] else "", objects)
+    return Choice(
+        best.preset, "no other did clearly better on held-out pairs" if trials[1:] else "", objects
+    )
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    """The best of those that fit. `anchor` yields only to a lead that is more than chance.
+
+    A hundred rows cannot tell close scores apart, and `anchor` reads wordings that no pair has.
+    """
+    best = max(trials, key=lambda trial: (trial.fits, trial.score))
+    for trial in trials:
+        if trial.preset == "anchor" and trial.fits == best.fits:
+            differing = sum(a != b for a, b in zip(trial.hits, best.hits, strict=True))
+            if sum(best.hits) - sum(trial.hits) < math.sqrt(differing) or not differing:
+                return trial
+    return best
 
 
 def _for_trial(settings: Settings) -> Settings:

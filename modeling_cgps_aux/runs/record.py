@@ -147,18 +147,18 @@ class RunRecord:
     @property
     def trust(self) -> str:
         """A sentence on how far an answer with no warning can be trusted."""
-        if not (rows := self.scores.get("trial_rows")):
+        if not (rows := self.scores.get("trial_usual_rows")):
             return "Its confidence is not calibrated, as no pairs were held out for that."
         if "trial_answered" not in self.scores:
             return (
                 "Too few pairs were held out to tell how often an answer with no warning is right."
             )
         if not (answered := self.scores["trial_answered"]):
-            return f"All {rows} held-out pairs got a warning."
+            return f"All {rows} ordinary held-out pairs got a warning."
         right = self.scores["trial_answered_exact_match"]
         return (
-            f"Of {rows} held-out pairs, {answered:.0%} got no warning, and {right:.0%} of those "
-            "were right."
+            f"Of {rows} ordinary held-out pairs, {answered:.0%} got no warning, and {right:.0%} of "
+            "those were right."
         )
 
     @property
