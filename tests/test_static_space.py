@@ -4,11 +4,14 @@ import json
 import mimetypes
 import random
 import re
+import runpy
 import shutil
+import sys
 import threading
 import unicodedata
 from contextlib import contextmanager
 from hashlib import sha256
+from unittest.mock import Mock
 
 import pytest
 from export_speed import agreement
@@ -17,9 +20,12 @@ from playwright.sync_api import expect, sync_playwright
 from support import SHIPPED
 from test_export import REQUESTS, train_anchor
 from test_spelling import FORMATS, NAMES, filled
+from transformers import BertTokenizer, T5Tokenizer
 
 from modeling_cgps_aux import Example, InputError, build_tokenizer
 from modeling_cgps_aux.data.spelling import as_written
+from modeling_cgps_aux.models.anchor_inputs import Reader
+from modeling_cgps_aux.models.anchor_values import Request
 from modeling_cgps_aux.models.processing import processor_for
 from modeling_cgps_aux.runs.kinds import open_model
 from modeling_cgps_aux.sharing import page as libraries
@@ -234,6 +240,29 @@ def test_an_anchor_page_answers_as_python_does(has_encoder, visit, cgps, hub, tm
         with visit(site) as page:
             expect(page.get_by_role("alert")).to_contain_text("Check your connection")
         away.rename(site / name)
+
+
+@pytest.mark.parametrize("kind", ["WordPiece", "Unigram"])
+def test_the_page_finds_the_words_of_each_piece_with_no_offsets(kind, monkeypatch):
+    """As the English encoder's tokenizer splits a text, and as the multilingual one's does."""
+    pieces = ["[UNK]", "ring", "打电话", "打", "给", "zo", "z", "o", "e", "!"]
+    if kind == "WordPiece":
+        numbered = {piece: index for index, piece in enumerate([*pieces, "##e"])}
+        real = BertTokenizer(vocab=numbered).backend_tokenizer
+    else:
+        scored = [(piece, -1.0) for piece in ["<pad>", "</s>", *pieces, "▁", "▁zo"]]
+        real = T5Tokenizer(vocab=scored, extra_ids=0).backend_tokenizer
+    for name in ("host", "pyodide.ffi", "predictor", "onnxruntime", "tokenizers"):
+        monkeypatch.setitem(sys.modules, name, Mock())
+    encoding = runpy.run_path(libraries.WEB / "anchor/browser.py")["Encoding"]
+
+    def ids(text, add_special_tokens=False):
+        return real.encode(text, add_special_tokens=add_special_tokens).ids
+
+    stand_in = Mock(ids=ids, limit=512, encode=lambda text: encoding(stand_in, text))
+    for text in ("给 zoe 打电话!", "  ring\tzoe  ∮∮ ring! ", "qq zoe"):
+        ours, theirs = (Reader(None, own)._pieces(Request(text)) for own in (stand_in, real))
+        assert ours[0] == theirs[0] and ours[1].tolist() == theirs[1].tolist(), text
 
 
 def tokenizers():

@@ -170,7 +170,7 @@ def _costs_little(saved: SavedModel, folder: Path, data_dir: str | None) -> bool
     if not (split := next((name for name in ("validation", "train") if splits.get(name)), None)):
         logger.warning(
             "The weights have 8 bits. The run's pairs are not at hand, so what that costs was not "
-            "measured. Give --data_dir to find them, or --bits 32 to keep the weights whole."
+            "measured. To keep the weights whole, give --bits 32."
         )
         return True
     rows = Random(0).sample(splits[split], min(MEASURED_ROWS, len(splits[split])))

@@ -65,8 +65,11 @@ class Encoding:
         for end in range(1, len(self.text) + 1):
             if (start := self.tokenizer.ids(self.text[:end])) == pieces[: len(start)]:
                 ends[len(start)] = end
-        # Pieces between which no start ends, such as the bytes of one letter, share their span.
-        spans = [(ends[a], ends[b]) for a, b in pairwise(sorted(ends)) for _ in range(b - a)]
+        spans = []
+        for before, after in pairwise(sorted(ends)):
+            # A piece that ends no start, such as the mark before a word, is on the next letter.
+            spans += [(ends[before], ends[before] + 1)] * (after - before - 1)
+            spans.append((ends[before], ends[after]))
         lead = next(n for n in range(len(self) + 1) if self.ids[n : n + len(pieces)] == pieces)
         return [(0, 0)] * lead + spans + [(0, 0)] * (len(self) - lead - len(spans))
 
