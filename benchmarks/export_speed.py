@@ -40,7 +40,8 @@ STARTS = 3
 
 
 def answer(folder: Path, requests: list[str]) -> dict[str, Any]:
-    command = [*RELAY, sys.executable, "-c", PROGRAM.format(opener=OPENERS[folder.name]), folder]
+    program = PROGRAM.format(opener=OPENERS[folder.name])
+    command = [*RELAY, sys.executable, "-c", program, str(folder)]
     return json.loads(subprocess.check_output(command, input=json.dumps(requests), text=True))
 
 

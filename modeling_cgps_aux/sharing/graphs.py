@@ -197,7 +197,8 @@ class AnchorPart(Part):
         return [[torch.from_numpy(part[None]) for part in row] for row in rows]
 
     def read(self, inputs: Tensors) -> Words:
-        return self.network(*inputs, torch.full((1,), Inputs(*inputs).pooling.shape[1]))
+        pooling = inputs[Inputs._fields.index("pooling")]  # (1, positions, pieces)
+        return self.network(*inputs, torch.full((1,), pooling.shape[1]))
 
 
 class AnchorWords(AnchorPart):

@@ -208,7 +208,7 @@ class StoredTokenizer:
         return self.backend_tokenizer.get_vocab()
 
     def convert_ids_to_tokens(self, ids: Iterable[int]) -> list[str]:
-        return list(map(self.backend_tokenizer.id_to_token, ids))
+        return [self.backend_tokenizer.id_to_token(index) or "" for index in ids]
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
         decoder = self.backend_tokenizer.decoder
@@ -238,7 +238,7 @@ class Predictor(prediction.Predictor):
             raise InputError(f"A request must be text, not {type(request).__name__}.")
         if values and not hasattr(self.decode, "value_list"):
             raise InputError("Only an anchor model takes values.")
-        options = {"values": values} if values else {}
+        options: dict[str, Any] = {"values": values} if values else {}
         (found,) = self.stream([request], min_confidence=min_confidence, **options)
         return found.to_record()
 
