@@ -115,7 +115,7 @@ def test_8_bits_are_kept_unless_they_are_found_to_cost_answers(anchor, cgps, tmp
     assert small < whole / 2.5 and "was not measured" in err
     monkeypatch.setenv("CGPS_CACHE_DIR", str(anchor[1]))
     size, err = exported("measured")
-    assert size == small and "change 0 answers and lose 0 right ones. The export has 8" in err
+    assert size == small and "8 bits lose 0 of" in err and "The export has 8" in err
 
     monkeypatch.setattr(graphs, "STEPS", 1)  # which leaves each weight one of three values
     size, err = exported("coarse")

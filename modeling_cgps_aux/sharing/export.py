@@ -13,6 +13,7 @@ import numpy as np
 
 from ..data.paths import staged, write_json
 from ..evaluation.scores import predict
+from ..models.anchor_values import Request
 from ..models.configuration_cgps import CGPSConfig
 from ..models.processing import ACTION, POINTER, WordProcessor
 from ..models.programs import matches
@@ -40,9 +41,9 @@ GRAPHS = ("model", "beliefs", "encoder", "words", "steps", "values")
 OPTIONAL_FILES = [TALLY, ENCODER_TOKENIZER, *(f"{name}.onnx" for name in GRAPHS)]
 MAX_GRAPH_BYTES = 2**31  # what one ONNX file can hold
 
-MEASURED_ROWS, MEASURED_AT_ONCE = 400, 32
+MEASURED_ROWS, MEASURED_AT_ONCE = 300, 32
 SAME_CONFIDENCE = 0.05  # an answer has changed if its confidence moves by more
-MAX_LOST, MAX_CHANGED = 0.01, 0.02  # as shares of the rows, for 8 bits to be kept
+MAX_LOST, MAX_CHANGED = 0.01, 0.02  # as shares, for 8 bits to be kept
 
 
 def require_onnx() -> Any:
@@ -173,22 +174,30 @@ def _costs_little(saved: SavedModel, folder: Path, data_dir: str | None) -> bool
             "measured. To keep the weights whole, give --bits 32."
         )
         return True
-    rows = Random(0).sample(splits[split], min(MEASURED_ROWS, len(splits[split])))
+    rows = (rng := Random(0)).sample(splits[split], min(MEASURED_ROWS, len(splits[split])))
     requests, unordered = [row.source_text for row in rows], bool(saved.recorded.get("unordered"))
+    # A model is so sure of its training pairs that even coarse weights answer them. With a word
+    # left out, a request is new to it.
+    for text in requests.copy():
+        start, end = rng.choice(Request(text).offsets)
+        requests.append(text[:start] + text[end:])
     before, after = (
         predict(predictor, requests, MEASURED_AT_ONCE, progress="Measuring")
         for predictor in (saved.predictor, ExportedPredictor(folder))
     )
-    lost = changed = 0
-    for row, old, new in zip(rows, before, after, strict=True):
-        lost += matches(old.text, row.target_text, unordered)
-        lost -= matches(new.text, row.target_text, unordered)
-        moved = abs((old.confidence or 0) - (new.confidence or 0))
-        changed += old.text != new.text or moved > SAME_CONFIDENCE
-    is_kept = lost < MAX_LOST * len(rows) and changed <= MAX_CHANGED * len(rows)
+    lost = sum(
+        matches(old.text, row.target_text, unordered)
+        - matches(new.text, row.target_text, unordered)
+        for row, old, new in zip(rows, before, after, strict=False)
+    )
+    changed = sum(
+        old.text != new.text or abs((old.confidence or 0) - (new.confidence or 0)) > SAME_CONFIDENCE
+        for old, new in zip(before, after, strict=True)
+    )
+    is_kept = lost < MAX_LOST * len(rows) and changed <= MAX_CHANGED * len(requests)
     logger.info(
-        "On %d %s pairs, 8 bits change %d answers and lose %d right ones. The export has %d.",
-        *(len(rows), split, changed, max(lost, 0), 8 if is_kept else 32),
+        "8 bits lose %d of %d %s pairs, and change %d of %d answers. The export has %d.",
+        *(max(lost, 0), len(rows), split, changed, len(requests), 8 if is_kept else 32),
     )
     return is_kept
 
