@@ -39,6 +39,7 @@ _STRING = re.compile(rf"{_DOUBLE_QUOTED}|{_PADDED}|'(?:\\.|''|[^'\\])*'", re.DOT
 _NAME = re.compile(r"\w[\w.\-\s]*?(?=\s*(?:=(?![=>])|:[\s\"'(\[{]))")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[\\\"/bfnrt]|\\'|''")
 _SPACE = re.compile(r"\s*")
+_OPENED_BY = {pair[0]: pair for pair in BRACKETED}
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,8 @@ class _Reader:
 
     def _next(self) -> str:
         """The next character that is no space."""
+        if not (character := self.text[self.at : self.at + 1]).isspace():
+            return character
         found = _SPACE.match(self.text, self.at)
         return self.text[found.end() : found.end() + 1] if found else ""
 
@@ -239,7 +242,7 @@ class _Reader:
         """`name(...)`, `[...]` or `{...}`. The name may be several words, as in `* cat ( ... )`."""
         before = self._take(_BARE)
         label = " ".join(split_tokens(before))
-        brackets = next((pair for pair in BRACKETED if pair[0] == self._next()), None)
+        brackets = _OPENED_BY.get(self._next())
         if not brackets or re.search(r"""[="']|\W$""", label):  # as in `x = f(1)` and `echo $(ls)`
             self._fail()
         if label:
