@@ -13,8 +13,10 @@ from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTo
 from modeling_cgps_aux import AnchorConfig, AnchorModel, InputError, train
 from modeling_cgps_aux.data.tokenization import build_byte_tokenizer
 from modeling_cgps_aux.induction.grammar import induce_grammar
+from modeling_cgps_aux.induction.recombination import Recombiner
+from modeling_cgps_aux.models.anchor_grammar import Grammar
 from modeling_cgps_aux.models.anchor_search import Context
-from modeling_cgps_aux.models.anchor_values import Request
+from modeling_cgps_aux.models.anchor_values import Request, ValueList
 from modeling_cgps_aux.models.modeling_anchor import _Scorer
 
 NAMES = ["Ada", "Bruno Reyes", "Chen", "Dalia", "Emeka Obi", "Farid", "Greta", "Hana Ito"]
@@ -149,6 +151,17 @@ def test_the_loss_is_the_sum_over_all_words_of_all_nodes():
     (answers,) = model.answers([request], beams=50)
     (found,) = [answer for answer in answers if answer.text == pairs[0][1]]
     assert found.log_probability == pytest.approx(math.log(total), abs=1e-4)
+
+
+def test_the_lexicon_alone_picks_the_program_whose_parts_say_the_words():
+    pairs = [("big dog", "f(size(), pet())"), ("dog", "f(pet())"), ("big", "f(size())")] * 5
+    grammar = induce_grammar(pairs)
+    grammar["lexicon"] = Recombiner(pairs, Grammar(grammar), ValueList(), False).lexicon
+    torch.manual_seed(0)
+    model = AnchorModel(AnchorConfig(grammar=grammar, hidden_size=8, lexicon_weight=9.0)).eval()
+    found = model.answers([Request(source) for source, _ in pairs[:3]], beams=50)
+    parts = [sorted(node.label for node in own[0].program.tree.children) for own in found]
+    assert parts == [["pet", "size"], ["pet"], ["size"]]
 
 
 def test_corrections_are_learned_and_nothing_is_forgotten(tmp_path):

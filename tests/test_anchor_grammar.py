@@ -116,6 +116,20 @@ def test_unordered_children_train_in_the_order_of_their_words():
         assert request.text == f"add {first} and {second}" and grammar.fault(tree) is None
 
 
+def test_a_value_that_brings_an_unspoken_one_is_never_swapped():
+    def target(city, dish):
+        return f"find(city={city}, dish={dish}{', land=FR' if city == 'Metz' else ''})"
+
+    dishes = ["soup", "rice", "cake", "fish"]
+    pairs = [(f"{d} in {c}", target(c, d)) for c in ("Metz", "Oslo", "Lima") for d in dishes]
+    recombiner = Recombiner(pairs, grammar := Grammar(induce_grammar(pairs)), ValueList(), False)
+    drawn = [recombiner.draw(row, 1.0, 0.0, random.Random(row)) for row in range(len(pairs))]
+    for request, tree in drawn:
+        dish, _, city = request.words
+        assert matches(grammar.style.write(grammar.write(tree)), target(city, dish))
+    assert [request.text for request, _ in drawn] != [source for source, _ in pairs]
+
+
 def test_a_constant_grows_into_a_phrase_that_says_its_program():
     ties = ["boss", "aunt", "coach"]
     pairs = [(f"{verb} {name}", f"{verb}({name})") for verb in ("find", "ring") for name in "XY"]

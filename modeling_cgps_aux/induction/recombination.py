@@ -8,7 +8,7 @@ only the training pairs: the model itself sums over all words.
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from statistics import fmean, median
 from typing import NamedTuple
@@ -25,6 +25,7 @@ COMMON_SHARE = 0.3  # of the requests have a word that may open a phrase
 # of those for one.
 JOINT_SHARE, JOINT_ODDS = 0.25, 8
 NESTING_SHARE = 0.1  # of a place's fillers must be calls, for a constant there to give way to one
+CONSTANT_SHARE = 0.25  # and of its fillers must be constants, for the calls there to name things
 BOND, BOND_SUPPORT = 0.4, 3  # how much likelier a value makes another that it brings, in how many
 # How often a replaced value is of each kind. The rest are other training values of the slot.
 LISTED_SHARE, MADE_UP_SHARE = 0.5, 0.4
@@ -300,22 +301,28 @@ class Recombiner:
         # A function of one constant may take a call, though the pairs be too short to show it.
         rules, ids = self.grammar.rules, self.grammar.label_ids
         nesting |= {(label, place) for label, place in fillers if rules[ids[label]].most == 1}
-        phrases = self._whole_phrases() if labels else []
+        phrases = self._whole_phrases(fillers) if labels else []
         by_value = {v: [p for p in phrases if p.item.label in own] for v, own in labels.items()}
         return nesting, {value: own for value, own in by_value.items() if own}
 
-    def _whole_phrases(self) -> list[Part]:
-        """The calls that could be asked for alone, and whose words say their function."""
-        nodes = [(len(path), item) for pair in self.pairs for path, item, _ in pair.walk()]
-        is_framed = len({item.label for depth, item in nodes if depth == 1}) == 1
-        uses = Counter(item.label for _, item in nodes)
-        alone = Counter(item.label for depth, item in nodes if depth == 1 + is_framed)
+    def _whole_phrases(self, fillers: Mapping[tuple[Label, int], list[Item]]) -> list[Part]:
+        """The calls that name a thing, as "in Texas" does not, and whose words say their function.
+
+        Such a call is often the whole of what is asked for, or stands where a constant often does.
+        """
+        tops = {child.label for pair in self.pairs for child in pair.tree.children}
+        uses, naming = Counter[Label](), Counter[Label]()
+        for (parent, _), items in fillers.items():
+            labels = [item.label for item in items]
+            uses.update(labels)
+            if tops == {parent} or fmean(map(_is_constant, items)) >= CONSTANT_SHARE:
+                naming.update(labels)
         phrases = []
         for pair in self.pairs:
             for part in self._calls_of(pair):
                 chances = [self._chances[word, part.item[:2]] for word in pair.request.folded]
                 is_said = 2 * max(chances[part.first : part.last + 1]) >= max(chances)
-                if is_said and alone[part.item.label] >= NESTING_SHARE * uses[part.item.label]:
+                if is_said and naming[part.item.label] >= NESTING_SHARE * uses[part.item.label]:
                     phrases.append(part)
         return phrases
 
