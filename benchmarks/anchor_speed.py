@@ -1,4 +1,7 @@
-"""The anchor preset beside a fine-tuned T5-small, and how it grows. Times are CPU times."""
+"""The anchor preset beside a fine-tuned T5-small, and how it grows.
+
+T5-small takes a fifth of its steps, which is enough for outputs of the right length.
+"""
 
 import tempfile
 from functools import partial
@@ -13,6 +16,8 @@ from modeling_cgps_aux.runs.loading import load_checkpoint
 
 SNIPS = {"task": "snips"}
 T5 = {"model_name_or_path": "google-t5/t5-small", "preset": "pretrained", "aux": "none"}
+T5 |= {"learning_rate": "1e-3", "max_steps": "60"}
+T5_PARTS = 5  # it needs so many times those steps to fit: see requests_t5.yaml
 REQUESTS, GROWTH = 50, 10
 
 
@@ -39,7 +44,7 @@ def anchor_rows(data_dir: str | None) -> list[list[str]]:
     trained = [own.scores["train_runtime"] for own in (anchor, t5, tenth)]
     return [
         ["Work, on SNIPS", "anchor", "Beside it", "Ratio"],
-        compared("Training on 490 pairs", trained[0], "T5-small", trained[1]),
+        compared("Training on 490 pairs", trained[0], "T5-small", T5_PARTS * trained[1]),
         compared("The same", trained[0], "a tenth of the pairs", trained[2]),
         compared("The whole default command", default.cpu, "--preset anchor", anchor.cpu),
         ["One request", f"{ours:.0f} ms", f"T5-small: {theirs:.0f} ms", f"{ours / theirs:.2f}"],
