@@ -5,15 +5,13 @@ stream. Its ids are the bytes of a text, so that any name is read and written ex
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
-from transformers.utils import ModelOutput
+from transformers import GenerationConfig
 
 from .anchor_answers import BEAMS, Answer, find_answers, spelled, verdict_on
 from .anchor_grammar import Grammar
@@ -28,9 +26,9 @@ from .processing import bytes_text
 from .shared import (
     IGNORE,
     CGPSGenerateOutput,
-    initialize_as_torch,
+    SearchingModel,
+    TermsOutput,
     pad,
-    resolve_options,
     verdict_fields,
 )
 from .validation import InputError
@@ -39,19 +37,9 @@ if TYPE_CHECKING:
     # Never run, as pipelines are slow to import; the line makes Transformers save that file too.
     from .pipeline_cgps import CGPSPipeline  # noqa: F401
 
-EMBEDDING_STD = 0.3  # Transformers' 0.02 is too small at these widths
 READ_AT_ONCE = 32  # requests; the search then takes them one by one
 
 Rows = Iterable[Sequence[str]]
-
-
-@dataclass
-class AnchorOutput(ModelOutput):
-    """`logits` is (B, 1 + words): whether the program uses each word, after one for the request."""
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None
-    loss_terms: dict[str, Tensor] | None = None
 
 
 class _Scorer:
@@ -78,13 +66,12 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.cpu().double().numpy()
 
 
-class AnchorModel(PreTrainedModel, GenerationMixin):
+class AnchorModel(SearchingModel):
     """A sequence-to-sequence model that searches for the best program of a request."""
 
     config_class = AnchorConfig
     base_model_prefix = "anchor"
     network: AnchorNetwork
-    _auto_class = "AutoModel"  # so that save_pretrained copies this code beside the weights
 
     def __init__(self, config: AnchorConfig) -> None:
         super().__init__(config)
@@ -95,14 +82,9 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
         self._value_lists: dict[tuple, ValueList] = {}
         self.post_init()
 
-    def _init_weights(self, module: nn.Module) -> None:
-        if module in (self.network.step_links, self.network.value_links, self.network.listed):
-            for parameter in module.parameters():  # so that no word is preferred at the start
-                initialization.zeros_(parameter)
-        elif isinstance(module, nn.Embedding):
-            initialization.normal_(module.weight, std=EMBEDDING_STD)
-        elif not initialize_as_torch(module):
-            super()._init_weights(module)
+    def _starting_at_zero(self) -> tuple[nn.Module, ...]:
+        network = self.network  # so that no word is preferred at the start
+        return network.step_links, network.value_links, network.listed
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.network.fixed
@@ -126,8 +108,9 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
         labels: Tensor | None = None,
         aux_labels: Any = None,
         return_dict: bool | None = None,
-    ) -> AnchorOutput | tuple:
-        """
+    ) -> TermsOutput | tuple:
+        """`logits` is (B, 1 + words): whether each word is used, after one for the request.
+
         Args:
             input_ids, attention_mask: The requests, (B, S), padded on either side.
             labels: Their programs, (B, T), from the same tokenizer and padded with -100.
@@ -143,10 +126,8 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
                     raise InputError(f"The model cannot write one of the labels: {fault}")
             sums = tree_loss(self.network, words, list(map(Case, requests, phrases, trees)))
             terms = {name: total / len(trees) for name, total in sums.items()}
-        loss = torch.stack(list(terms.values())).sum() if terms else None
         logits = self.network.used(words.vectors)[..., 0]
-        output = AnchorOutput(loss=loss, logits=logits, loss_terms=terms)
-        return output.to_tuple() if return_dict is False else output
+        return TermsOutput.of(logits, terms, return_dict)
 
     @torch.no_grad()
     def answers(
@@ -182,14 +163,7 @@ class AnchorModel(PreTrainedModel, GenerationMixin):
         if (input_ids := kwargs.pop("inputs", input_ids)) is None:
             raise InputError("generate needs input_ids.")
         given = {"num_beams": max(kwargs.get("num_return_sequences") or 1, BEAMS)} | kwargs
-        options = resolve_options(self.config, self.generation_config, generation_config, given)
-        by_token = options.is_watched or options.min_new_tokens or options.length_penalty
-        if by_token or options.warpers is not None:
-            raise InputError(
-                "An anchor model finds a whole tree at once, so it takes no do_sample, "
-                "min_new_tokens, length_penalty, output_scores, logits_processor, "
-                "prefix_allowed_tokens_fn, bad_words_ids, stopping_criteria or streamer."
-            )
+        options = self._search_options(generation_config, given)
         found = self.answers(self._requests(input_ids, attention_mask), options.num_beams, values)
         if not (all(found) or options.return_dict):
             raise CommandError(found.index([]), "No program that the model can write fits it.")

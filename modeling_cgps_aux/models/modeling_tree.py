@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, initialization
+from transformers import GenerationConfig
 
 from .checks import CommandError
 from .configuration_tree import TreeConfig
@@ -21,12 +21,11 @@ from .shared import (
     IGNORE,
     NEVER,
     CGPSGenerateOutput,
+    SearchingModel,
     TermsOutput,
     dropout,
-    initialize_as_torch,
     module_list,
     pad,
-    resolve_options,
     verdict_fields,
 )
 from .tree_search import MAX_GAIN, READINGS, Beliefs, Commands, Parse, Tally, TreeSearch
@@ -37,7 +36,6 @@ if TYPE_CHECKING:
     # Never run, as pipelines are slow to import; the line makes Transformers save that file too.
     from .pipeline_cgps import CGPSPipeline  # noqa: F401
 
-EMBEDDING_STD = 0.3  # Transformers' 0.02 is too small at these widths
 RARE = 20  # a word with so many uses trains as unseen half as often as the rarest
 LIKE_CORE = 2.0  # counts that a word's wrappers borrow from those of its core
 NEAR = 5  # a link's offsets are told apart up to this size
@@ -173,13 +171,12 @@ def _corrected(chances: Tensor, logits: Tensor) -> Tensor:
     return (logits.float() + chances.float().log()).log_softmax(-1)
 
 
-class TreeModel(PreTrainedModel, GenerationMixin):
+class TreeModel(SearchingModel):
     """A sequence-to-sequence model that searches for the best tree over a command's words."""
 
     config_class = TreeConfig
     base_model_prefix = "tree"
     network: TreeNetwork
-    _auto_class = "AutoModel"  # so that save_pretrained copies this code beside the weights
 
     def __init__(self, config: TreeConfig) -> None:
         super().__init__(config)
@@ -189,15 +186,9 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         self.network = TreeNetwork(config, self.counts)
         self.post_init()
 
-    def _init_weights(self, module: nn.Module) -> None:
-        network = self.network
-        if module in (network.core_head, network.wrapper_head, network.role_head, network.offsets):
-            for parameter in module.parameters():  # so that it starts from the counts
-                initialization.zeros_(parameter)
-        elif isinstance(module, nn.Embedding):
-            initialization.normal_(module.weight, std=EMBEDDING_STD)
-        elif not initialize_as_torch(module):
-            super()._init_weights(module)
+    def _starting_at_zero(self) -> tuple[nn.Module, ...]:
+        network = self.network  # so that it starts from the counts
+        return network.core_head, network.wrapper_head, network.role_head, network.offsets
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.network.words
@@ -276,14 +267,7 @@ class TreeModel(PreTrainedModel, GenerationMixin):
         if (input_ids := kwargs.pop("inputs", input_ids)) is None:
             raise InputError("generate needs input_ids.")
         given = {"num_beams": kwargs.get("num_return_sequences")} | kwargs
-        options = resolve_options(self.config, self.generation_config, generation_config, given)
-        by_token = options.is_watched or options.min_new_tokens or options.length_penalty
-        if by_token or options.warpers is not None:
-            raise InputError(
-                "A tree model finds a whole tree at once, so it takes no do_sample, "
-                "min_new_tokens, length_penalty, output_scores, logits_processor, "
-                "prefix_allowed_tokens_fn, bad_words_ids, stopping_criteria or streamer."
-            )
+        options = self._search_options(generation_config, given)
         keep, limit = options.num_return_sequences, options.max_new_tokens
         found = self.parse(self._commands(input_ids, attention_mask), limit, options.num_beams)
         for row, (best, *_) in enumerate(found):

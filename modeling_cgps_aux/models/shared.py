@@ -4,7 +4,7 @@ It is one file because each checkpoint carries it, and it imports no model.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar, cast
@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from transformers import (
     GenerationConfig,
+    GenerationMixin,
     LogitsProcessorList,
     MinPLogitsWarper,
     NoBadWordsLogitsProcessor,
@@ -42,6 +43,7 @@ from .processing import (  # noqa: F401 (an export needs the streams too, and ha
 )
 from .validation import InputError, check_beams, check_fields, default_of, fields_of
 
+EMBEDDING_STD = 0.3  # of a searching model; Transformers' 0.02 is too small at these widths
 NEVER = -1e4  # a logit that rules a choice out, and stays finite where all are ruled out
 DIRECTIONS = ((1, 0), (0, 1), (-1, 0), (0, -1))  # in a grid, the step in x and y of each heading
 PIPELINES = {"cgps": {"impl": "pipeline_cgps.CGPSPipeline", "pt": ["AutoModelForSeq2SeqLM"]}}
@@ -472,3 +474,34 @@ def _whole_numbers(grid: Any, shape: str) -> Tensor:
     if array.dtype.kind not in "iu":
         raise refusal
     return torch.from_numpy(array.astype(np.int64))
+
+
+class SearchingModel(PreTrainedModel, GenerationMixin):
+    """A model that finds a whole tree at once, where others write a token at a time."""
+
+    _auto_class = "AutoModel"  # so that save_pretrained copies this code beside the weights
+
+    def _starting_at_zero(self) -> Collection[nn.Module]:
+        raise NotImplementedError
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if module in self._starting_at_zero():
+            for parameter in module.parameters():
+                initialization.zeros_(parameter)
+        elif isinstance(module, nn.Embedding):
+            initialization.normal_(module.weight, std=EMBEDDING_STD)
+        elif not initialize_as_torch(module):
+            super()._init_weights(module)
+
+    def _search_options(
+        self, generation_config: GenerationConfig | None, given: dict[str, Any]
+    ) -> Options:
+        options = resolve_options(self.config, self.generation_config, generation_config, given)
+        by_token = options.is_watched or options.min_new_tokens or options.length_penalty
+        if by_token or options.warpers is not None:
+            raise InputError(
+                "This model finds a whole tree at once, so it takes no do_sample, "
+                "min_new_tokens, length_penalty, output_scores, logits_processor, "
+                "prefix_allowed_tokens_fn, bad_words_ids, stopping_criteria or streamer."
+            )
+        return options
