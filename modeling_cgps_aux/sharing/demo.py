@@ -46,6 +46,8 @@ def _gap(record: RunRecord, is_final: bool) -> str:
     """The scores are those of the final model, so a checkpoint on the way claims none."""
     splits = [split for split in record.data if split not in ("train", "validation")]
     splits = splits or [split for split in record.data if split != "train"]
+    if not splits and record.trials:
+        return record.trust
     if not splits:
         return "Nothing was held out, so it is untested on commands that it never saw."
     tested = "test example" if splits != ["validation"] else "validation example"
