@@ -311,17 +311,18 @@ def test_the_page_reads_commands_and_spaces_outputs_as_python_does(visit, cgps, 
 
 @pytest.mark.parametrize("has_npm", [False, True], ids=["no npm", "npm fails"])
 def test_a_library_that_npm_does_not_give_is_downloaded(has_npm, tmp_path, monkeypatch):
-    (package := tmp_path / "site/some/-").mkdir(parents=True)
-    (package / "some-1.0.tgz").write_bytes(b"right")
+    (package := tmp_path / "site/some@1.0").mkdir(parents=True)
+    (package / "main.js").write_bytes(b"right")
     if has_npm:
         (tmp_path / "npm").write_text("#!/bin/sh\nexit 1\n")
         (tmp_path / "npm").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setitem(downloads.CHECKSUMS, "web/some-1.0.tgz", sha256(b"right").hexdigest())
+    monkeypatch.setitem(downloads.CHECKSUMS, "web/some@1.0/main.js", sha256(b"right").hexdigest())
     monkeypatch.setattr(downloads, "PAUSE_SECONDS", 0)
     with served(tmp_path / "site") as url:
-        monkeypatch.setattr(libraries, "NPM_REGISTRY", url)
-        assert libraries.NpmPackage("some", "1.0", {}).fetch().read_bytes() == b"right"
+        monkeypatch.setattr(libraries, "CDN", url)
+        files = libraries.NpmPackage("some", "1.0", {"main.js": "some.js"}).fetch()
+    assert files["some.js"].read_bytes() == b"right"
 
 
 def test_libraries_that_cannot_be_had_leave_no_empty_space(cgps, hub, monkeypatch):

@@ -1,12 +1,13 @@
 """A web page that runs an export in the visitor's browser, and a static Space of it."""
 
+import io
 import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,8 +26,8 @@ from ..tasks.task import Task
 from .demo import examples, guide, introduction
 from .export import write_export
 
-NPM_REGISTRY, PYPI_FILES = "https://registry.npmjs.org", "https://files.pythonhosted.org/packages"
-FETCH_SECONDS = 300
+CDN = "https://unpkg.com"  # has the files of npm's packages, for a computer without npm
+FETCH_SECONDS, NPM_FLAGS = 300, ("--ignore-scripts", "--prefer-offline")
 WEB, SETTINGS = Path(__file__).with_name("web"), "page.json"
 
 
@@ -35,19 +36,20 @@ class NpmPackage(NamedTuple):
     version: str
     files: dict[str, str]  # those that the page takes from it, with our names for them
 
-    def fetch(self) -> Path:
-        archive = f"{self.name.rpartition('/')[2]}-{self.version}.tgz"
-        cached = f"web/{self.name.lstrip('@').replace('/', '-')}-{self.version}.tgz"
-        pack = ["pack", f"{self.name}@{self.version}", "--ignore-scripts", "--prefer-offline"]
-        file = OfficialFile(cached, f"{NPM_REGISTRY}/{self.name}/-/{archive}")
-        return file.cached(partial(_downloaded_by, shutil.which("npm") or "npm", *pack))
+    def fetch(self) -> dict[str, Path]:
+        """Each file in the cache, by our name for it."""
+        package, npm = f"{self.name}@{self.version}", shutil.which("npm") or "npm"
+        packed = cache(partial(_downloaded_by, npm, "pack", package, *NPM_FLAGS))
 
-    def unpack(self, folder: Path) -> None:
-        with tarfile.open(self.fetch()) as archive:
-            for member in archive:
-                name = self.files.get(member.name.removeprefix("package/"))
-                if name and (file := archive.extractfile(member)):
-                    (folder / name).write_bytes(file.read())
+        def from_npm(member: str) -> bytes:
+            with tarfile.open(fileobj=io.BytesIO(packed())) as archive:
+                return file.read() if (file := archive.extractfile(f"package/{member}")) else b""
+
+        def cached(member: str) -> Path:
+            file = OfficialFile(f"web/{package}/{member}", f"{CDN}/{package}/{member}")
+            return file.cached(partial(from_npm, member))
+
+        return {name: cached(member) for member, name in self.files.items()}
 
 
 class PyodideNumPy:
@@ -56,15 +58,12 @@ class PyodideNumPy:
     version, python, platform = "2.6.0", "314", "pyemscripten_2026_0_wasm32"
     files = {"": "numpy.whl"}
 
-    def fetch(self) -> Path:
+    def fetch(self) -> dict[str, Path]:
         wheel = f"numpy-{self.version}-cp{self.python}-cp{self.python}-{self.platform}.whl"
-        file = OfficialFile(f"web/{wheel}", f"{PYPI_FILES}/cp{self.python}/n/numpy/{wheel}")
         pip = [sys.executable, "-m", "pip", "download", "--no-deps", f"numpy=={self.version}"]
         target = ["--platform", self.platform, "--python-version", self.python]
-        return file.cached(partial(_downloaded_by, *pip, *target))
-
-    def unpack(self, folder: Path) -> None:
-        shutil.copyfile(self.fetch(), folder / self.files[""])
+        download = partial(_downloaded_by, *pip, *target)
+        return {self.files[""]: OfficialFile(f"web/{wheel}", "").cached(download)}
 
 
 def _downloaded_by(*command: str) -> bytes:
@@ -185,7 +184,8 @@ def write_page(saved: SavedModel, folder: Path) -> None:
     for path in engine.sources:
         shutil.copyfile(path, folder / path.name)
     for library in engine.libraries:
-        library.unpack(folder)
+        for name, path in library.fetch().items():
+            shutil.copyfile(path, folder / name)
     settings = {
         "title": page.title,
         "introduction": introduction(saved, page.does),

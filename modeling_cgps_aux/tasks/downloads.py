@@ -51,7 +51,7 @@ def find_copy(name: str, data_dir: Path | None) -> Path | None:
 @dataclass(frozen=True)
 class OfficialFile:
     name: str  # its path within a data folder, and within the cache
-    url: str
+    url: str  # empty if only a mirror has it
 
     def locate(self, data_dir: Path | None) -> Path:
         if data_dir is None:
@@ -66,7 +66,8 @@ class OfficialFile:
         if path.is_file() and self._is_whole(path.read_bytes()):
             return path
         reason = "HF_HUB_OFFLINE is set"
-        sources = [] if hub.HF_HUB_OFFLINE else [*mirrors, *[self._download] * ATTEMPTS]
+        downloads = [self._download] * ATTEMPTS if self.url else []
+        sources = [] if hub.HF_HUB_OFFLINE else [*mirrors, *downloads]
         for attempt, fetch in enumerate(sources):
             time.sleep(attempt * PAUSE_SECONDS)
             try:
@@ -80,8 +81,8 @@ class OfficialFile:
                 return path
             reason = "its checksum is wrong: the connection dropped, or the file has changed"
         raise InputError(
-            f"Could not download {self.name} ({reason}). Get {self.url} in another way, and save "
-            f"it as {path}."
+            f"Could not download {self.name} ({reason}). Get {self.url or 'it'} in another way, "
+            f"and save it as {path}."
         )
 
     def _download(self) -> bytes:
