@@ -27,7 +27,7 @@ from modeling_cgps_aux.runs.sweep import fill_page
 from modeling_cgps_aux.runs.training_pairs import splits_of_run
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
-SAMPLE = 100  # requests of each other set, and right requests for each negation
+SAMPLE = 50  # requests of each other set, and right requests for each negation
 SHARED_SUBJECT = "weather"  # where two sets' targets both name it, it is no other subject
 FALSE_ALARMS = "Right answers with a warning"
 
