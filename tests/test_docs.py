@@ -7,6 +7,8 @@ import shlex
 import shutil
 import sys
 import textwrap
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import nbformat
@@ -19,6 +21,7 @@ from modeling_cgps_aux.runs.publishing import assemble_model
 from modeling_cgps_aux.runs.settings import load_preset
 from modeling_cgps_aux.runs.sweep import Sweep
 from modeling_cgps_aux.sharing.demo import build_demo
+from modeling_cgps_aux.tasks import TASKS
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.ipynb"
@@ -33,12 +36,29 @@ LEARNED = {
     "models.md": {"nested": ["--max_steps", 60]},
     "data.md": {"drums": ["--max_steps", 300]},
     "grids.md": {"shapes": ["--max_steps", 150]},
+    "sharing.md": {"snips": ["--max_steps", 100, "--hidden_size", 32]},
     "splits.md": {"tree": []},
     "trust.md": {"phone": ["--max_steps", 120, "--hidden_size", 48]},
 }
 # The commands that print what the page shows, however small the test makes its runs.
 STEADY = ("cgps predict model_cards/", "cgps predict runs/nested", "cgps label ")
 DEMOS = {"shipped": ("Jump twice.", "2 actions"), "own": ("Call Tove.", "who = Tove")}
+
+
+def like_snips():
+    """A few made-up pairs in the form of SNIPS, as the tests download nothing."""
+    artists = ["Ada Moss", "Bruno Reyes", "Chen Li", "Dalia", "Emeka Obi", "Greta Holm"]
+    cities = ["Oslo", "Lima", "New York", "Accra", "San Jose", "Hanoi"]
+    return [
+        *(
+            (f"{opening} {name}", f"( PlayMusic ( artist {name} ) )")
+            for opening, name in product(["Play something by", "Play a song by"], artists)
+        ),
+        *(
+            (f"{opening} {name}", f"( GetWeather ( city {name} ) )")
+            for opening, name in product(["What is the weather in", "Forecast for"], cities)
+        ),
+    ]
 
 
 def smaller(flags, page):
@@ -96,6 +116,9 @@ def test_snippets_and_commands_run(page, cgps, stock, tmp_path, monkeypatch, req
     shutil.copytree(stock["t5"], "google-t5/t5-small")  # a folder wins over the Hub
     if page.name == "sharing.md":
         assemble_model(SHIPPED / "fast-length", tmp_path / "runs/length", "lab/model")
+        rows = [{"source": source, "target": target} for source, target in like_snips()]
+        snips = replace(TASKS["snips"], load=lambda data_dir: {"train": rows})
+        monkeypatch.setitem(TASKS, "snips", snips)
 
     names, printed, end = {}, "", 0
     for block in BLOCK.finditer(text := page.read_text()):
@@ -160,7 +183,13 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs_and_shows_what_it_says(tmp_path):
+def test_the_tutorial_runs_and_shows_what_it_says(tmp_path, monkeypatch):
+    (snips := tmp_path / "data/real/snips").mkdir(parents=True)
+    for name in ("train.tsv", "test.tsv"):
+        (snips / name).write_text("\n".join(map("\t".join, like_snips())))
+    monkeypatch.setenv("CGPS_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))  # which has no encoder
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     os.symlink(SHIPPED, tmp_path / "model_cards")
     docs = shutil.copytree(ROOT / "docs", tmp_path / "docs")
     notebook = nbformat.read(TUTORIAL, as_version=4)
@@ -171,6 +200,7 @@ def test_the_tutorial_runs_and_shows_what_it_says(tmp_path):
         assert runs["t5"].scores["train_exact_match"] > 0.95
         scores = {name: each["exact_match"] for name, each in figures["scores"].items()}
         assert scores["tree"] > scores["t5"] + 0.2, scores
+        assert played["text"] == "( PlayMusic ( artist Nina Simone ) )" and negated["warning"]
     """
     notebook.cells.append(nbformat.v4.new_code_cell(textwrap.dedent(claims)))
     NotebookClient(notebook, resources={"metadata": {"path": docs}}).execute()
