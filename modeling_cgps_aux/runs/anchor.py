@@ -54,6 +54,7 @@ SAMPLE = 500  # requests that show their language
 # Steps grow with the root of the rows, as more rows need fewer passes.
 STEPS_AT_500, LEAST_STEPS, MOST_STEPS = 800, 250, 4000
 FURTHER_STEPS, FURTHER_RATE = 0.35, 0.5  # as shares, for a model that has been trained before
+LEARNED, UNFINISHED_STEPS = 0.9, 0.85  # a trial that fits less of its pairs goes on at full rate
 MAX_BYTES = 2**16  # of an output; a tree ends by itself
 NAMES_SHOWN = 12
 
@@ -102,10 +103,12 @@ def plan(source: Source, settings: Settings) -> "AnchorPlan":
     )
     if config.pretrained and not settings.pretrained_encoder:  # for the record and the card
         settings = settings.updated(pretrained_encoder=config.pretrained["name"])
+    has_learned = start is not None and settings.objects.get("start_fit", 1) >= LEARNED
     if not {"max_steps", "num_train_epochs"} & set(settings):
         steps = min(max(STEPS_AT_500 * (len(rows) / 500) ** 0.5, LEAST_STEPS), MOST_STEPS)
-        settings = settings.updated(max_steps=round(steps * (FURTHER_STEPS if start else 1)))
-    if start and "learning_rate" not in settings.chosen:
+        share = FURTHER_STEPS if has_learned else UNFINISHED_STEPS if start else 1
+        settings = settings.updated(max_steps=round(steps * share))
+    if has_learned and "learning_rate" not in settings.chosen:
         settings = settings.updated(learning_rate=settings["learning_rate"] * FURTHER_RATE)
     recombiner = Recombiner(pairs, Grammar(grammar), ValueList(values), config.unordered)
     config.grammar["lexicon"] = recombiner.lexicon

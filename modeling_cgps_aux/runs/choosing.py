@@ -69,6 +69,7 @@ class Trial:
     fits: bool
     predictions: list[Prediction]
     hits: list[bool]
+    fit: float = 1.0  # its exact match on its own pairs
 
     @property
     def score(self) -> float:
@@ -174,9 +175,8 @@ def choose(
         model, tokenizer, scores = runner.run_trial(plan)
         predictor = Predictor(model, tokenizer)
         found, hits = _judged(predictor, held, unordered)
-        trials.append(
-            trial := Trial(option.preset, model, bool(scores["train_fitted"]), found, hits)
-        )
+        fits, fit = bool(scores["train_fitted"]), scores["train_exact_match"]
+        trials.append(trial := Trial(option.preset, model, fits, found, hits, fit))
         logger.info("%s gets %.1f%% of the held-out pairs right.", trial.preset, 100 * trial.score)
         if trial.score >= PERFECT:
             break
@@ -189,6 +189,7 @@ def choose(
     calibration, figures = calibrate(best.predictions, best.hits, precision, hard)
     objects = {
         "start": best.model,
+        "start_fit": best.fit,
         "new_rows": [] if given else held,
         "calibration": calibration,
         "trial_scores": scores | {f"trial_{name}": value for name, value in figures.items()},
