@@ -2,17 +2,23 @@
 
 import math
 import random
+from dataclasses import replace
 from itertools import product
 
 import pytest
 from transformers import TrainerCallback
 
 from modeling_cgps_aux import Example, InputError, train
+from modeling_cgps_aux.data import tokenization
 from modeling_cgps_aux.data.examples import request_key
 from modeling_cgps_aux.evaluation.calibration import calibrate
 from modeling_cgps_aux.models.checks import judge
 from modeling_cgps_aux.models.prediction import Prediction
 from modeling_cgps_aux.runs.choosing import Trial, best_of, hold_out
+from modeling_cgps_aux.runs.planning import make_plan, plan_for
+from modeling_cgps_aux.runs.settings import resolve_settings
+from modeling_cgps_aux.tasks.selection import read_source
+from modeling_cgps_aux.tasks.task import OWN_DATA
 
 NAMES, TIES = ["Ada", "Bo", "Chen", "Dara", "Eli"], ["boss", "aunt", "coach"]
 NESTED = [
@@ -61,6 +67,23 @@ def test_anchor_yields_to_a_clear_lead_or_where_it_does_not_fit(tree_only, ancho
     tree = Trial("tree", None, True, [], hits)
     anchor = Trial("anchor", None, anchor_fits, [], [not hit for hit in hits])
     assert best_of([tree, anchor]).preset == winner
+
+
+def test_more_words_than_a_tree_can_have_leave_the_choice_to_anchor(tmp_path, monkeypatch):
+    monkeypatch.setattr(tokenization, "MAX_VOCABULARY", 5)
+    result = train(train_dataset=NESTED, output_dir=tmp_path, **QUICK | {"max_steps": 10})
+    assert result.record.settings["preset"] == "anchor"
+    with pytest.raises(InputError, match=r"different words.*--preset anchor"):
+        make_plan({"train_dataset": NESTED, "preset": "tree"})
+
+
+@pytest.mark.parametrize("fit, steps, rate", [(0.99, 95, 1.5e-3), (0.8, 232, 3e-3)])
+def test_a_trial_that_has_not_learned_its_pairs_goes_on_for_longer(fit, steps, rate):
+    settings = resolve_settings({"preset": "anchor", "hidden_size": 8, "task": OWN_DATA})
+    source = read_source({**settings, "train_dataset": TIMERS})
+    objects = {"start": plan_for(source, settings).build_model(), "start_fit": fit}
+    final = plan_for(source, replace(settings, objects=objects)).settings
+    assert (final["max_steps"], final["learning_rate"]) == (steps, rate)
 
 
 class Steps(TrainerCallback):

@@ -107,7 +107,10 @@ def test_a_dataset_name_goes_through_datasets(tmp_path, monkeypatch):
         ({"labeller": lambda example: {"n": [0.5]}}, "whole numbers or texts"),
         ({"labeller": lambda example: {"n": [0]}}, "'n' has 1 values, but 'tap twice' has 2"),
         ({"train_dataset": [("a", "A")], "aux": "columns"}, "has none"),
-        ({"train_dataset": [(f"a{i}", f"b{i}") for i in range(5001)]}, "limit is 10,000"),
+        (
+            {"train_dataset": [(f"a{i}", f"b{i}") for i in range(5001)], "preset": "fast"},
+            "limit is 10,000",
+        ),
         ({"train_dataset": "a.csv"}, "not a str"),
         ({"test_file": "nowhere.csv"}, "nowhere.csv"),
     ],

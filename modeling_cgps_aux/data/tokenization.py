@@ -130,7 +130,11 @@ def id_ranges(train: Rows) -> dict[str, int]:
     }
 
 
-def vocabulary(train: Rows) -> tuple[set[str], set[str]]:
+class TooManyWords(InputError):
+    """For a model with an id for each word."""
+
+
+def vocabulary(train: Rows, is_limited: bool = True) -> tuple[set[str], set[str]]:
     """The words of commands and of targets, if a model can have them."""
     examples = as_examples(train)
     sources = {word for example in examples for word in example.source}
@@ -143,8 +147,8 @@ def vocabulary(train: Rows) -> tuple[set[str], set[str]]:
             f"The word {min(holders)!r} holds a reserved token ({', '.join(SPECIAL_TOKENS)}). "
             "Take it out of the commands."
         )
-    if (size := len(sources | targets)) > MAX_VOCABULARY:
-        raise InputError(
+    if is_limited and (size := len(sources | targets)) > MAX_VOCABULARY:
+        raise TooManyWords(
             f"The training data has {size:,} different words; the limit is {MAX_VOCABULARY:,}."
         )
     return sources, targets

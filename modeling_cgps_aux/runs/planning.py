@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
+from ..data.tokenization import TooManyWords
 from ..models.validation import InputError
 from ..tasks import find_any_task
 from ..tasks.own_data import COLUMN_SETTINGS, TRAINING_DATA
@@ -111,7 +112,10 @@ def plan_for(source: Source | GoalTask, settings: Settings) -> Plan | Unsuited:
         unread["split_punctuation"] = "with this data"
     if isinstance(source, Source) and source.task.unordered and settings.unordered is None:
         settings = settings.updated(unordered=True)
-    return kind.plan(source, settings.leaving_out(unread))
+    try:
+        return kind.plan(source, settings.leaving_out(unread))
+    except TooManyWords as error:
+        return Unsuited(str(error), "anchor")
 
 
 def kind_of_run(settings: Settings) -> Kind:

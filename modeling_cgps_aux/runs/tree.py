@@ -8,7 +8,7 @@ from typing import Any
 from transformers import PreTrainedTokenizerBase
 
 from ..data.examples import MAX_TARGET_TOKENS, Example
-from ..data.tokenization import build_open_tokenizer
+from ..data.tokenization import build_open_tokenizer, vocabulary
 from ..evaluation.html import tree_html
 from ..evaluation.views import TreeView
 from ..induction import induce_templates
@@ -44,6 +44,7 @@ def plan(source: Source, settings: Settings) -> "TreePlan | Unsuited":
     data = prepare(
         source, replace(settings.data, aux="none"), settings["seed"], set_is_optional=True
     )
+    vocabulary(data.splits["train"])  # to refuse before the slow induction
     if (templates := induce_templates(data.splits["train"])) is None:
         return Unsuited("No small set of templates explains the training pairs.", "pointer")
     return TreePlan.of(source.task, data, templates, settings)

@@ -187,7 +187,7 @@ def prepare(
     labelled = set(kept[: _share(len(kept), args.label_fraction)])
     kept.sort()
     splits = source.splits | {"train": [train[row] for row in kept]}
-    vocabulary(splits["train"])  # refuse what is past the limits before any slow step
+    vocabulary(splits["train"], args.aux != "none")  # to refuse before the slow labelling
 
     aux = args.aux or _first_that_applies(source, args, may_induce=needed is None)
     induced = INDUCTIONS[aux](splits["train"]) if aux in INDUCTIONS else None
