@@ -14,7 +14,6 @@ from threading import Event, Lock, Timer
 from typing import Any
 
 import psutil  # Accelerate brings it
-from step import ROOT, WORKER
 from step_worker import TURN
 from transformers.trainer import TRAINER_STATE_NAME
 
@@ -22,6 +21,7 @@ from modeling_cgps_aux.data.text import read_json
 from modeling_cgps_aux.runs.folder import RunFolder
 from modeling_cgps_aux.runs.record import RunRecord
 
+ROOT, WORKER = Path(__file__).parents[1], Path(__file__).with_name("step_worker.py")
 # Shares of the time. Training stops at the first, to be saved and scored by the second. Then the
 # steps are timed on a quiet device. What is left after the third is for the record.
 TRAINING, BUSY, TIMING = 0.78, 0.92, 0.98

@@ -15,7 +15,6 @@ from reading import reading_rows
 from scaling import scaling_rows
 from splitting import splitting_rows
 from startup import startup_rows
-from step import step_rows
 from training_speed import throughput_rows, time_to_target_rows
 from tree_speed import tree_rows
 
@@ -29,7 +28,6 @@ from modeling_cgps_aux.runs.sweep import fill_page
 PARTS: dict[str, Callable[..., list[list[str]]]] = {
     "target": time_to_target_rows,
     "decoding": decoding_rows,
-    "step": step_rows,
     "throughput": throughput_rows,
     "pretrained": pretrained_rows,
     "tree": tree_rows,

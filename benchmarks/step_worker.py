@@ -1,4 +1,4 @@
-"""Train with whichever package is on the path, a turn at a time. The argument is JSON for `train`.
+"""Train a turn of a few steps at a time, to time them. The argument is JSON for `train`.
 
 After each turn it prints the seconds of a step, and waits for a line before the next. On a CPU
 they are CPU seconds.
