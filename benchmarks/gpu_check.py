@@ -33,7 +33,7 @@ from modeling_cgps_aux.runs.record import describe_environment
 from modeling_cgps_aux.runs.settings import load_preset
 from modeling_cgps_aux.runs.sweep import fill_page
 
-PAGE = Path(__file__).parents[1] / "docs" / "gpu.md"
+PAGE = Path(__file__).parents[1] / "docs" / "training.md"
 KEPT_RECORD = Path(__file__).with_suffix(".json")
 FOLDER = Path("runs/gpu-check")
 PRECISIONS = ("fp32", "bf16")
@@ -61,7 +61,7 @@ def run(argv: list[str], started: float | None = None) -> int:
     add("--rows", type=positive, default=1000, help="for a family; a tenth as many are held out")
     add("--record", type=Path, default=FOLDER.with_suffix(".json"), help="default: %(default)s")
     add("--table_only", action="store_true", help="read the record; train nothing")
-    add("--write", action="store_true", help="keep the record, and put its tables in docs/gpu.md")
+    add("--write", action="store_true", help="keep the record, and put its tables in the manual")
     args = parser.parse(argv)
 
     record = read_record(args.record) if args.table_only else check(args, started or time.time())
