@@ -54,7 +54,7 @@ SAMPLE = 500  # requests that show their language
 # Steps grow with the root of the rows, as more rows need fewer passes.
 STEPS_AT_500, LEAST_STEPS, MOST_STEPS = 800, 250, 4000
 FURTHER_STEPS, FURTHER_RATE = 0.35, 0.5  # as shares, for a model that has been trained before
-LEARNED, UNFINISHED_STEPS = 0.9, 0.85  # a trial that fits less of its pairs goes on at full rate
+LEARNED, UNFINISHED_STEPS = 0.95, 0.85  # a trial that fits fewer of its pairs goes on at full rate
 MAX_BYTES = 2**16  # of an output; a tree ends by itself
 NAMES_SHOWN = 12
 
