@@ -17,7 +17,7 @@ rows:
   - name: tree
     settings: {preset: tree}
     only: [SCAN add-jump, SCAN length, SCAN MCD2, "COGS, variable-free"]
-  - {name: "anchor, as the default", seeds: [0], only: [PIZZA, SNIPS]}
+  - {name: "anchor, as the default", only: [PIZZA, SNIPS]}
   - name: "Published: Jiang & Bansal"
     published: {SCAN add-jump: 98.3, SCAN length: 100, SCAN MCD2: 90.1}
   - name: "Published: LANE"

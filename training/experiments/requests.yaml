@@ -1,6 +1,6 @@
 # The default, with no preset named, on requests that people wrote.
 pages: [../../docs/results.md]
-seeds: [0]
+seeds: [0, 1, 2]
 columns:
   - {name: PIZZA, settings: {task: pizza}}
   - {name: SNIPS, settings: {task: snips}}

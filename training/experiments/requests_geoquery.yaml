@@ -1,5 +1,4 @@
-# The default on GeoQuery: the splits of Shaw et al. (2021), then the first of each kind by Qiu et
-# al. (2022). It is given no dev set.
+# The default on the GeoQuery splits of Shaw et al. (2021).
 pages: [../../docs/results.md]
 seeds: [0]
 columns:
@@ -19,17 +18,5 @@ columns:
     settings:
       train_file: geoquery/anonymous/tmcd/train.tsv
       test_file: geoquery/anonymous/tmcd/test.tsv
-  - name: Qiu's template
-    settings:
-      train_file: geoquery/qiu/template_1/train.tsv
-      test_file: geoquery/qiu/template_1/test.tsv
-  - name: Qiu's length
-    settings:
-      train_file: geoquery/qiu/length/train.tsv
-      test_file: geoquery/qiu/length/test.tsv
-  - name: Qiu's TMCD
-    settings:
-      train_file: geoquery/qiu/tmcd_1/train.tsv
-      test_file: geoquery/qiu/tmcd_1/test.tsv
 rows:
   - {name: The default}

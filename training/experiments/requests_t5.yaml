@@ -9,8 +9,5 @@ settings:
 score: [test_exact_match, train_exact_match]
 columns:
   - {name: SNIPS, settings: {task: snips}}
-  - {name: PIZZA, settings: {task: pizza}}
-  - name: TOP reminder
-    settings: {train_file: real/top/reminder/train.tsv, test_file: real/top/reminder/test.tsv}
 rows:
   - {name: T5-small}
