@@ -96,8 +96,8 @@ def own_model(tmp_path):
 def test_a_model_of_own_data_is_private_unless_asked(
     space, has_record, own_model, cgps, hub, monkeypatch
 ):
-    monkeypatch.setattr("modeling_cgps_aux.sharing.page.LIBRARIES", {})
-    monkeypatch.setattr("modeling_cgps_aux.sharing.page.write_export", lambda *_: None)
+    monkeypatch.setattr("modeling_cgps_aux.sharing.page.NpmPackage.fetch", lambda _: {})
+    monkeypatch.setattr("modeling_cgps_aux.sharing.page.write_export", lambda *_, **__: None)
     if not has_record:
         (own_model / "run.json").unlink()
     kind = "space" if space else "model"

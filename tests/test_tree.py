@@ -154,8 +154,8 @@ def test_a_checkpoint_carries_few_files_and_none_of_another_model(scan):
 
 def test_the_search_needs_only_numpy(tmp_path):
     (folder := tmp_path / "alone").mkdir()
-    for name in ("tree_search.py", "tree_templates.py", "checks.py", "validation.py"):
-        shutil.copy(ROOT / "modeling_cgps_aux/models" / name, folder)
+    for name in ("tree_search", "tree_templates", "checks", "processing", "validation"):
+        shutil.copy(ROOT / f"modeling_cgps_aux/models/{name}.py", folder)
     program = "import sys, alone.tree_search; assert not {'torch', 'transformers'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
