@@ -2,7 +2,6 @@
 
 import math
 import random
-from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -14,11 +13,9 @@ from modeling_cgps_aux.data.examples import request_key
 from modeling_cgps_aux.evaluation.calibration import calibrate
 from modeling_cgps_aux.models.checks import judge
 from modeling_cgps_aux.models.prediction import Prediction
+from modeling_cgps_aux.runs import anchor, choosing
 from modeling_cgps_aux.runs.choosing import Trial, best_of, hold_out
-from modeling_cgps_aux.runs.planning import make_plan, plan_for
-from modeling_cgps_aux.runs.settings import resolve_settings
-from modeling_cgps_aux.tasks.selection import read_source
-from modeling_cgps_aux.tasks.task import OWN_DATA
+from modeling_cgps_aux.runs.planning import make_plan
 
 NAMES, TIES = ["Ada", "Bo", "Chen", "Dara", "Eli"], ["boss", "aunt", "coach"]
 NESTED = [
@@ -77,13 +74,31 @@ def test_more_words_than_a_tree_can_have_leave_the_choice_to_anchor(tmp_path, mo
         make_plan({"train_dataset": NESTED, "preset": "tree"})
 
 
-@pytest.mark.parametrize("fit, steps, rate", [(0.99, 95, 1.5e-3), (0.8, 232, 3e-3)])
-def test_a_trial_that_has_not_learned_its_pairs_goes_on_for_longer(fit, steps, rate):
-    settings = resolve_settings({"preset": "anchor", "hidden_size": 8, "task": OWN_DATA})
-    source = read_source({**settings, "train_dataset": TIMERS})
-    objects = {"start": plan_for(source, settings).build_model(), "start_fit": fit}
-    final = plan_for(source, replace(settings, objects=objects)).settings
-    assert (final["max_steps"], final["learning_rate"]) == (steps, rate)
+class Rounds(TrainerCallback):
+    """Each training's steps and rate, and its weights at the start and at the end."""
+
+    def __init__(self):
+        self.schedules, self.weights = [], []
+
+    def on_train_begin(self, args, *others, model, **kwargs):
+        self.schedules.append((args.max_steps, args.learning_rate))
+        self.on_train_end(model=model)
+
+    def on_train_end(self, *args, model, **kwargs):
+        self.weights.append(model.network.words.weight.sum().item())
+
+
+@pytest.mark.parametrize("learned, second_round", [(0.0, []), (1.1, [(12, 3e-3)])])
+def test_a_trial_that_has_not_learned_its_pairs_trains_on_before_it_is_judged(
+    learned, second_round, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(choosing, "LEARNED", learned)
+    monkeypatch.setattr(anchor, "STEPS_AT_500", 0)
+    monkeypatch.setattr(anchor, "LEAST_STEPS", 20)
+    settings = {"preset": "anchor", "precision": 0.9, "hidden_size": 8, "disable_tqdm": True}
+    train(train_dataset=TIMERS, output_dir=tmp_path, callbacks=[rounds := Rounds()], **settings)
+    assert rounds.schedules == [(20, 3e-3), *second_round, (7, 1.5e-3)]
+    assert rounds.weights[1:-1:2] == rounds.weights[2::2]  # each goes on from the last
 
 
 class Steps(TrainerCallback):

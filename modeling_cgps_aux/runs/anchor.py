@@ -40,7 +40,7 @@ from .loading import find_record, load_checkpoint
 from .saved import PAPER, Answer, Page, SavedModel
 from .saved import Request as Asked
 from .seq2seq import Seq2SeqPlan, common_settings, require_earlier_pairs
-from .settings import Settings, flags_of, pick
+from .settings import LENGTHS, Settings, flags_of, pick
 from .training_pairs import splits_of_run
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ SAMPLE = 500  # requests that show their language
 # Steps grow with the root of the rows, as more rows need fewer passes.
 STEPS_AT_500, LEAST_STEPS, MOST_STEPS = 800, 250, 4000
 FURTHER_STEPS, FURTHER_RATE = 0.35, 0.5  # as shares, for a model that has been trained before
-LEARNED, UNFINISHED_STEPS = 0.95, 0.85  # a trial that fits fewer of its pairs goes on at full rate
+SECOND_ROUND_STEPS = 0.6  # at the full rate, for a trial that has not yet learned its pairs
 MAX_BYTES = 2**16  # of an output; a tree ends by itself
 NAMES_SHOWN = 12
 
@@ -103,10 +103,10 @@ def plan(source: Source, settings: Settings) -> "AnchorPlan":
     )
     if config.pretrained and not settings.pretrained_encoder:  # for the record and the card
         settings = settings.updated(pretrained_encoder=config.pretrained["name"])
-    has_learned = start is not None and settings.objects.get("start_fit", 1) >= LEARNED
-    if not {"max_steps", "num_train_epochs"} & set(settings):
+    has_learned = start is not None and not settings.objects.get("start_is_unfinished")
+    if not settings.keys() & LENGTHS:
         steps = min(max(STEPS_AT_500 * (len(rows) / 500) ** 0.5, LEAST_STEPS), MOST_STEPS)
-        share = FURTHER_STEPS if has_learned else UNFINISHED_STEPS if start else 1
+        share = FURTHER_STEPS if has_learned else SECOND_ROUND_STEPS if start else 1
         settings = settings.updated(max_steps=round(steps * share))
     if has_learned and "learning_rate" not in settings.chosen:
         settings = settings.updated(learning_rate=settings["learning_rate"] * FURTHER_RATE)

@@ -24,7 +24,7 @@ from ..models.prediction import Prediction, Predictor
 from ..models.programs import TOKENS, parse
 from ..tasks.selection import Source, prepare
 from .kinds import Plan, Unsuited
-from .settings import Settings, pick
+from .settings import LENGTHS, Settings, pick
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ MOST_REQUESTS = 3000  # of a larger set, no more are held out than of one this l
 LEAST_REQUESTS = 40  # with fewer, the held-out rows could not tell two models apart
 PERFECT = 0.99  # of 100 rows, all; of more, a slip in the data is forgiven
 SAMPLE = 500  # pairs that show the shape of the programs
+LEARNED = 0.95  # an anchor model that gets fewer of its own pairs right has a second round
 POOR = 0.5  # the share under which a slow model is worth its trial
 DEFAULT_PRECISION = 0.9
 BATCH_SIZE = 256
@@ -69,7 +70,6 @@ class Trial:
     fits: bool
     predictions: list[Prediction]
     hits: list[bool]
-    fit: float = 1.0  # its exact match on its own pairs
 
     @property
     def score(self) -> float:
@@ -164,19 +164,26 @@ def choose(
     unordered = source.task.unordered if settings.unordered is None else settings.unordered
 
     trials: list[Trial] = []
+    trial_source = replace(source, splits={"train": kept})
     for option in options if held else ():
         if option.preset == "pointer" and len(options) > 1 and any(t.score >= POOR for t in trials):
             continue  # it is the slowest by far, and generalizes least
-        plan = plan_for(replace(source, splits={"train": kept}), _for_trial(option))
+        plan = plan_for(trial_source, _for_trial(option))
         if isinstance(plan, Unsuited):
             logger.info("Passing over %s. %s", option.preset, plan.reason)
             continue
         logger.info("Trying %s, with %d pairs held out.", option.preset, len(held))
         model, tokenizer, scores = runner.run_trial(plan)
-        predictor = Predictor(model, tokenizer)
-        found, hits = _judged(predictor, held, unordered)
-        fits, fit = bool(scores["train_fitted"]), scores["train_exact_match"]
-        trials.append(trial := Trial(option.preset, model, fits, found, hits, fit))
+        fit = scores["train_exact_match"]
+        if option.preset == "anchor" and fit < LEARNED and not option.keys() & LENGTHS:
+            logger.info("It gets only %.1f%% of its own pairs right, and trains on.", 100 * fit)
+            objects = option.objects | {"start": model, "start_is_unfinished": True}
+            plan = plan_for(trial_source, replace(_for_trial(option), objects=objects))
+            assert not isinstance(plan, Unsuited)
+            model, tokenizer, scores = runner.run_trial(plan)
+        found, hits = _judged(Predictor(model, tokenizer), held, unordered)
+        trial = Trial(option.preset, model, bool(scores["train_fitted"]), found, hits)
+        trials.append(trial)
         logger.info("%s gets %.1f%% of the held-out pairs right.", trial.preset, 100 * trial.score)
         if trial.score >= PERFECT:
             break
@@ -189,7 +196,6 @@ def choose(
     calibration, figures = calibrate(best.predictions, best.hits, precision, hard)
     objects = {
         "start": best.model,
-        "start_fit": best.fit,
         "new_rows": [] if given else held,
         "calibration": calibration,
         "trial_scores": scores | {f"trial_{name}": value for name, value in figures.items()},

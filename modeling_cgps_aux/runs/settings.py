@@ -38,6 +38,7 @@ from ..training.arguments import CGPSTrainingArguments
 FOLDER = Path(__file__).with_name("presets")
 DEFAULT_PRESET = "fast"
 COMMON_SETTINGS = {"task": DEFAULT_TASK, "seed": 0, "save_total_limit": 2}
+LENGTHS = {"max_steps", "num_train_epochs"}  # either says how long a model trains
 GUESSES = 3  # known names to offer for an unknown one
 
 

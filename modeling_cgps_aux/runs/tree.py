@@ -28,7 +28,7 @@ from ..training.trainer import CGPSTrainer
 from .kinds import Attempt, Kind, Unsuited
 from .saved import PAPER, Figures, Page, Request, SavedModel
 from .seq2seq import Seq2SeqPlan, common_settings
-from .settings import Settings, flags_of, pick
+from .settings import LENGTHS, Settings, flags_of, pick
 
 TRIAL_ROWS = 200  # training pairs on which the counts are tried with no network
 TIE_BREAKER, FEW_STEPS = 0.1, 100  # the network's weight and training where they get all right
@@ -88,7 +88,7 @@ class TreePlan(Seq2SeqPlan):
         if config.network_weight is None:
             config.network_weight = TIE_BREAKER if _counts_suffice(config, templates) else 1.0
         needs_network = config.network_weight > TIE_BREAKER
-        if not (needs_network or settings.given.keys() & {"max_steps", "num_train_epochs"}):
+        if not (needs_network or settings.given.keys() & LENGTHS):
             settings = settings.updated(max_steps=FEW_STEPS)
         if not config.in_order and config.tally_weight:
             config.update(
