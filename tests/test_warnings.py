@@ -258,3 +258,25 @@ def test_an_answer_that_reads_a_request_as_no_pair_did_has_a_reason(request_text
     reasons = request_reasons(summary, reading(request_text, answer))
     assert [reason in own for own in reasons] == ([True] if reason else [])
     assert not any(word in json.dumps(summary).lower() for word in ("beto", "viene", "casa"))
+
+
+def test_a_free_text_cannot_swallow_another_subject_unwarned():
+    verbs = ["Recuerdame", "Recuerda"]
+    pairs = [
+        (f"{verbs[n % 2]} pagar {n} euros", f'nota(text="pagar {n} euros")') for n in range(60)
+    ]
+    pairs += [(f"Pagar {n} euros", f'nota(text="Pagar {n} euros")') for n in range(2)]
+    pairs += [("Ir al cine, recuerda", 'nota(text="Ir al cine")')]
+    grammar = Grammar(induce_grammar(pairs))
+
+    def reading(source, target):
+        return reading_of(grammar, Request(source), grammar.read(target), ValueList())
+
+    def reasons(source, known=pairs):
+        summary = summarise_requests([reading(*pair) for pair in known])
+        return request_reasons(summary, reading(source, 'nota(text="poner jazz")'))
+
+    assert reasons("poner jazz") == [
+        "it has no word like 'recuerda', as nearly all training requests had"
+    ]
+    assert not reasons("Recuerdame poner jazz") and not reasons("poner jazz", pairs[30:])

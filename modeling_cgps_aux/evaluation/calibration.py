@@ -13,6 +13,7 @@ from ..models.prediction import Prediction
 # The spreads are in logits: for the average row, and for one deviation of a kind of evidence.
 LEVEL_SPREAD, WEIGHT_SPREAD = 0.8, 0.35
 NEWTON_STEPS = 30
+CAUTION = 0.25  # standard errors; the lowest threshold that passes has often passed by luck
 MIN_ROWS = 30  # with fewer, a share of right answers is too uncertain to report
 
 
@@ -71,8 +72,9 @@ def _threshold(ranked: Sequence[tuple[float, bool]], precision: float) -> float:
     """The lowest above which `precision` of answers are right. The surest of `ranked` is first."""
     chances, right = np.array(ranked, float).reshape(-1, 2).T
     # The fitted chances are steadier than the few hits, and the hits correct a poor fit.
-    shares = (chances + right).cumsum() / 2 / np.arange(1, len(ranked) + 1)
-    reached = chances[shares >= precision]
+    counts = np.arange(1, len(ranked) + 1)
+    shares = (chances + right).cumsum() / 2 / counts
+    reached = chances[shares - CAUTION * np.sqrt(shares * (1 - shares) / counts) >= precision]
     threshold = float(reached.min()) if len(reached) else precision
     if len(reached) == len(ranked):  # these rows do not show where answers begin to fail
         threshold = LEAST_THRESHOLD

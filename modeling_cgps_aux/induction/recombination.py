@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 from ..models.anchor_grammar import Grammar, Item, Label, name_of
 from ..models.anchor_values import NUMBER, Request, ValueList, fold
+from ..models.checks import STEM
 from ..models.programs import TOKENS
 from .lexicon import induce_lexicon, rates_of
 
-STEM, NAMESAKE = 4, 3.0  # a word is so many times as likely to write a name that has its stem
+NAMESAKE = 3.0  # a word is so many times as likely to write a name that has its stem
 SURE = 0.4  # a word places a node if it writes it in at least this share of its uses
 COMMON_SHARE = 0.3  # of the requests have a word that may open a phrase
 # A word joins calls if this share of the requests for several have it, so many times as many as
@@ -97,8 +98,9 @@ class Recombiner:
             pair._replace(tree=self._sorted(pair.tree, (), self._places(pair, own)))
             for pair, own in zip(pairs, spans, strict=True)
         ]
-        self._values = list(map(self.values_of, self.pairs))
-        self._bound = self._bound_values()
+        spans = list(map(self._spans, self.pairs))  # sorting has changed their paths
+        self._values = list(map(_values_in, self.pairs, spans))
+        self._bound = self._bound_values(spans)
         self._donors: defaultdict[tuple, list[Part]] = defaultdict(list)
         for part in filter(self._is_free, chain.from_iterable(self._values)):
             self._donors[part.kind].append(part)
@@ -172,26 +174,12 @@ class Recombiner:
     # Other values
 
     def values_of(self, pair: Pair) -> list[Part]:
-        """The values that one span gives and shares with no other, from the right."""
-        spans, parts = self._spans(pair), []
-        labels = {path: item.label for path, item, _ in pair.walk()}
-        claims = Counter(word for own in spans.values() for a, b in own for word in range(a, b + 1))
-        for path, item, parent in pair.walk():
-            if len(spans.get(path, ())) == 1:
-                ((first, last),) = spans[path]
-                # A value with no name of its own is told by what stands before and above it.
-                is_named = len(item.label) > 1
-                before = parent.children[path[-1] - 1].value if path[-1] and not is_named else None
-                if all(claims[word] == 1 for word in range(first, last + 1)):
-                    kind = (parent.label, item.label, before, is_named or labels.get(path[:-2]))
-                    parts.append(Part(path, first, last, item, pair.request.cut(first, last), kind))
-        return sorted(parts, key=lambda part: -part.first)
+        return _values_in(pair, self._spans(pair))
 
-    def _bound_values(self) -> set[tuple[tuple, str | None]]:
+    def _bound_values(self, all_spans: Sequence[Spans]) -> set[tuple[tuple, str | None]]:
         """The values that bring an unspoken one with them, as a city may its country."""
         rows: defaultdict[tuple, list[tuple[str | None, set[Symbol]]]] = defaultdict(list)
-        for pair, parts in zip(self.pairs, self._values, strict=True):
-            spans = self._spans(pair)
+        for pair, parts, spans in zip(self.pairs, self._values, all_spans, strict=True):
             unspoken = {item[:2] for path, item, _ in pair.walk() if spans.get(path) == []}
             for part in parts:
                 rows[part.kind].append((part.item.value, unspoken))
@@ -344,6 +332,22 @@ class Recombiner:
                     first -= 1  # such as "the"
                 if first and not any(first <= word <= last for word in outside):
                     yield Part(path, first, last, item, pair.request.cut(first, last), ())
+
+
+def _values_in(pair: Pair, spans: Spans) -> list[Part]:
+    """The values that one span gives and shares with no other, from the right."""
+    labels, parts = {path: item.label for path, item, _ in pair.walk()}, []
+    claims = Counter(word for own in spans.values() for a, b in own for word in range(a, b + 1))
+    for path, item, parent in pair.walk():
+        if len(spans.get(path, ())) == 1:
+            ((first, last),) = spans[path]
+            # A value with no name of its own is told by what stands before and above it.
+            is_named = len(item.label) > 1
+            before = parent.children[path[-1] - 1].value if path[-1] and not is_named else None
+            if all(claims[word] == 1 for word in range(first, last + 1)):
+                kind = (parent.label, item.label, before, is_named or labels.get(path[:-2]))
+                parts.append(Part(path, first, last, item, pair.request.cut(first, last), kind))
+    return sorted(parts, key=lambda part: -part.first)
 
 
 def _shares(requests: Sequence[Request]) -> defaultdict[str, float]:

@@ -37,6 +37,8 @@ VALUE = "<value>"  # stands for a request's values, which a config does not hold
 OPENING = 2  # words; one would miss "Please don't", and three are too often new
 MIN_USES = 5  # for a word to call for a part that all of its training requests had
 COINCIDENCE = 1e-3  # and the chance that they all had it by luck must be under this
+STEM = 4  # letters; words that begin with the same ones count as alike
+SUBJECT_SHARE, SUBJECT_USES = 0.95, 40  # of the requests have a word that names their subject
 MAX_NOVELTY = 0.1  # the share of a slot's values with a kind of word that no other one has
 
 Words = Sequence[str]
@@ -303,6 +305,7 @@ def summarise_requests(readings: Sequence[Reading]) -> dict[str, Any]:
 
     - `words`: each word of the frames, with the parts that it calls for, as "minutes" may a timer.
     - `openings`: how the frames begin.
+    - `subject`: the words whose like nearly every frame has, as "remind" where all are reminders.
     - `names`: for each slot whose values are alike, the kinds of word that they have.
     """
     uses, parts = defaultdict(list), Counter(part for own in readings for part in set(own.parts))
@@ -324,7 +327,11 @@ def summarise_requests(readings: Sequence[Reading]) -> dict[str, Any]:
         kinds = Counter(chain.from_iterable(own))
         if sum(min(map(kinds.__getitem__, value)) == 1 for value in own) <= MAX_NOVELTY * len(own):
             names[slot] = sorted(kinds)
+    stems = Counter(stem for own in readings for stem in {word[:STEM] for word in own.frame})
+    usual = {word[:STEM]: word for word in sorted(uses, key=lambda word: (len(uses[word]), word))}
+    least = max(SUBJECT_SHARE * len(readings), SUBJECT_USES)
     return {
+        "subject": sorted(word for stem, word in usual.items() if stems[stem] >= least),
         "words": {word: called_for(uses[word]) for word in sorted(uses)},
         "openings": sorted({reading.opening for reading in readings}),
         "names": names,
@@ -336,7 +343,8 @@ def request_reasons(summary: Mapping[str, Any], reading: Reading) -> list[str]:
 
     Nothing here knows a language. A negation, a question, a condition, a stray number or another
     subject shows as a new word or a new opening, and a wrong unit or a dropped request as a word
-    whose part is missing.
+    whose part is missing. A slot of free text can swallow another subject whole, which then shows
+    only by the usual word that it lacks.
     """
     known, frame = summary["words"], [word for word in reading.frame if word != VALUE]
     reasons = _about(
@@ -350,6 +358,11 @@ def request_reasons(summary: Mapping[str, Any], reading: Reading) -> list[str]:
     starts_again = not (starts - {VALUE}).isdisjoint(reading.frame[1:])
     if not reasons and is_new and (starts_again or reading.opening.partition(" ")[0] not in starts):
         reasons.append(f"no training request starts with {reading.opening.replace(VALUE, '...')!r}")
+    stems = {word[:STEM] for word in frame}
+    reasons += _about(
+        "it has no word like {}, as nearly all training requests had",
+        (word for word in summary["subject"] if word[:STEM] not in stems),
+    )
     reasons += leaves_out(w for w in frame if not set(known.get(w, ())) <= set(reading.parts))
     for slot, span in reading.values:
         usual, kinds = summary["names"].get(slot, ()), reading.kinds(span, known)
