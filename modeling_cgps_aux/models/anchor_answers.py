@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ STEPS_PER_WORD, EXTRA_STEPS = 4, 60
 SURE = 8.0  # nats; a greater lead or loss says no more of whether an answer is right
 STRAY = 0.03  # of its usual rate, at which a word comes with no part that calls for it
 USUAL_COPIED = 3  # words; the more that an answer copies, the likelier a value is cut wrongly
+
+Rows = Iterable[Sequence[str]]
 
 
 class Part(NamedTuple):
@@ -61,6 +63,20 @@ class Answer:
     def unused(self) -> list[str]:
         shares = zip(self.request.words, self.used, strict=True)
         return [word for word, share in shares if share < 0.5]
+
+
+class ValueLists:
+    """A config's list with the rows that a call adds. The last is kept, as indexing is slow."""
+
+    def __init__(self, grammar: Grammar, own: Rows) -> None:
+        self.grammar, self.own = grammar, list(own)
+        self._last: dict[tuple, ValueList] = {}
+
+    def __call__(self, added: Rows = ()) -> ValueList:
+        if (rows := tuple(map(tuple, added))) not in self._last:
+            self.grammar.check_values(rows)
+            self._last = {rows: ValueList([*self.own, *rows])}
+        return self._last[rows]
 
 
 def reading_of(grammar: Grammar, request: Request, tree: Item, value_list: ValueList) -> Reading:

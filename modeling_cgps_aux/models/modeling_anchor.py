@@ -4,7 +4,7 @@ That is CGPS's split of where to look from what is there, and the chosen words a
 stream. Its ids are the bytes of a text, so that any name is read and written exactly.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,13 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from .anchor_answers import BEAMS, Answer, find_answers, spelled, verdict_on
+from .anchor_answers import BEAMS, Answer, Rows, ValueLists, find_answers, spelled, verdict_on
 from .anchor_grammar import Grammar
 from .anchor_inputs import Phrase, Reader
 from .anchor_loss import Case, tree_loss
 from .anchor_network import AnchorNetwork, Words
 from .anchor_search import Context, Weights
-from .anchor_values import Request, ValueList
+from .anchor_values import Request
 from .checks import CommandError
 from .configuration_anchor import AnchorConfig
 from .processing import bytes_text
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
     from .pipeline_cgps import CGPSPipeline  # noqa: F401
 
 READ_AT_ONCE = 32  # requests; the search then takes them one by one
-
-Rows = Iterable[Sequence[str]]
 
 
 class _Scorer:
@@ -79,7 +77,7 @@ class AnchorModel(SearchingModel):
             raise InputError('An anchor model needs a grammar. Train one with preset="anchor".')
         self.grammar = Grammar(config.grammar)
         self.network = AnchorNetwork(config, self.grammar)
-        self._value_lists: dict[tuple, ValueList] = {}
+        self.value_list = ValueLists(self.grammar, config.value_list)
         self.post_init()
 
     def _starting_at_zero(self) -> tuple[nn.Module, ...]:
@@ -93,13 +91,6 @@ class AnchorModel(SearchingModel):
     def reader(self) -> Reader:
         pretrained = self.network.pretrained
         return Reader(self.grammar, pretrained.tokenizer if pretrained else None)
-
-    def value_list(self, added: Rows = ()) -> ValueList:
-        """The list that it was trained with, and these rows."""
-        if (key := tuple(map(tuple, added))) not in self._value_lists:
-            self.grammar.check_values(key)
-            self._value_lists = {key: ValueList([*self.config.value_list, *key])}
-        return self._value_lists[key]
 
     def forward(
         self,

@@ -17,7 +17,15 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ..models import prediction, processing
-from ..models.anchor_answers import BEAMS, Answer, find_answers, spelled, verdict_on
+from ..models.anchor_answers import (
+    BEAMS,
+    Answer,
+    Rows,
+    ValueLists,
+    find_answers,
+    spelled,
+    verdict_on,
+)
 from ..models.anchor_grammar import Grammar
 from ..models.anchor_inputs import Reader
 from ..models.anchor_search import Context, Weights
@@ -31,8 +39,6 @@ from ..models.validation import InputError
 FORMAT_VERSION = 1
 SUMMARY, TALLY = "export.json", "tally.npz"
 TOKENIZER, ENCODER_TOKENIZER = "tokenizer.json", "encoder_tokenizer.json"
-
-Rows = Sequence[Sequence[str]]  # of slot, phrase and value
 
 
 class Graph:
@@ -140,7 +146,7 @@ class AnchorDecoder:
         tokenizer = export.tokenizer(ENCODER_TOKENIZER) if config.pretrained else None
         self.reader = Reader(self.grammar, tokenizer)
         self.words, self.steps, self.values = map(export.graph, ("words", "steps", "values"))
-        self._listed: tuple[Rows, ValueList] = ((), ValueList(config.value_list))
+        self.value_list = ValueLists(self.grammar, config.value_list)
 
     def __call__(self, ids: list[int], values: Rows = ()) -> Decoded:
         listed = self.value_list(values)
@@ -149,14 +155,6 @@ class AnchorDecoder:
         steps = list(zip(*spelled(best, self.grammar), strict=True))
         score = best.log_probability if best else -math.inf
         return Decoded(steps, score, verdict_on(best, self.grammar, *known))
-
-    def value_list(self, added: Rows) -> ValueList:
-        """The model's own and these rows. The last is kept, as a long list is slow to index."""
-        rows, (earlier, listed) = tuple(map(tuple, added)), self._listed
-        if rows != earlier:
-            self.grammar.check_values(rows)
-            self._listed = (rows, listed := ValueList([*self.config.value_list, *rows]))
-        return listed
 
     def best(self, text: str, listed: ValueList) -> Answer | None:
         try:
