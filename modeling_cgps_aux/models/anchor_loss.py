@@ -66,7 +66,7 @@ def _parents(
             own = _parents(child, context.below(label), row, grammar, found)
             parent.height = max(parent.height, own.height + 1)
         parent.children.append(own if child.value is None else child)
-        parent.contexts.append(context := context.after(label, child.value, grammar))
+        parent.contexts.append(context := context.after(child, grammar))
     found.append(parent)
     return parent
 

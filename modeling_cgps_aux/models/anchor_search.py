@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .anchor_grammar import MAX_CONVERTED_WORDS, ROOT, Grammar, Item, is_slot, key_of
+from .anchor_grammar import MAX_CONVERTED_WORDS, ROOT, Grammar, Item, is_slot, key_of, name_of
 from .anchor_inputs import Phrase
 from .anchor_values import Request
 
@@ -35,12 +35,20 @@ class Context(NamedTuple):
     place: int = 0
 
     def below(self, label: int) -> "Context":
-        return Context(label, self.parent)
+        """A call that repeats the one before knows that one's key, so as not to repeat it too."""
+        key = self.sibling_value if label == self.sibling else 0
+        return Context(label, self.parent, sibling_value=key)
 
-    def after(self, label: int, value: str | None, grammar: Grammar) -> "Context":
-        """A value counts only where it is all of the child, as in `tag("amenity", "bank")`."""
-        is_whole = value is not None and len(grammar.labels[label]) == 1
-        known = grammar.value_ids.get(value or "", -1) + 1 if is_whole else 0
+    def after(self, child: Item, grammar: Grammar) -> "Context":
+        """A value counts only where it is all of the child, as in `tag("amenity", "bank")`.
+
+        Where such a call may repeat, it is itself known by its first value, which is its key.
+        """
+        label, once = grammar.label_ids[child.label], grammar.rules[self.parent].once
+        has_key = len(child.children) > 1 and name_of(child.children[0].label)
+        parts = child.children if has_key and label not in once else (child,)
+        is_plain = all(part.value is not None and len(part.label) == 1 for part in parts)
+        known = grammar.value_ids.get(parts[0].value or "", -1) + 1 if is_plain else 0
         return Context(self.parent, self.grandparent, label, known, min(self.place + 1, MAX_PLACE))
 
 
@@ -227,7 +235,7 @@ class Search:
         return replace(found, node=self._after(node.above, item, paths))
 
     def _after(self, node: Open, item: Item, paths: np.ndarray) -> Open:
-        context = node.context.after(self.grammar.label_ids[item.label], item.value, self.grammar)
+        context = node.context.after(item, self.grammar)
         return node._replace(context=context, paths=paths, children=(*node.children, item))
 
     def _place(
