@@ -164,6 +164,20 @@ def test_the_lexicon_alone_picks_the_program_whose_parts_say_the_words():
     assert parts == [["pet", "size"], ["pet"], ["size"]]
 
 
+def test_calls_of_one_function_are_written_in_the_order_of_their_keys(tmp_path):
+    def area(*tags):
+        return "area(" + ", ".join(f'tag("{key}", "{value}")' for key, value in tags) + ")"
+
+    towns = {name: [("name", name), ("place", "town")] for name in NAMES}
+    rows = [{"input": name, "output": area(*tags)} for name, tags in towns.items()]
+    result = train(train_dataset=rows, output_dir=tmp_path, max_steps=60, **SMALL)
+    right, swapped = (
+        result.model(**result.tokenizer(["Ada"], text_target=[area(*tags)], return_tensors="pt"))
+        for tags in (towns["Ada"], towns["Ada"][::-1])
+    )
+    assert swapped.loss > right.loss + 1
+
+
 def test_corrections_are_learned_and_nothing_is_forgotten(tmp_path):
     pairs = write_pairs(tmp_path / "pairs.jsonl", SINGLE)
     first = train(train_file=pairs, output_dir=tmp_path / "first", max_steps=60, **SMALL)
