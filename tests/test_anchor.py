@@ -18,6 +18,7 @@ from modeling_cgps_aux.models.anchor_grammar import Grammar
 from modeling_cgps_aux.models.anchor_search import Context
 from modeling_cgps_aux.models.anchor_values import Request, ValueList
 from modeling_cgps_aux.models.modeling_anchor import _Scorer
+from modeling_cgps_aux.runs.planning import make_plan
 
 NAMES = ["Ada", "Bruno Reyes", "Chen", "Dalia", "Emeka Obi", "Farid", "Greta", "Hana Ito"]
 SMALL = {"preset": "anchor", "pretrained_encoder": "none", "hidden_size": 48, "disable_tqdm": True}
@@ -214,6 +215,11 @@ def test_a_run_with_an_encoder_tunes_its_upper_layers_and_resumes_exactly(tmp_pa
     (tmp_path / "cut/run.json").write_text(json.dumps(record))
     resumed = train(**settings, output_dir=tmp_path / "cut").model.state_dict()
     assert all(torch.equal(after[name], resumed[name]) for name in after)
+
+    plan = make_plan(settings | {"model_name_or_path": whole, "pretrained_encoder": None})
+    start, further = plan.start.state_dict(), plan.build_model().named_parameters()
+    for name, weight in further:  # frozen weights are held once, and the others are copies
+        assert (weight.data_ptr() == start[name].data_ptr()) != weight.requires_grad
 
 
 def test_with_no_network_it_says_so_and_trains_with_no_encoder(tmp_path, caplog):

@@ -26,7 +26,7 @@ from modeling_cgps_aux.models.pipeline_goal import GoalFinder
 from modeling_cgps_aux.runs.loading import load_checkpoint
 from modeling_cgps_aux.runs.planning import make_plan
 from modeling_cgps_aux.runs.record import describe_environment
-from modeling_cgps_aux.runs.run import try_arguments
+from modeling_cgps_aux.runs.run import make_trainer
 from modeling_cgps_aux.runs.seq2seq import Seq2SeqPlan
 
 MODEL = SHIPPED / "fast-length"
@@ -166,13 +166,13 @@ def test_a_mac_uses_its_cpu_unless_asked_and_records_its_gpu(tmp_path, monkeypat
     assert describe_environment(torch.device("mps"), 1)["hardware"].startswith("MPS on ")
 
 
-def test_further_gpus_do_not_multiply_the_batch(monkeypatch):
+def test_further_gpus_do_not_multiply_the_batch(monkeypatch, tmp_path):
     def on_four_gpus(**settings):
         (args := CGPSTrainingArguments(**settings))._n_gpu = 4
         return args
 
     monkeypatch.setattr("modeling_cgps_aux.runs.run.CGPSTrainingArguments", on_four_gpus)
-    assert try_arguments(make_plan(SHORT)).args.train_batch_size == 16
+    assert make_trainer(make_plan(SHORT), tmp_path).args.train_batch_size == 16
 
 
 def start(*arguments):

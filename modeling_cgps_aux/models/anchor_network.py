@@ -131,8 +131,11 @@ class AnchorNetwork(nn.Module):
     def take_over(self, other: "AnchorNetwork") -> None:
         """Start from another network's weights. What only this one's grammar has stays new."""
         own, theirs, weights = self._rows(), other._rows(), other.state_dict()
-        for name, tensor in self.state_dict().items():
+        for name, tensor in self.state_dict(keep_vars=True).items():
             module, source = name.rpartition(".")[0] or name, weights[name].to(tensor.device)
+            if name.startswith("pretrained.") and not tensor.requires_grad:
+                tensor.data = source.to(tensor.dtype)  # shared, as it is large and never changes
+                continue
             if module not in own:
                 tensor.copy_(source)
                 continue

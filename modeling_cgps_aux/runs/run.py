@@ -1,5 +1,6 @@
 """One whole run: plan, train until the model fits, score, save."""
 
+import gc
 import hashlib
 import json
 import logging
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
@@ -158,19 +160,19 @@ def _run(
     replaces = overwrite_output_dir and folder.record_path.is_file()
 
     # All that can be refused is refused here, before anything is written.
-    trial = try_arguments(plan)
+    accelerator = try_arguments(plan)
     record = RunRecord(
         overrides=shareable(plan.settings.given),
         settings=shareable(plan.settings),
         data=plan.describe_data(),
         pairs_sha256=plan.hash_pairs(),
-        environment=describe_environment(trial.args.device, trial.args.world_size),
+        environment=describe_environment(accelerator.device, accelerator.num_processes),
     )
     has_scores = not replaces and (folder.earlier_record(record) or record).scores
     may_resume = not (replaces or (has_scores and folder.has_model()))
     if may_resume and (checkpoint := folder.resume_point(resume, record)[0]):
         require_whole(checkpoint)
-    is_main, wait_for_everyone = trial.is_world_process_zero(), trial.accelerator.wait_for_everyone
+    is_main, wait_for_everyone = accelerator.is_main_process, accelerator.wait_for_everyone
     pushes = is_main and plan.settings.get("push_to_hub")
     uploads = [Uploads(plan.settings, folder.path)] if pushes else []
 
@@ -220,8 +222,8 @@ def _finish(folder: RunFolder, record: RunRecord, card: str) -> None:
         record.save(staging / RECORD_NAME)
 
 
-def try_arguments(plan: Plan) -> BaseTrainer:
-    """A trainer that only shows whether the arguments work, and leaves no folder behind."""
+def try_arguments(plan: Plan) -> Accelerator:
+    """Make a trainer only to see whether the arguments work. It leaves no folder behind."""
     trainer = make_trainer(plan, tempfile.gettempdir(), report_to="none")
     if not trainer.train_dataset:
         raise InputError("This model can learn from none of the training rows. Try another preset.")
@@ -233,7 +235,7 @@ def try_arguments(plan: Plan) -> BaseTrainer:
         raise InputError("best_of chooses on a validation set. Give one with --validation_file.")
     with _as_input_errors():
         trainer.create_optimizer_and_scheduler(num_training_steps=max(trainer.args.max_steps, 1))
-    return trainer
+    return trainer.accelerator
 
 
 def fit(
@@ -315,6 +317,7 @@ def make_trainer(
     plan: Plan, output_dir: str | Path, attempt: Attempt | None = None, **overrides: Any
 ) -> BaseTrainer:
     """A trainer with a new model of the plan, which writes nothing but checkpoints there."""
+    gc.collect()  # an earlier trainer refers to itself, and may hold a large encoder
     attempt, settings = attempt or Attempt(), pick(plan.settings, TRAINER_FIELDS)
     if attempt.restarts:
         settings["seed"] = (settings["seed"] + attempt.restarts * RESTART_SEED_STRIDE) % 2**32
