@@ -179,6 +179,16 @@ def test_calls_of_one_function_are_written_in_the_order_of_their_keys(tmp_path):
     assert swapped.loss > right.loss + 1
 
 
+def test_a_variant_that_does_not_read_back_gives_way_to_its_pair(tmp_path, monkeypatch):
+    def spoiled(self, part, rng):
+        return "a b", part.item._replace(value="a b ")
+
+    rows = [{"input": f"play {name} .", "output": f"( play ( song {name} ) )"} for name in NAMES]
+    monkeypatch.setattr(Recombiner, "_other", spoiled)
+    result = train(train_dataset=rows, output_dir=tmp_path, max_steps=3, swap_share=1.0, **SMALL)
+    assert result.scores["train_steps"] == 3
+
+
 def test_corrections_are_learned_and_nothing_is_forgotten(tmp_path):
     pairs = write_pairs(tmp_path / "pairs.jsonl", SINGLE)
     first = train(train_file=pairs, output_dir=tmp_path / "first", max_steps=60, **SMALL)

@@ -226,7 +226,7 @@ class Recombiner:
             unusual = rng.choice([f"{number}.5", f"{number},000", ".5"])
             said = rng.choice([str(number), *spelled[-1:], unusual])
         elif is_open and words >= FREE_TEXT_WORDS:
-            quoted = rng.choice(self.pairs).request.text.rstrip(".!?")
+            quoted = rng.choice(self.pairs).request.text.rstrip(".!? ")
             said = quoted[:1].lower() + quoted[1:]
         elif is_open and words > 1 and part.said[0].isupper():
             common = [word.title() for word in self._shares if word.isalpha()] or [part.said]

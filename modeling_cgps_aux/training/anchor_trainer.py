@@ -9,7 +9,7 @@ from torch import nn
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from ..data.examples import Example
-from ..induction.recombination import Recombiner
+from ..induction.recombination import Pair, Recombiner
 from ..models.anchor_grammar import Grammar
 from ..models.anchor_inputs import MAX_WORDS
 from ..models.anchor_values import Request
@@ -55,11 +55,16 @@ class AnchorTrainer(CGPSTrainer):
         """By the seed, the epoch and the row alone, so that a resumed run draws the same."""
         config, grammar = self.model.config, self.recombiner.grammar
         rng = random.Random(f"{self._data_seed} {int(self.state.epoch or 0)} {row}")
+
+        def target(pair: Pair) -> str:
+            return grammar.style.write(grammar.write(pair.tree, as_given=True))
+
         pair = self.recombiner.draw(row, config.swap_share, config.graft_share, rng)
-        if len(pair.request) > MAX_WORDS or grammar.fault(pair.tree):
+        # The model gets the text, in which a made-up value may read as something else.
+        is_sound = len(pair.request) <= MAX_WORDS and not grammar.fault(pair.tree)
+        if not is_sound or grammar.fault(grammar.read(target(pair))):
             pair = self.recombiner.pairs[row]
-        program = grammar.write(pair.tree, as_given=True)
-        return _features(pair.request.text, grammar.style.write(program))
+        return _features(pair.request.text, target(pair))
 
     def _sampler_options(self, rows: Any) -> dict[str, Any]:
         return {
