@@ -177,7 +177,7 @@ def choose(
         fit = scores["train_exact_match"]
         if option.preset == "anchor" and fit < LEARNED and not option.keys() & LENGTHS:
             logger.info("It gets only %.1f%% of its own pairs right, and trains on.", 100 * fit)
-            objects = option.objects | {"start": model, "start_is_unfinished": True}
+            objects = {**option.objects, "start": model, "start_is_unfinished": True}
             plan = plan_for(trial_source, replace(_for_trial(option), objects=objects))
             assert not isinstance(plan, Unsuited)
             model, tokenizer, scores = runner.run_trial(plan)
