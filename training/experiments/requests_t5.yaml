@@ -8,6 +8,9 @@ settings:
   learning_rate: 1.0e-3
 score: [test_exact_match, train_exact_match]
 columns:
+  - {name: PIZZA, settings: {task: pizza}}
   - {name: SNIPS, settings: {task: snips}}
+  - name: TOP reminder
+    settings: {train_file: real/top/reminder/train.tsv, test_file: real/top/reminder/test.tsv}
 rows:
   - {name: T5-small}
