@@ -1,5 +1,6 @@
 """Anchor models: each node of a program picks a word of the request, and reads its label there."""
 
+import gc
 import hashlib
 import json
 import logging
@@ -219,6 +220,8 @@ class AnchorPlan(Seq2SeqPlan):
         return super().report_data()
 
     def new_model(self, deepenings: int) -> AnchorModel:
+        if self.config.pretrained:
+            gc.collect()  # an earlier trainer refers to itself, and holds a copy of the encoder
         model = AnchorModel(deepcopy(self.config))
         if self.start:
             model.network.take_over(self.start.network)

@@ -1,6 +1,5 @@
 """One whole run: plan, train until the model fits, score, save."""
 
-import gc
 import hashlib
 import json
 import logging
@@ -317,7 +316,6 @@ def make_trainer(
     plan: Plan, output_dir: str | Path, attempt: Attempt | None = None, **overrides: Any
 ) -> BaseTrainer:
     """A trainer with a new model of the plan, which writes nothing but checkpoints there."""
-    gc.collect()  # an earlier trainer refers to itself, and may hold a large encoder
     attempt, settings = attempt or Attempt(), pick(plan.settings, TRAINER_FIELDS)
     if attempt.restarts:
         settings["seed"] = (settings["seed"] + attempt.restarts * RESTART_SEED_STRIDE) % 2**32
