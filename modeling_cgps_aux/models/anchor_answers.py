@@ -23,7 +23,7 @@ SURE = 8.0  # nats; a greater lead or loss says no more of whether an answer is 
 STRAY = 0.03  # of its usual rate, at which a word comes with no part that calls for it
 USUAL_COPIED = 3  # words; the more that an answer copies, the likelier a value is cut wrongly
 
-Rows = Iterable[Sequence[str]]
+Rows = Iterable[Sequence[str]]  # of slot, phrase and value
 
 
 class Part(NamedTuple):

@@ -60,10 +60,12 @@ class AnchorTrainer(CGPSTrainer):
             return grammar.style.write(grammar.write(pair.tree, as_given=True))
 
         pair = self.recombiner.draw(row, config.swap_share, config.graft_share, rng)
-        # The model gets the text, in which a made-up value may read as something else.
-        is_sound = len(pair.request) <= MAX_WORDS and not grammar.fault(pair.tree)
-        if not is_sound or grammar.fault(grammar.read(target(pair))):
-            pair = self.recombiner.pairs[row]
+        if len(pair.request) <= MAX_WORDS and not grammar.fault(pair.tree):
+            # The model gets the text, in which a made-up value may read as something else.
+            text = target(pair)
+            if not grammar.fault(grammar.read(text)):
+                return _features(pair.request.text, text)
+        pair = self.recombiner.pairs[row]
         return _features(pair.request.text, target(pair))
 
     def _sampler_options(self, rows: Any) -> dict[str, Any]:
