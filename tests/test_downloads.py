@@ -177,4 +177,5 @@ def test_a_run_on_pizza_ignores_the_order_of_children(tmp_path):
     settings = {"task": "pizza", "preset": "pointer", "max_steps": 1, "data_dir": str(tmp_path)}
     result = train(output_dir=tmp_path / "run", **settings)
     assert result.record.settings["unordered"]
+    assert "test_tuning_exact_match" not in result.scores  # none of its test rows was tuned on
     assert "CC BY-NC" in (result.output_dir / "README.md").read_text()

@@ -188,12 +188,13 @@ class Seq2SeqPlan(ABC):
         return [is_right(*pair, unordered) for pair in zip(predictions, rows, strict=True)]
 
     def _is_tuned_on(self, split: str) -> bool:
-        """Our presets are tuned on a tenth of each benchmark's split that has no validation set."""
+        """Presets are tuned on a tenth of each generated split that has no validation set."""
         if split == "test" and self.settings.tuned_on_tenth:
             return True
         has_validation = "validation" in self.splits and split in ("validation", "test")
         is_own = split.startswith("file_") or (self.is_own_test and split == "test")
-        return not (has_validation or is_own or self.settings.task == OWN_DATA)
+        is_real = self.settings.task == OWN_DATA or self.task.is_written_by_people
+        return not (has_validation or is_own or is_real)
 
     # The card
 
