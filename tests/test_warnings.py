@@ -232,6 +232,13 @@ PAIRS += [(f"Anota que {n} ya no viene.", f'note(text="{n} ya no viene")') for n
 PAIRS += [("Anota que en casa falta pan.", 'note(text="en casa falta pan")')]
 
 
+def reader_of(pairs):
+    grammar = Grammar(induce_grammar(pairs))
+    return lambda text, answer: reading_of(
+        grammar, Request(text), grammar.read(answer), ValueList()
+    )
+
+
 @pytest.mark.parametrize(
     ("request_text", "answer", "reason"),
     [
@@ -249,11 +256,7 @@ PAIRS += [("Anota que en casa falta pan.", 'note(text="en casa falta pan")')]
     ],
 )
 def test_an_answer_that_reads_a_request_as_no_pair_did_has_a_reason(request_text, answer, reason):
-    grammar = Grammar(induce_grammar(PAIRS))
-
-    def reading(source, target):
-        return reading_of(grammar, Request(source), grammar.read(target), ValueList())
-
+    reading = reader_of(PAIRS)
     summary = summarise_requests([reading(*pair) for pair in PAIRS])
     reasons = request_reasons(summary, reading(request_text, answer))
     assert [reason in own for own in reasons] == ([True] if reason else [])
@@ -267,10 +270,7 @@ def test_a_free_text_cannot_swallow_another_subject_unwarned():
     ]
     pairs += [(f"Pagar {n} euros", f'nota(text="Pagar {n} euros")') for n in range(2)]
     pairs += [("Ir al cine, recuerda", 'nota(text="Ir al cine")')]
-    grammar = Grammar(induce_grammar(pairs))
-
-    def reading(source, target):
-        return reading_of(grammar, Request(source), grammar.read(target), ValueList())
+    reading = reader_of(pairs)
 
     def reasons(source, known=pairs):
         summary = summarise_requests([reading(*pair) for pair in known])
