@@ -40,6 +40,13 @@ def test_loss_is_the_weighted_sum_of_terms_computed_by_hand(batch):
     torch.testing.assert_close(output.loss, sum(expected.values()) - 0.5 * expected["seq2"])
 
 
+def test_the_action_penalty_is_on_the_action_that_each_step_reads(batch):
+    model = tiny_model(action_penalty=0.5)
+    read = [token for row in batch["labels"] for token in [0, *row[row >= 0][:-1].tolist()]]
+    expected = 0.5 * model.decoder.embeddings[0].weight[read].square().mean()
+    torch.testing.assert_close(model(**batch).loss_terms["state_penalty"], expected)
+
+
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_meaning_reaches_the_actions_and_nothing_else(decoder):
     model, batch = tiny_model(decoder), batch_of(labelled(decoder)[:6])

@@ -53,7 +53,7 @@ def test_fast_generalizes_to_longer_outputs_with_every_word_renamed(tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    "preset", ["baseline", "cogs", "fast", "paper", "paper-full", "transformer"]
+    "preset", ["baseline", "cogs", "fast", "paper", "paper-full", "paper-tuned", "transformer"]
 )
 def test_each_preset_leaves_a_loadable_scored_folder(preset, tiny_runs):
     folder = tiny_runs(preset)
@@ -78,6 +78,11 @@ def test_each_preset_leaves_a_loadable_scored_folder(preset, tiny_runs):
         if "loss" in e
     ]
     assert losses[-1] < losses[0]
+
+
+def test_only_the_papers_own_model_is_presented_as_it(tiny_runs):
+    for preset, is_ours in {"paper": False, "paper-tuned": True}.items():
+        assert ("A variant of ours" in (tiny_runs(preset) / "README.md").read_text()) == is_ours
 
 
 def test_paper_full_has_the_sizes_and_optimiser_of_section_4_2():

@@ -299,8 +299,9 @@ def test_between_logs_a_step_reads_nothing_back_and_pads_no_list(decoder, parts,
 
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_it_compiles_as_one_graph_with_the_plain_loss_and_gradients(decoder):
-    layers = {"encoder_layers": 1, "decoder_layers": 1, "clean_every": 2}
-    model, batch = tiny_model(decoder, **layers).train(), batch_of(labelled(decoder)[:4])
+    settings = {"encoder_layers": 1, "decoder_layers": 1, "clean_every": 2}
+    settings |= {"action_penalty": 0.1}
+    model, batch = tiny_model(decoder, **settings).train(), batch_of(labelled(decoder)[:4])
     batch |= {"loss_weights": {"action": 2.0}, "num_items_in_batch": torch.tensor(30)}
     if decoder == "chain":
         batch["steps_to_keep"] = torch.tensor([[0, 1]] * 4)

@@ -331,6 +331,10 @@ class Decoder(nn.Module, ABC):
         """The decoder's own regulariser at each step, (B, T), if it has one."""
         return None
 
+    @property
+    def penalty_coefficient(self) -> float:
+        return self.config.state_penalty
+
 
 def _store(buffer: Tensor, new: Tensor, end: int) -> Tensor:
     """Write the latest steps into a cache (..., room, width), so that each need not copy it all."""
@@ -449,6 +453,7 @@ class TransformerDecoder(Decoder, name="transformer"):
         "heads",
         "tie_aux_embeddings",
         "scale_logits",
+        "action_penalty",
     )
     takes_pointers = True
 
@@ -496,6 +501,7 @@ class TransformerDecoder(Decoder, name="transformer"):
             else self.embeddings[column](previous[..., column])
             for column, head in enumerate(self.heads)
         )
+        state.tensors["previous-action"] = (action,)
         noise = self.config.embedding_noise, self.training, self.config.clean_every
         hidden = sum(aux, add_noise(action, *noise))
         hidden = dropout(hidden, self.config.dropout, self.training)
@@ -511,3 +517,12 @@ class TransformerDecoder(Decoder, name="transformer"):
         if isinstance(head, WordHead):
             return head(query, state, name)
         return head(query, state, name, self.embeddings[column].weight)
+
+    def penalty(self, state: State, current: Tensor) -> Tensor | None:
+        """Under the noise, it erases whatever the streams tell as well as the previous action."""
+        (action,) = state.tensors["previous-action"]
+        return action.square().mean(-1) if self.config.action_penalty else None
+
+    @property
+    def penalty_coefficient(self) -> float:
+        return self.config.action_penalty

@@ -93,6 +93,9 @@ class CGPSConfig(BaseConfig):
         0, "Every Nth row of a batch goes without that noise; 0 for none.", least=0
     )
     embedding_penalty: float = setting(0.01, "Coefficient of the L2 penalty on f and p.", least=0)
+    action_penalty: float = setting(
+        0.0, "Coefficient of the L2 penalty on the embedding of the previous action.", least=0
+    )
     state_noise: float = setting(
         1.0, "Deviation of the training noise on a chain head's state.", least=0
     )

@@ -312,7 +312,7 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         steps = forced.trained_steps
         sums |= self.encoder.term_sums(encoded, labels, steps.any(1))
         if (on_states := self.decoder.penalty(state, forced.current)) is not None:
-            sums["state_penalty"] = self.config.state_penalty * (on_states * steps).sum()
+            sums["state_penalty"] = self.decoder.penalty_coefficient * (on_states * steps).sum()
         return sums
 
 

@@ -144,6 +144,8 @@ class CGPSPlan(Seq2SeqPlan):
             supervision += (
                 ". The cell on which each demonstration's walk ends taught it which object to pick"
             )
+        if self.config.action_penalty:
+            return f"A variant of ours of the CGPS-Transformer of {PAPER}", supervision
         return DESCRIPTIONS.get(decoder, f"{variant} in place of theirs"), supervision
 
     def report_data(self) -> dict[str, float]:

@@ -49,7 +49,7 @@ class RunArguments:
     preset: str | None = setting(
         None,
         "anchor, tree, fast or pointer (by default, the best for the data), paper, paper-full, "
-        "baseline, transformer, cogs; with grids, walker "
+        "paper-tuned, baseline, transformer, cogs; with grids, walker "
         "(the default), lstm, lstm-full; for a goal task sparse (the default), factored, plain, "
         "goal-transformer; for a pretrained model pretrained-chain or pretrained; or a YAML file.",
     )
