@@ -1,6 +1,6 @@
 # The default on the GeoQuery splits of Qiu et al. (2022). It is given no dev set.
 pages: [../../docs/results.md]
-seeds: [0]
+seeds: [0, 1, 2]
 columns:
   - name: template 1
     settings:

@@ -13,4 +13,3 @@ rows:
       unordered: true
   - name: "SNIPS, all 13,784 pairs"
     settings: {train_file: real/snips/train_full.tsv, test_file: real/snips/test.tsv}
-    seeds: [0]
