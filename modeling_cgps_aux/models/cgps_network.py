@@ -519,9 +519,11 @@ class TransformerDecoder(Decoder, name="transformer"):
         return head(query, state, name, self.embeddings[column].weight)
 
     def penalty(self, state: State, current: Tensor) -> Tensor | None:
-        """Under the noise, it erases whatever the streams tell as well as the previous action."""
+        """With the noise, it hides the previous action wherever the streams make that needless."""
+        if not self.config.action_penalty:
+            return None
         (action,) = state.tensors["previous-action"]
-        return action.square().mean(-1) if self.config.action_penalty else None
+        return action.square().mean(-1)
 
     @property
     def penalty_coefficient(self) -> float:
