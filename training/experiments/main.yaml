@@ -31,6 +31,11 @@ rows:
     score: [test_exact_match, train_exact_match]
     seeds: [0, 1, 2]
     only: [add-jump]
+  - name: baseline, five further seeds
+    settings: {preset: baseline}
+    score: [test_exact_match, train_exact_match]
+    seeds: [3, 4, 5, 6, 7]
+    only: [add-jump]
   - name: "Published: CGPS-Transformer baseline"
     published: {add-jump: 95.8, length: 0.0, MCD1: 7.7, MCD2: 3.3, MCD3: 6.1}
   - name: "transformer: a stock T5, no auxiliary labels"
