@@ -44,7 +44,14 @@ def test_the_action_penalty_is_on_the_action_that_each_step_reads(batch):
     model = tiny_model(action_penalty=0.5)
     read = [token for row in batch["labels"] for token in [0, *row[row >= 0][:-1].tolist()]]
     expected = 0.5 * model.decoder.embeddings[0].weight[read].square().mean()
-    torch.testing.assert_close(model(**batch).loss_terms["state_penalty"], expected)
+    torch.testing.assert_close(model(**batch).loss_terms["action_penalty"], expected)
+
+
+@pytest.mark.parametrize("action_penalty", [0.0, 0.5])
+def test_a_decoders_own_penalty_is_a_term_apart_from_the_action_penalty(batch, action_penalty):
+    model = tiny_model(action_penalty=action_penalty, state_penalty=0.25)
+    model.decoder.penalty = lambda state, current: torch.full(current.shape[:2], 3.0)
+    assert model(**batch).loss_terms["state_penalty"].item() == pytest.approx(0.75)
 
 
 @pytest.mark.parametrize("decoder", DECODERS)

@@ -89,9 +89,8 @@ def test_every_parameter_moves_and_every_term_is_logged(decoder, make):
     terms = {
         key.removeprefix("loss_"): value for key, value in entry.items() if key.startswith("loss_")
     }
-    assert terms.keys() == set(model.term_names) - (
-        {"state_penalty"} if decoder == "transformer" else set()
-    )
+    unused = {"action_penalty", "state_penalty"} if decoder == "transformer" else {"action_penalty"}
+    assert terms.keys() == set(model.term_names) - unused
     assert entry["loss"] == pytest.approx(sum(terms.values()) - 0.75 * terms[inner], rel=1e-5)
 
 

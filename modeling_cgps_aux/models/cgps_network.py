@@ -331,9 +331,10 @@ class Decoder(nn.Module, ABC):
         """The decoder's own regulariser at each step, (B, T), if it has one."""
         return None
 
-    @property
-    def penalty_coefficient(self) -> float:
-        return self.config.state_penalty
+    def penalties(self, state: State, current: Tensor) -> dict[str, Tensor]:
+        """Its terms of the loss at each step, by the name of the setting that scales each."""
+        own = self.penalty(state, current)
+        return {} if own is None else {"state_penalty": own}
 
 
 def _store(buffer: Tensor, new: Tensor, end: int) -> Tensor:
@@ -518,13 +519,10 @@ class TransformerDecoder(Decoder, name="transformer"):
             return head(query, state, name)
         return head(query, state, name, self.embeddings[column].weight)
 
-    def penalty(self, state: State, current: Tensor) -> Tensor | None:
-        """With the noise, it hides the previous action wherever the streams make that needless."""
-        if not self.config.action_penalty:
-            return None
-        (action,) = state.tensors["previous-action"]
-        return action.square().mean(-1)
-
-    @property
-    def penalty_coefficient(self) -> float:
-        return self.config.action_penalty
+    def penalties(self, state: State, current: Tensor) -> dict[str, Tensor]:
+        found = super().penalties(state, current)
+        # With the noise, it hides the previous action wherever the streams make that needless.
+        if self.config.action_penalty:
+            (action,) = state.tensors["previous-action"]
+            found["action_penalty"] = action.square().mean(-1)
+        return found

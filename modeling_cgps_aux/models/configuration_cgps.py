@@ -7,7 +7,7 @@ from typing import Any
 from .shared import ACTION, POINTER, BaseConfig, Value, stream_values
 from .validation import InputError, setting, unknown
 
-PENALTIES = ("embedding_penalty", "state_penalty")
+STEP_PENALTIES = ("state_penalty", "action_penalty")  # each is a mean over the steps of targets
 ENCODER_VECTORS = ("f", "p", "c")  # functional, primitive, contextual
 
 
@@ -151,7 +151,7 @@ class CGPSConfig(BaseConfig):
         return default | self.heads.get(stream, {})
 
     def _check_streams(self) -> None:
-        taken = {ACTION, *PENALTIES}
+        taken = {ACTION, "embedding_penalty", *STEP_PENALTIES}
         for stream in self.aux_streams:
             name = stream["name"]
             if name in taken or not re.fullmatch(r"[\w-]+", name):

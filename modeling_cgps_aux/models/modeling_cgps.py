@@ -27,7 +27,7 @@ from .cgps_pointer import (
     Slots,
 )
 from .cgps_walker import WalkerDecoder  # noqa: F401
-from .configuration_cgps import CGPSConfig
+from .configuration_cgps import STEP_PENALTIES, CGPSConfig
 from .generation_cgps import CGPSGenerationMixin
 from .shared import ACTION, IGNORE, initialize_as_torch
 from .validation import InputError, unknown
@@ -274,7 +274,7 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
     @property
     def term_names(self) -> list[str]:
         """The names that `loss_weights` may use."""
-        return [*self.decoder.streams, *self.encoder.term_names, "state_penalty"]
+        return [*self.decoder.streams, *self.encoder.term_names, *STEP_PENALTIES]
 
     @property
     def uses_all_weights(self) -> bool:
@@ -311,8 +311,8 @@ class CGPSModel(PreTrainedModel, CGPSGenerationMixin):
         }
         steps = forced.trained_steps
         sums |= self.encoder.term_sums(encoded, labels, steps.any(1))
-        if (on_states := self.decoder.penalty(state, forced.current)) is not None:
-            sums["state_penalty"] = self.decoder.penalty_coefficient * (on_states * steps).sum()
+        for name, by_step in self.decoder.penalties(state, forced.current).items():
+            sums[name] = getattr(self.config, name) * (by_step * steps).sum()
         return sums
 
 
@@ -341,7 +341,7 @@ class Forced:
         counts = dict(zip(decoder.streams, labelled, strict=True))
         steps = self.trained_steps
         counts |= dict.fromkeys(decoder.encoder_class.term_names, steps.any(1).sum())
-        return counts | {"state_penalty": steps.sum()}
+        return counts | dict.fromkeys(STEP_PENALTIES, steps.sum())
 
 
 def force(

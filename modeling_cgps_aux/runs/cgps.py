@@ -19,7 +19,7 @@ from ..induction.copying import quotable, slot_fields
 from ..induction.word_classes import find_word_classes
 from ..markup import markdown
 from ..models.cgps_network import DECODER_OPTIONS, Decoder
-from ..models.configuration_cgps import CGPSConfig
+from ..models.configuration_cgps import STEP_PENALTIES, CGPSConfig
 from ..models.encoder_pretrained import PretrainedWords
 from ..models.modeling_cgps import CGPSModel
 from ..models.processing import processor_for
@@ -93,7 +93,7 @@ def _configure(task: Task, data: Data, decoder: type[Decoder], settings: Setting
     """The tokenizer and the config, from the settings and from what the training pairs show."""
     train, encoder = data.splits["train"], settings.encoder
     streams = describe_streams(train, settings.stream_kinds)
-    terms = {ACTION, "state_penalty", *decoder.encoder_class.term_names}
+    terms = {ACTION, *STEP_PENALTIES, *decoder.encoder_class.term_names}
     settings = settings.with_terms(terms | {stream["name"] for stream in streams})
     copies = "copy_unseen" not in settings.unread and (settings.copy_unseen or encoder)
     quoted = quotable(train) if copies else []
