@@ -158,6 +158,15 @@ def test_the_trainers_own_uploads_are_private_unless_asked(hub, tmp_path):
         assert hub.repositories["model", name].private == (not given)
 
 
+def test_the_trainers_own_uploads_hold_no_token(hub, logged_out, tmp_path):
+    model, tokenizer = load_checkpoint(MODEL)
+    args = CGPSTrainingArguments(str(tmp_path), hub_model_id="lab/own", hub_token=WRITE_TOKEN)
+    CGPSTrainer(model=model, args=args, processing_class=tokenizer).push_to_hub()
+    files = hub.files("lab/own")
+    assert "training_args.bin" in files
+    assert not [name for name, content in files.items() if WRITE_TOKEN.encode() in content]
+
+
 def test_a_space_carries_the_model_and_the_package(cgps, hub):
     assert cgps("publish", MODEL, "lab/demo", "--space")[0] == 0
     files = hub.files("lab/demo", "space")

@@ -319,8 +319,7 @@ def make_trainer(
     attempt, settings = attempt or Attempt(), pick(plan.settings, TRAINER_FIELDS)
     if attempt.restarts:
         settings["seed"] = (settings["seed"] + attempt.restarts * RESTART_SEED_STRIDE) % 2**32
-    # Uploads are ours to make, and Trainer would pickle the token into each checkpoint.
-    settings |= {"push_to_hub": False, "hub_token": None, "output_dir": str(output_dir)}
+    settings |= {"push_to_hub": False, "output_dir": str(output_dir)}  # uploads are ours to make
     with _as_input_errors():
         args = CGPSTrainingArguments(**settings | overrides)
         args._n_gpu = min(args.n_gpu, 1)  # or Trainer would give a whole batch to each GPU it sees

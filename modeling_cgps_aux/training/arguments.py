@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from transformers import TrainingArguments
@@ -139,3 +140,7 @@ class CGPSTrainingArguments(TrainingArguments):
         # A model holds its data's names.
         self.hub_private_repo: bool | None = self.hub_private_repo is not False
         super().__post_init__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Trainer pickles its arguments into each checkpoint, and uploads them with the model."""
+        return vars(self) | {"hub_token": None}
