@@ -49,5 +49,4 @@ def anchor_rows(data_dir: str | None) -> list[list[str]]:
         compared("The whole default command", default.cpu, "--preset anchor", anchor.cpu),
         ["One request", f"{ours:.0f} ms", f"T5-small: {theirs:.0f} ms", f"{ours / theirs:.2f}"],
         ["One ten times as long", f"{long:.0f} ms", f"one: {ours:.0f} ms", f"{long / ours:.1f}"],
-        ["Peak memory of the default", f"{default.peak / 1e9:.2f} GB", "", ""],
     ]

@@ -3,12 +3,12 @@
 import json
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from cost import cost_of
 from scaling import whole_command
 
 from modeling_cgps_aux.runs.kinds import open_model
@@ -23,26 +23,22 @@ OPENERS = {
     "ask = lambda request: pipe([request])[0]",
 }
 PROGRAM = """
-import json, resource, sys, time
+import json, sys, time
 folder, requests = sys.argv[1], json.load(sys.stdin)
 {opener}
 records, ends = [], []
 for request in requests:
     records.append(ask(request))
     ends.append(time.process_time())
-unit = 1 if sys.platform == "darwin" else 1024
-peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-json.dump(dict(records=records, ends=ends, peak=peak), sys.stdout)
+json.dump(dict(records=records, ends=ends), sys.stdout)
 """
-# A process inherits its parent's peak memory, so a small one stands between.
-RELAY = [sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"]
 STARTS = 3
 
 
 def answer(folder: Path, requests: list[str]) -> dict[str, Any]:
     program = PROGRAM.format(opener=OPENERS[folder.name])
-    command = [*RELAY, sys.executable, "-c", program, str(folder)]
-    return json.loads(subprocess.check_output(command, input=json.dumps(requests), text=True))
+    cost = cost_of([sys.executable, "-c", program, str(folder)], input=json.dumps(requests))
+    return json.loads(cost.output) | {"peak": cost.peak}
 
 
 def measure(folder: Path, requests: list[str]) -> tuple[list[dict[str, Any]], list[float]]:

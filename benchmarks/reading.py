@@ -2,15 +2,14 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cost import cost_of
 
 from modeling_cgps_aux import Example
 from modeling_cgps_aux.tasks.gscan import generator
@@ -19,11 +18,10 @@ from modeling_cgps_aux.tasks.gscan.world import COLOURS, SHAPES
 EXAMPLES = 715_457  # in all the splits of the official file
 DISTINCT = 20_000  # writing JSON with indents is slow, so these repeat
 READ = """
-import resource, sys
+import sys
 from pathlib import Path
 from modeling_cgps_aux.tasks.gscan import read
-rows = sum(map(len, read(Path(sys.argv[1])).values())) if sys.argv[1:] else 0
-print(rows, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(sum(map(len, read(Path(sys.argv[1])).values())) if sys.argv[1:] else 0)
 """
 
 
@@ -71,13 +69,7 @@ def reading_rows(data_dir: str | None) -> list[list[str]]:
         ]
         jobs = {"imports alone": [], "first read": [str(path)], "from the cache": [str(path)]}
         for name, arguments in jobs.items():
-            started, environment = time.perf_counter(), os.environ | {"CGPS_CACHE_DIR": folder}
-            output = subprocess.check_output(
-                [sys.executable, "-c", READ, *arguments], env=environment
-            )
-            count, kibibytes = map(int, output.split())
-            seconds = time.perf_counter() - started
-            rows.append(
-                [name, f"{count:,}", f"{seconds:.0f} s", f"{kibibytes * 1024 / 1e9:.2f} GB"]
-            )
+            command = [sys.executable, "-c", READ, *arguments]
+            seconds, _, peak, count = cost_of(command, env=os.environ | {"CGPS_CACHE_DIR": folder})
+            rows.append([name, f"{int(count):,}", f"{seconds:.0f} s", f"{peak / 1e9:.2f} GB"])
     return rows

@@ -1,16 +1,14 @@
-"""Time and peak memory of the whole default command, on SCAN and on ten times as much data."""
+"""Time and peak memory of the whole training command, and how they grow with the data."""
 
 import json
-import os
-import shlex
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from cost import cost_of
 
 from modeling_cgps_aux.data.examples import Example, Splits
 from modeling_cgps_aux.tasks import DEFAULT_TASK, find_task
@@ -29,33 +27,25 @@ def copied(data_dir: Path | None) -> Splits:
 tenfold = replace(DEFAULT, load=copied)
 
 
-class Cost(NamedTuple):
+class Training(NamedTuple):
     seconds: float
     cpu: float
     peak: int  # bytes
     scores: dict[str, float]
 
 
-def whole_command(flags: Mapping[str, str], output_dir: str | None = None) -> Cost:
+def whole_command(flags: Mapping[str, str], output_dir: str | None = None) -> Training:
     with tempfile.TemporaryDirectory() as temporary:
         flags = {**flags, "output_dir": output_dir or temporary}
         command = [sys.executable, "-m", "modeling_cgps_aux.cli", "train"]
         command += [f"--{name}={value}" for name, value in flags.items()]
-        started = time.perf_counter()
-        with subprocess.Popen(
-            command, cwd=Path(__file__).parent, stdout=subprocess.DEVNULL
-        ) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise ChildProcessError(f"This failed: {shlex.join(command)}")
-        seconds = time.perf_counter() - started
+        seconds, cpu, peak, _ = cost_of(command, cwd=Path(__file__).parent)
         scores = json.loads(Path(flags["output_dir"], "all_results.json").read_text())
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak, scores)
+    return Training(seconds, cpu, peak, scores)
 
 
-def measure(task: str) -> list[str]:
-    seconds, _, peak, scores = whole_command({"task": task})
+def measure(flags: Mapping[str, str]) -> list[str]:
+    seconds, _, peak, scores = whole_command(flags)
     return [
         f"{seconds:.0f} s",
         f"{scores['train_runtime']:.0f} s",
@@ -65,14 +55,14 @@ def measure(task: str) -> list[str]:
 
 
 def scaling_rows(data_dir: str | None) -> list[list[str]]:
+    place = {"data_dir": str(Path(data_dir).resolve())} if data_dir else {}
+    runs = {
+        DEFAULT_TASK: {"task": DEFAULT_TASK},
+        f"{COPIES} copies of each pair": {"task": "scaling:tenfold"},
+        "cogs/varfree, with tree": {"task": "cogs/varfree", "preset": "tree"},
+        "snips": {"task": "snips"},
+    }
     return [
-        [
-            "cgps train",
-            "Whole command",
-            "Of which training",
-            "Peak memory",
-            "Test exact match",
-        ],
-        [DEFAULT_TASK, *measure(DEFAULT_TASK)],
-        [f"{COPIES} copies of each pair", *measure("scaling:tenfold")],
+        ["cgps train", "Whole command", "Of which training", "Peak memory", "Test exact match"],
+        *([name, *measure(flags | place)] for name, flags in runs.items()),
     ]

@@ -1,12 +1,12 @@
 """Time and peak memory of `cgps split --by compound`, as the rows grow tenfold."""
 
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from cost import cost_of
 
 SIZES = (10_000, 100_000)
 FUNCTIONS, NAMES, MAX_DEPTH = 60, 500, 5
@@ -29,13 +29,9 @@ def measure(rows: int) -> tuple[float, float, float]:
         lines = ["source\ttarget", *("\t".join(draw(rng)) for _ in range(rows))]
         (path := Path(folder, "pairs.tsv")).write_text("\n".join(lines))
         command = [sys.executable, "-m", "modeling_cgps_aux.cli", "split", str(path)]
-        with subprocess.Popen([*command, "--output_dir", folder], stdout=subprocess.DEVNULL) as run:
-            _, status, usage = os.wait4(run.pid, 0)
-        if status:
-            raise ChildProcessError(f"Splitting {rows} rows failed.")
+        cost = cost_of([*command, "--output_dir", folder])
         test = json.loads(Path(folder, "split.json").read_text())["parts"]["test"]
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return usage.ru_utime + usage.ru_stime, peak / 1e9, test["compound_divergence"]
+    return cost.cpu, cost.peak / 1e9, test["compound_divergence"]
 
 
 def splitting_rows(data_dir: str | None) -> list[list[str]]:

@@ -68,5 +68,4 @@ def tree_rows(data_dir: str | None) -> list[list[str]]:
         compared(f"COGS, decoding {len(commands):,} test rows", ours, "pointer", theirs),
         compared(f"COGS, induction on {len(pairs):,} rows", whole, "a tenth of them", tenth),
         [f"Giving up on {FREE_TEXT_ROWS:,} rows of free text", f"{giving_up:.1f} s", "", ""],
-        ["COGS, peak memory", f"{cogs.peak / 1e9:.2f} GB", "", ""],
     ]
